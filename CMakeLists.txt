@@ -24,15 +24,7 @@ if(DEPTHSCOPE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
-find_package(Eigen3 3.4 CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C HL)
-find_package(hwy CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(tomlplusplus CONFIG REQUIRED)
-find_path(RANDOM123_INCLUDE_DIR Random123/threefry.h REQUIRED)
-
+include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # A layer includes only those before it.

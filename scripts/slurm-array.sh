@@ -5,8 +5,8 @@
 #       scripts/slurm-array.sh study.toml --out results/study
 #
 # The arguments go to `depthscope run`. Set DEPTHSCOPE if the command is not on the PATH. Two
-# minutes before its time limit a task saves its runs and requeues itself. After any other
-# interruption, submit the same line again.
+# minutes before its time limit a task saves its runs and, if it got anywhere, requeues itself.
+# After any other interruption, submit the same line again.
 #
 #SBATCH --job-name=depthscope
 #SBATCH --requeue
@@ -14,12 +14,20 @@
 #SBATCH --open-mode=append
 set -u
 
-# To submit only some tasks again, as with --array=2,5, set SHARDS to the first array's size.
+# Any N consecutive task numbers, modulo N, are all N shards. To submit only some tasks again, as
+# with --array=2,5, set SHARDS to the first array's size.
 shards=${SHARDS:-${SLURM_ARRAY_TASK_COUNT:?submit this with sbatch --array=0-N}}
+if [[ -z ${SHARDS:-} ]] && ((SLURM_ARRAY_TASK_MAX - SLURM_ARRAY_TASK_MIN + 1 != shards)); then
+  echo "This array has gaps, so it would not cover the study. Give a range such as --array=0-7," \
+    "or set SHARDS to the number of shards to run only some of them." >&2
+  exit 2
+fi
 
+# Until the study can save its runs it ignores the warning. Dying of it would look like progress.
+trap '' USR1
 # A batch script gets the signals itself, and handles them only while it waits.
-"${DEPTHSCOPE:-depthscope}" run "$@" --shard "$SLURM_ARRAY_TASK_ID/$shards" \
-    --threads "${SLURM_CPUS_PER_TASK:-1}" &
+"${DEPTHSCOPE:-depthscope}" run "$@" --shard "$((SLURM_ARRAY_TASK_ID % shards))/$shards" \
+    --threads "${SLURM_CPUS_PER_TASK:-1}" --require-progress &
 study=$!
 trap 'signalled=1; kill -USR1 $study' USR1
 trap 'signalled=1; kill -TERM $study' TERM

@@ -12,7 +12,7 @@ foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(test_${layer} ${sources})
-    target_include_directories(test_${layer} PRIVATE . ${RANDOM123_INCLUDE_DIR})
+    target_include_directories(test_${layer} PRIVATE .)
     target_link_libraries(test_${layer} PRIVATE depthscope_${layer} catch_main Eigen3::Eigen)
     target_compile_definitions(test_${layer} PRIVATE DEPTHSCOPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     # The library under test is optimised; optimising the assertions only slows the build.

@@ -1,6 +1,7 @@
 """Where `depthscope plot` continues, once it has checked its command line."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -17,16 +18,17 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--baseline")
     arguments = parser.parse_args(argv)
     try:
-        study = load(*arguments.paths, baseline=arguments.baseline)
         with warnings.catch_warnings(record=True) as caught:
+            study = load(*arguments.paths, baseline=arguments.baseline)
             report = write_report(study, arguments.out, arguments.format or ["png"])
         # Such as a glyph that the font lacks, of which matplotlib warns at every figure.
-        for message in dict.fromkeys(str(warning.message) for warning in caught):
+        messages = [*(str(warning.message) for warning in caught), *study.unreadable]
+        for message in dict.fromkeys(messages):
             print(f"depthscope: {message}", file=sys.stderr)
-        print(report)
+        sys.stdout.buffer.write(os.fsencode(report) + b"\n")
     except (DepthscopeError, OSError) as error:
         print(f"depthscope: {error}", file=sys.stderr)
         return error.exit_code if isinstance(error, DepthscopeError) else 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return 1 if study.unreadable else 0

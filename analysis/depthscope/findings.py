@@ -34,12 +34,14 @@ class Finding:
 def findings(study: Study) -> Iterator[Finding]:
     for finding in _all_findings(study):
         more = len(finding.lines) - MOST_NAMED
-        rest = [("", f"and {more:,} more, in the tables")] if more > 0 else []
+        rest = [("", f"and {more:,} more")] if more > 0 else []
         yield replace(finding, lines=[*finding.lines[:MOST_NAMED], *rest])
 
 
 def _all_findings(study: Study) -> Iterator[Finding]:
     groups = study.groups
+    if study.unreadable:
+        yield Finding("Files that were left out", [("", line) for line in study.unreadable])
     if not study.deepest.empty:
         yield _deepest(study.deepest)
         yield from _final_losses(groups)

@@ -1,17 +1,24 @@
-"""Reads what a figure needs of a run file, one step at a time."""
+"""Opens run files, and reads what a figure needs of one, a few steps at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import h5py
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
 Step = int | Literal["last"]
 
 _FFN_MATRICES = ("up", "down", "gate")
+_BLOCK_VALUES = 1 << 20
+
+# No run file changes once it has its name, so locks protect nothing, and cluster file systems often
+# lack them. HDF5 refuses to have a file open both with and without locks in one driver, and the
+# user's own code has the default driver.
+_WITHOUT_LOCKS: dict[str, Any] = {"driver": "stdio", "locking": False}
 
 
 class Recording:
@@ -31,9 +38,9 @@ class Recording:
     def first_decoder_layer(self) -> int:
         """Where the stack under the head begins: 0 unless it is an encoder-decoder."""
         attributes = self._file.attrs
-        if attributes["arch"] != "encoder-decoder":
+        if self._text("arch") != "encoder-decoder":
             return 0
-        return int(attributes["encoder_depth"]) * (1 if attributes["block_type"] == "ffn" else 2)
+        return int(attributes["encoder_depth"]) * (1 if self._text("block_type") == "ffn" else 2)
 
     def curve(self, stat: str) -> tuple[Values, Values]:
         """The steps and values of a statistic that has one value a step."""
@@ -49,25 +56,43 @@ class Recording:
             step = self.steps[-1] if self.steps else 0
         if not self.has(stat) or step not in self.steps:
             return None
-        name, matrix = self._source(stat)
-        values: Values = self._file[name][self.steps.index(step)]
-        if matrix:
-            values = values[:, self._matrices().index(matrix)]
-        if step == self._failure_step:
-            values[np.isnan(values) & self._applies(name, matrix)] = np.inf
-        return values
+        index = self.steps.index(step)
+        row: Values = self._rows(stat, slice(index, index + 1))[0]
+        return row
 
-    def _matrices(self) -> list[str]:
-        return list(self._file["matrix"].asstr()[:])
+    def blocks(self, stat: str) -> Iterator[Values]:
+        """A statistic at every recorded step, as consecutive arrays [steps, layers]."""
+        count = max(_BLOCK_VALUES // len(self._file["layer"]), 1)
+        for start in range(0, len(self.steps), count):
+            yield self._rows(stat, slice(start, start + count))
+
+    def _rows(self, stat: str, indices: slice) -> Values:
+        name, matrix = self._source(stat)
+        dataset = self._file[name]
+        rows: Values = (
+            dataset[indices, :, self._labels("matrix").index(matrix)] if matrix else dataset[indices]
+        )
+        if self._failure_step in self.steps[indices]:
+            row = rows[self.steps[indices].index(self._failure_step)]
+            row[np.isnan(row) & self._applies(name, matrix)] = np.inf
+        return rows
+
+    def _labels(self, name: str) -> list[str]:
+        """From the copy that has a checksum, which files of format 1 lack."""
+        return list(self._file.get("labels", self._file)[name].asstr()[:])
+
+    def _text(self, attribute: str) -> str:
+        value = self._file.attrs[attribute]
+        return value.decode() if isinstance(value, bytes) else str(value)
 
     def _source(self, stat: str) -> tuple[str, str]:
         """matrix_grad_norm_q is the dataset matrix_grad_norm and the matrix q."""
         name, _, matrix = stat.rpartition("_")
-        by_matrix = stat.startswith("matrix_") and matrix in self._matrices()
+        by_matrix = stat.startswith("matrix_") and matrix in self._labels("matrix")
         return (name, matrix) if by_matrix else (stat, "")
 
     def _applies(self, name: str, matrix: str) -> NDArray[np.bool_]:
-        is_ffn: NDArray[np.bool_] = self._file["kind"].asstr()[:] == "ffn"
+        is_ffn: NDArray[np.bool_] = np.array(self._labels("kind")) == "ffn"
         if matrix in _FFN_MATRICES:
             return is_ffn
         return ~is_ffn if matrix or name.startswith("attention_") else np.ones_like(is_ffn)
@@ -75,5 +100,10 @@ class Recording:
 
 @contextmanager
 def open_recording(path: str) -> Iterator[Recording]:
-    with h5py.File(path, "r") as file:
+    with h5py.File(path, "r", **_WITHOUT_LOCKS) as file:
         yield Recording(file)
+
+
+def open_dataset(path: str) -> xr.Dataset:
+    """A whole run, read lazily."""
+    return xr.open_dataset(path, engine="h5netcdf", driver_kwds=_WITHOUT_LOCKS)

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import os
 import shlex
+import uuid
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib import resources
@@ -49,11 +51,8 @@ def write_report(study: Study, out: PathLike, formats: Sequence[str] = ("png",))
         for sheet in sheets(study):
             png = _small_png(sheet.figure)
             for suffix in formats:
-                path = folder / f"{sheet.name}.{suffix}"
-                if suffix == "png":
-                    path.write_bytes(png)
-                else:
-                    sheet.figure.savefig(path, dpi=DPI, metadata=NO_DATE.get(suffix))
+                content = png if suffix == "png" else _rendered(sheet.figure, suffix)
+                _write_whole(folder / f"{sheet.name}.{suffix}", content)
             caption = escape(sheet.caption)
             figures.append(
                 f'<figure id="{escape(sheet.name)}"><img alt="{caption}" '
@@ -62,8 +61,26 @@ def write_report(study: Study, out: PathLike, formats: Sequence[str] = ("png",))
                 f"<figcaption>{caption} <code>{escape(sheet.name)}</code></figcaption></figure>"
             )
     report = folder / "report.html"
-    report.write_text("\n".join(_page(study, figures)), encoding="utf-8", errors="replace")
+    _write_whole(report, "\n".join(_page(study, figures)).encode(errors="replace"))
     return report
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    """If it fails, as on a full disk, the earlier file stays, and the error names it."""
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _rendered(figure: Figure, suffix: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=suffix, dpi=DPI, metadata=NO_DATE.get(suffix))
+    return content.getvalue()
 
 
 def _small_png(figure: Figure) -> bytes:
@@ -135,6 +152,6 @@ def _reproduction(study: Study) -> Iterator[str]:
     yield "<p>The numbers, and this page:</p>"
     yield code([shlex.join(["depthscope", verb, *arguments]) for verb in ("compare", "plot")])
     yield "<p>Each run file holds what is needed to repeat it:</p>"
-    yield code(
-        [shlex.join(["depthscope", "run", Path(runs["file"].iloc[0]).name, "--out", "again"])]
-    )
+    file = runs["file"].iloc[0]  # absolute, and shown like the paths above
+    shown = file if os.path.isabs(study.paths[0]) else os.path.relpath(file)
+    yield code([shlex.join(["depthscope", "run", shown, "--out", "again"])])

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
+
+from depthscope.recording import open_dataset
 
 PathLike = str | os.PathLike[str]
 
@@ -45,6 +48,7 @@ class Study:
     paths: Sequence[str]
     baseline: str | None
     schemes: Sequence[str]  # of the whole study, so that a selection keeps its colours
+    unreadable: Sequence[str] = ()  # a line for each file that was left out
 
     def __repr__(self) -> str:
         return f"<Study of {len(self)} runs in {len(self.groups)} groups>"
@@ -60,7 +64,7 @@ class Study:
         files = self.runs["file"][self.runs["run"] == run]
         if files.empty:
             raise KeyError(run)
-        return xr.open_dataset(files.iloc[0], engine="h5netcdf")
+        return open_dataset(files.iloc[0])
 
     def select(self, **where: object) -> "Study":
         """Keeps the rows whose column has that value, or one of a list of values.
@@ -116,7 +120,7 @@ class Study:
 
     def _datasets(self) -> Iterator[xr.Dataset]:
         for file in self.runs["file"]:
-            with xr.open_dataset(file, engine="h5netcdf") as run:
+            with open_dataset(file) as run:
                 yield run
 
     def _tidy(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -134,24 +138,40 @@ def load(
     stats: Sequence[str] = (),
     step: int | str | None = None,
 ) -> Study:
-    """Loads run files and study folders. The options are those of `depthscope compare`."""
-    names = [os.fspath(path) for path in paths]
+    """Loads run files and study folders. The options are those of `depthscope compare`.
+
+    A file that cannot be read is left out, with a warning.
+    """
+    names = [os.path.expanduser(path) for path in paths]
     options = {"baseline": baseline, "stat": ",".join(stats) or None, "step": step}
     flags = [f"--{flag}={value}" for flag, value in options.items() if value is not None]
-    files = [os.path.abspath(os.path.expanduser(name)) for name in names]
+    files = [os.path.abspath(name) for name in names]
     done = subprocess.run(
         [executable(), "compare", "--format=json", *flags, *files],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
     )
-    if done.returncode != 0:
+    # With some files unreadable, the exit code is 1 and the tables are those of the others.
+    if done.returncode not in (0, 1) or not done.stdout:
         raise DepthscopeError(done.stderr.strip().removeprefix("depthscope: "), done.returncode)
     answer = json.loads(done.stdout)
-    notes = answer.pop("notes")
+    notes, unreadable = answer.pop("notes"), answer.pop("unreadable", [])
+    for problem in unreadable:
+        warnings.warn(problem, stacklevel=2)
+    for file in (run["file"] for run in answer["runs"]):
+        if "\ufffd" in file and not os.path.exists(file):
+            raise DepthscopeError(f"the path '{file}' is not UTF-8: rename it, or link to it", 2)
     tables = {name.replace("-", "_"): _frame(rows) for name, rows in answer.items()}
     schemes = list(tables["groups"]["scheme"].unique())
-    return Study(**tables, notes=notes, paths=names, baseline=baseline, schemes=schemes)
+    return Study(
+        **tables,
+        notes=notes,
+        paths=names,
+        baseline=baseline,
+        schemes=schemes,
+        unreadable=unreadable,
+    )
 
 
 def executable() -> str:

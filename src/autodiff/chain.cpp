@@ -113,6 +113,7 @@ template <class T>
 std::optional<double> Chain<T>::forward(const Worker<T>& worker, Stages<T>& stages,
                                         bool for_backward) {
   int64_t kept = 0;
+  std::optional<double> total;
   for (int64_t index = 0; index < shape_.stages; ++index) {
     const bool keep = for_backward && index >= plan_.first_kept;
     Stage<T>& stage = record(worker, stages, index, for_backward);
@@ -129,14 +130,17 @@ std::optional<double> Chain<T>::forward(const Worker<T>& worker, Stages<T>& stag
     }
     if (worker.barrier()) return std::nullopt;
     stages.forward_shared(worker, stage);
+    if (stage.loss_ == nullptr) continue;
+    const auto sums = chunk_sums_.begin();
+    total = total.value_or(0) +
+            stage.loss_weight_ * std::accumulate(sums, sums + shape_.rows.chunks(), 0.0);
+    // No worker may overwrite the sums with a later stage's while another still reads them.
+    if (index + 1 < shape_.stages) worker.barrier();
   }
-  const Stage<T>& last = *stages_[worker.index];
-  if (last.loss_ == nullptr) throw std::invalid_argument("the last stage has no loss");
-  const double total =
-      std::accumulate(chunk_sums_.begin(), chunk_sums_.begin() + shape_.rows.chunks(), 0.0);
+  if (!total) throw std::invalid_argument("no stage has a loss");
   if (worker.index == 0) kept_end_ = kept;
   worker.barrier();
-  return total * last.loss_weight_;
+  return total;
 }
 
 // Brings the gradient's norm back to about 1 once it has left [2⁻¹⁶, 2¹⁶]. That is exact.

@@ -1,5 +1,7 @@
 #include "autodiff/stage.hpp"
 
+#include <utility>
+
 #include "autodiff/ops/shapes.hpp"
 
 namespace depthscope::autodiff {
@@ -30,7 +32,7 @@ Tensor<T> Stage<T>::receive(int port) {
 template <class T>
 Tensor<T> Stage<T>::send(Tensor<T> x, int port) {
   expect("output", x, false, shape_.rows.count(), shape_.width);
-  if (x->lifetime == Lifetime::external) x = sum<T>({1, x});
+  if (x->lifetime == Lifetime::external || x == loss_) x = sum<T>({1, x});
   Port& out = ports_.out[port];
   x->lifetime = Lifetime::external;
   x->external_grad = true;
@@ -65,6 +67,11 @@ Tensor<T> Stage<T>::side() {
 template <class T>
 void Stage<T>::loss(Tensor<T> x, double weight) {
   expect("loss", x, false, shape_.rows.count(), 1);
+  if (loss_ != nullptr) {
+    x = sum<T>({loss_weight_, loss_, std::exchange(weight, 1), x});
+  } else if (x->lifetime == Lifetime::external) {
+    x = sum<T>({1, x});  // a stream's gradient comes from the next stage, and must not be replaced
+  }
   ++x->readers;
   loss_ = x;
   loss_weight_ = weight;

@@ -37,7 +37,7 @@ class Stage {
   Tensor<T> output(Tensor<T> x, int stream = 0);
   Tensor<T> publish(Tensor<T> x);
   Tensor<T> side();
-  // In the last stage: the chain's value is weight × the sum of x, which is [rows, 1].
+  // Adds weight × the sum of x, which is [rows, 1], to the chain's value. Any stage may do so.
   void loss(Tensor<T> x, double weight);
 
   // Empties the tape for a stage that is only to be measured.

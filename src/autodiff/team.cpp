@@ -5,6 +5,7 @@
 #include <exception>
 #include <thread>
 
+#include "autodiff/affinity.hpp"
 #include "kernels/cpu.hpp"
 
 namespace depthscope::autodiff {
@@ -40,6 +41,7 @@ void Team<T>::launch(int threads, const std::atomic<bool>* stop, const void* job
   std::exception_ptr failure;
 #pragma omp parallel num_threads(std::clamp(threads, 1, max_threads_))
   {
+    if (unbind_when_nested_ && omp_get_level() > 1) unbind_from_place();
     const kernels::FlushDenormals flush;
     const int index = omp_get_thread_num(), count = omp_get_num_threads();
     // Whole groups spare barriers, and are worth a longest share up to an eighth longer.

@@ -60,6 +60,11 @@ class Team {
   int max_threads() const { return max_threads_; }
   const kernels::Kernels<T>& kernels() const { return kernels_; }
 
+  // OMP_PROC_BIND confines a nested team to its parent's share of the places. That is too little
+  // for a team that takes over its neighbours' threads, so this has a nested team ignore the
+  // binding.
+  void unbind_when_nested() { unbind_when_nested_ = true; }
+
   // Calls job(worker) on up to `threads` OpenMP threads, with denormals flushed.
   template <class Job>
   void run(int threads, const std::atomic<bool>* stop, const Job& job) {
@@ -76,6 +81,7 @@ class Team {
   int max_threads_;
   kernels::Kernels<T> kernels_;
   Arena workspaces_;
+  bool unbind_when_nested_ = false;
 };
 
 }  // namespace depthscope::autodiff

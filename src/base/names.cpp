@@ -30,6 +30,12 @@ size_t edit_distance(const std::string& a, const std::string& b) {
   return cost[a.size()][b.size()];
 }
 
+std::string letters_of(std::string_view name) {
+  std::string letters = folded(name);
+  std::erase(letters, '-');
+  return letters;
+}
+
 }  // namespace
 
 std::string folded(std::string_view name) {
@@ -40,13 +46,26 @@ std::string folded(std::string_view name) {
   return result;
 }
 
-std::string did_you_mean(std::string_view name, const std::vector<std::string>& known) {
-  const std::string typed = folded(name);
-  size_t best = std::min<size_t>(typed.size() / 3 + 1, 3) + 1;
+std::string_view look_up(std::string_view name, const Synonyms& synonyms) {
+  const std::string word = " " + letters_of(name) + " ";
+  for (const auto& [theirs, ours] : synonyms) {
+    if ((" " + letters_of(theirs) + " ").find(word) != std::string::npos) return ours;
+  }
+  return {};
+}
+
+std::string did_you_mean(std::string_view name, const std::vector<std::string>& known,
+                         const Synonyms& synonyms) {
+  const std::string_view synonym = look_up(name, synonyms);
+  const std::string typed = letters_of(synonym.empty() ? name : synonym);
+  // A short word is a slip or two from many that have nothing to do with it.
+  size_t best =
+      1 + (typed.size() < 3 || !synonym.empty() ? 0 : std::min<size_t>(typed.size() / 7 + 1, 3));
   std::string suggestion;
   for (const std::string& candidate : known) {
-    if (typed.size() > candidate.size() + best || candidate.size() > typed.size() + best) continue;
-    const size_t distance = edit_distance(typed, folded(candidate));
+    const std::string letters = letters_of(candidate);
+    if (typed.size() > letters.size() + best || letters.size() > typed.size() + best) continue;
+    const size_t distance = edit_distance(typed, letters);
     if (distance < best) {
       best = distance;
       suggestion = "; did you mean '" + candidate + "'?";
@@ -55,14 +74,14 @@ std::string did_you_mean(std::string_view name, const std::vector<std::string>& 
   return suggestion;
 }
 
-size_t one_of(std::string_view what, std::string_view name,
-              const std::vector<std::string>& allowed) {
+size_t one_of(std::string_view what, std::string_view name, const std::vector<std::string>& allowed,
+              const Synonyms& synonyms) {
   const std::string typed = folded(name);
   for (size_t i = 0; i < allowed.size(); ++i) {
     if (folded(allowed[i]) == typed) return i;
   }
   throw InputError(fmt::format("{} is '{}', but must be one of {}{}", what, name,
-                               fmt::join(allowed, ", "), did_you_mean(name, allowed)));
+                               fmt::join(allowed, ", "), did_you_mean(name, allowed, synonyms)));
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -84,6 +103,18 @@ std::vector<std::string> comma_list(std::string_view text) {
     }
   }
   return items;
+}
+
+void refuse_split_number(const std::vector<std::string>& items, std::string_view origin) {
+  for (size_t i = 1; i < items.size(); ++i) {
+    const std::string& item = items[i];
+    if (item.size() < 2 || item[0] != '0' || item[1] < '0' || item[1] > '9') continue;
+    if (item.find_first_not_of("0123456789.eE+-") != std::string::npos) continue;
+    throw InputError(fmt::format(
+        "{} has '{},{}', but a comma parts the values of a list: write numbers without one, as in "
+        "10000 and 0.001, and without a leading zero",
+        origin, items[i - 1], item));
+  }
 }
 
 }  // namespace depthscope

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "cli/flags.hpp"
+#include "cli/unreadable.hpp"
 #include "report/compare.hpp"
 #include "report/quantity.hpp"
 #include "store/folder.hpp"
@@ -78,7 +79,7 @@ int compare_command(const std::vector<std::string>& args) {
     report::write_csv(std::cout, comparison.tables.at(tables[0]));
     for (const std::string& note : comparison.notes) std::cerr << "depthscope: " << note << "\n";
   }
-  return 0;
+  return report_unreadable(comparison.unreadable);
 }
 
 }  // namespace depthscope::cli

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "cli/flags.hpp"
+#include "cli/unreadable.hpp"
 #include "options/option.hpp"
 #include "report/export.hpp"
 #include "store/folder.hpp"
@@ -39,6 +40,7 @@ Usage export_usage() {
 
 report::StepChoice step_choice(const std::vector<std::string>& items) {
   const options::Domain step_numbers{options::Domain::Type::count, 0, 1e15};
+  refuse_split_number(items, "--step");
   report::StepChoice choice;
   for (const std::string& item : items) {
     if (folded(item) == "first") {
@@ -53,15 +55,14 @@ report::StepChoice step_choice(const std::vector<std::string>& items) {
   return choice;
 }
 
-void export_to_file(const fs::path& path, const std::vector<fs::path>& files,
-                    const report::ExportRequest& request) {
+void export_to_file(const fs::path& path, const report::Export& table) {
   if (fs::is_directory(path) || folded(path.extension().string()) == ".h5") {
     throw InputError(fmt::format(
         "--out '{}' must name a CSV or JSON file, not a folder or a run file", path.string()));
   }
   const auto write = [&](const fs::path& target) {
     std::ofstream out(target, std::ios::binary);
-    report::export_runs(out, files, request);
+    table.write(out);
     out.close();
     if (!out) {
       throw std::system_error(errno, std::generic_category(),
@@ -99,12 +100,9 @@ int export_command(const std::vector<std::string>& args) {
   const auto files = store::run_files({parsed->positional.begin(), parsed->positional.end()});
 
   std::signal(SIGPIPE, SIG_DFL);  // `export | head` ends quietly, even if the parent ignores it
-  if (out == "-") {
-    report::export_runs(std::cout, files, request);
-  } else {
-    export_to_file(out, files, request);
-  }
-  return 0;
+  const report::Export rows(files, request);
+  out == "-" ? rows.write(std::cout) : export_to_file(out, rows);
+  return report_unreadable(rows.unreadable());
 }
 
 }  // namespace depthscope::cli

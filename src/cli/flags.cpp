@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "options/synonyms.hpp"
 
 namespace depthscope::cli {
 namespace {
@@ -94,7 +95,8 @@ std::optional<Arguments> parse_flags(const std::vector<std::string>& args, const
     known.reserve(usage.flags.size());
     for (const Flag& flag : usage.flags) known.push_back("--" + long_name(flag));
     const std::string typed = error.get_option_name().substr(0, error.get_option_name().find('='));
-    throw InputError(fmt::format("unknown option '{}'{}", typed, did_you_mean(typed, known)));
+    throw InputError(
+        fmt::format("unknown option '{}'{}", typed, options::suggest_option(typed, known)));
   } catch (const po::error& error) {
     throw InputError(error.what());
   }

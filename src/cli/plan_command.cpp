@@ -35,7 +35,7 @@ Row run_row(const study::Job& job, study::Status status, const study::MemoryLimi
   row.add("status", study::status_name(status)).add("shard", int64_t{job.shard});
   row.add("parameters", job.estimate.parameters).add("flops_per_step", job.estimate.flops_per_step);
   row.add("work", job.work).add("memory_bytes", job.estimate.bytes + memory.overhead);
-  row.add("least_memory_bytes", job.estimate.least_bytes + memory.overhead);
+  row.add("least_memory_bytes", memory.cap_for(job.estimate.least_bytes));
   row.add("strategy", job.fits(memory) ? job.estimate.strategy : "does not fit");
   return row;
 }
@@ -59,8 +59,7 @@ void add_shard(int shard, std::vector<study::Job> jobs, const study::Settings& s
   peak = std::max(peak, std::min(comparison_bytes(jobs.size()), plan.memory.for_runs()));
   Row& row = plan.shards.emplace_back();
   row.add("shard", int64_t{shard}).add("runs", static_cast<int64_t>(jobs.size()));
-  for (const auto status : {study::Status::complete, study::Status::interrupted,
-                            study::Status::missing, study::Status::unreadable}) {
+  for (const study::Status status : study::kStatuses) {
     row.add(study::status_name(status), counts[status]);
   }
   row.add("work", work).add("peak_memory_bytes", peak + plan.memory.overhead);
@@ -72,7 +71,7 @@ Plan make_plan(const StudyRequest& request) {
   for (const study::Job& job : study::make_jobs(request.runs, settings.shards)) {
     shards[job.shard].push_back(job);
   }
-  Plan plan{{}, {}, study::memory_limit(settings.memory, settings.threads)};
+  Plan plan{{}, {}, request.memory};
   for (int shard = 0; shard < settings.shards; ++shard) {
     add_shard(shard, std::move(shards[shard]), settings, plan);
   }
@@ -107,7 +106,8 @@ void print_runs(const Table& runs) {
 
 std::string summary_of(const Row& shard) {
   std::vector<std::string> counts;
-  for (const char* status : {"complete", "interrupted", "missing", "unreadable"}) {
+  for (const study::Status kind : study::kStatuses) {
+    const char* status = study::status_name(kind);
     const int64_t count = std::llround(shard.number(status));
     if (count > 0) counts.push_back(fmt::format("{} {}", count, status));
   }

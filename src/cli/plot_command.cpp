@@ -49,8 +49,12 @@ Usage usage() {
 std::string find_python(const fs::path& program) {
   const char* named = std::getenv("DEPTHSCOPE_PYTHON");
   if (named != nullptr && *named != '\0') return named;
-  const fs::path beside = program.parent_path() / "python3";
-  return !program.empty() && fs::exists(beside) ? beside.string() : "python3";
+  // A self-contained wheel keeps the program elsewhere, and starts it from a script of its name.
+  for (const fs::path& command : {program, fs::path(program_invocation_name)}) {
+    const fs::path beside = command.parent_path() / "python3";
+    if (command.has_parent_path() && fs::exists(beside)) return beside.string();
+  }
+  return "python3";
 }
 
 }  // namespace

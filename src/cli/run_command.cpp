@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <cctype>
+#include <csignal>
 #include <iostream>
 
+#include "base/utf8.hpp"
 #include "cli/study_request.hpp"
+#include "cli/unreadable.hpp"
 #include "report/compare.hpp"
 #include "study/memory.hpp"
 #include "study/run_study.hpp"
@@ -18,8 +21,9 @@ namespace {
 constexpr size_t kLongestWord = 1000;
 
 // As a POSIX shell reads it back. A list of thousands is left out: each of its runs would hold it.
+// So is a file name that is not UTF-8, which an attribute cannot hold.
 std::string shell_word(const std::string& word) {
-  if (word.size() > kLongestWord) return "...";
+  if (word.size() > kLongestWord || !is_utf8(word)) return "...";
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || std::string_view("-_.,/=+:").find(c) != std::string_view::npos;
   };
@@ -37,6 +41,36 @@ void note_cosine(const std::vector<options::RunSpec>& runs) {
     std::cerr << "depthscope: a state kept under --schedule cosine cannot be continued, since "
                  "every rate depends on --steps\n";
   }
+}
+
+int report_interruption(const study::Summary& summary, const study::Settings& settings) {
+  std::cerr << fmt::format(
+      "depthscope: interrupted, with {} of {} runs complete; the same command resumes\n",
+      summary.complete.size(), summary.runs);
+  if (summary.saved_work || !settings.require_progress) return 128 + study::stop_signal();
+  std::cerr << "depthscope: nothing new was saved. A probe, or one step of a run, needs more time "
+               "than this\n";
+  return 1;
+}
+
+// Returns how many of the complete runs' files turned out to be damaged or gone.
+size_t print_table(const study::Summary& summary, const StudyRequest& request) {
+  if (summary.complete.empty()) return 0;
+  if (comparison_bytes(summary.complete.size()) > request.memory.for_runs()) {
+    std::cerr
+        << "depthscope: the table would exceed the memory cap; `depthscope compare` prints it\n";
+    return 0;
+  }
+  std::vector<std::filesystem::path> files;
+  files.reserve(summary.complete.size());
+  for (const options::RunSpec* run : summary.complete) {
+    files.push_back(request.settings.folder.record(*run));
+  }
+  std::sort(files.begin(), files.end());
+  const report::Comparison comparison = report::compare(files, {});
+  report::write_text(std::cout, comparison, report::table_names());
+  report_unreadable(comparison.unreadable);
+  return comparison.unreadable.size();
 }
 
 }  // namespace
@@ -60,23 +94,12 @@ int run_command(const std::vector<std::string>& args) {
   for (const std::string& arg : args) request.settings.command += " " + shell_word(arg);
   if (request.settings.keep_state) note_cosine(request.runs);
 
-  const int64_t room = study::memory_limit(request.settings.memory, 1).for_runs();
-  study::Summary summary = study::run_study(request.runs, request.settings);
-  if (study::stop_requested()) {
-    std::cerr << fmt::format(
-        "depthscope: interrupted, with {} of {} runs complete; the same command resumes\n",
-        summary.files.size(), summary.runs);
-    return 128 + study::stop_signal();
-  }
-  std::sort(summary.files.begin(), summary.files.end());
-  if (comparison_bytes(summary.files.size()) > room) {
-    std::cerr
-        << "depthscope: the table would exceed the memory cap; `depthscope compare` prints it\n";
-  } else if (!summary.files.empty()) {
-    report::print_comparison(std::cout, summary.files);
-  }
-  if (summary.failed == 0) return 0;
-  std::cerr << fmt::format("depthscope: {} of {} runs failed\n", summary.failed, summary.runs);
+  const study::Summary summary = study::run_study(request.runs, request.settings, request.memory);
+  if (study::stop_requested()) return report_interruption(summary, request.settings);
+  std::signal(SIGPIPE, SIG_DFL);  // `run | head` ends quietly
+  const size_t failed = summary.failed + print_table(summary, request);
+  if (failed == 0) return 0;
+  std::cerr << fmt::format("depthscope: {} of {} runs failed\n", failed, summary.runs);
   return 1;
 }
 

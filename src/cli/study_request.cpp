@@ -4,16 +4,18 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "kernels/isa.hpp"
-#include "options/digest.hpp"
+#include "options/data_file.hpp"
 #include "options/grid.hpp"
+#include "report/stored_run.hpp"
 #include "store/reader.hpp"
-#include "study/memory.hpp"
 #include "study/run_study.hpp"
+#include "study/system_files.hpp"
 
 namespace depthscope::cli {
 namespace {
@@ -29,11 +31,12 @@ void note(const std::string& text) { std::cerr << "depthscope: " << text << "\n"
 std::vector<Flag> setting_flags() {
   return {
       {"out,o", "DIR", "the study's folder [results/<study name>]", "", "Carrying it out"},
-      {"threads", "N", "threads for all runs together [OpenMP's default]"},
+      {"threads", "N", "threads for all runs together [the processors that it may use]"},
       {"memory", "SIZE", "a cap on the whole process, such as 600M or 8G [most of what is free]"},
       {"shard", "I/N", "only part I, from 0, of N parts of equal work"},
       {"checkpoint-every", "SECONDS", "between a run's checkpoints [600]"},
       {"keep-state", "", "keep a finished run's checkpoint, to go on later with more --steps"},
+      {"require-progress", "", "exit with 1 if interrupted before anything new was saved"},
       {"isa", "NAME", "the kernels' instruction set [the best that the CPU has]"},
       {"quiet", "", "no progress"},
   };
@@ -87,10 +90,17 @@ options::Study study_of_run_file(const fs::path& path, const Arguments& argument
   for (const std::string name : {"data", "target_data"}) {
     const std::string flag = folded(name);
     if (file.text(name).empty() || arguments.has(flag)) continue;
-    if (options::file_digest(file.text(name), path.string()) != file.text(name + "_hash")) {
+    if (options::DataFile(path.string() + ": " + name, file.text(name)).digest() !=
+        file.text(name + "_hash")) {
       throw InputError(fmt::format("'{}' has changed since '{}' was made; to use it, give --{}",
                                    file.text(name), path.string(), flag));
     }
+  }
+  if (!arguments.has("scheme") && report::read_stored_run(file).outdated) {
+    note(fmt::format(
+        "'{}' was made with another definition of {}, so this is not the same run; its attribute "
+        "`definition` has the old one",
+        path.string(), file.text("scheme")));
   }
   const std::vector<std::string> here = kernels::isa_names();
   if (std::find(here.begin(), here.end(), file.text("isa")) != here.end()) {
@@ -141,6 +151,14 @@ void read_shard(const options::Setting& given, study::Settings& settings) {
       number_of<int64_t>({origin + "I", given.text.substr(0, slash)}, 0, settings.shards - 1);
 }
 
+// OpenMP counts the processors of the affinity mask, and knows nothing of a container's quota.
+int default_threads() {
+  const int64_t processors = omp_get_max_threads();
+  if (std::getenv("OMP_NUM_THREADS") != nullptr) return static_cast<int>(processors);
+  return static_cast<int>(
+      std::min(processors, study::cgroup_limits().processors.value_or(processors)));
+}
+
 study::Settings settings_of(std::map<std::string, options::Setting> typed,
                             const Arguments& arguments) {
   for (const std::string& name : setting_names()) {
@@ -149,7 +167,7 @@ study::Settings settings_of(std::map<std::string, options::Setting> typed,
   const fs::path file = arguments.positional.empty() ? "study" : arguments.positional.front();
   const std::vector<std::string> isas = kernels::isa_names();
   study::Settings settings{study::Folder("results" / file.stem())};
-  settings.threads = omp_get_max_threads();
+  settings.threads = default_threads();
   settings.isa = isas.front();
   for (const auto& [name, given] : typed) {
     if (name == "out") {
@@ -160,6 +178,7 @@ study::Settings settings_of(std::map<std::string, options::Setting> typed,
     if (name == "shard") read_shard(given, settings);
     if (name == "checkpoint-every") settings.checkpoint_seconds = number_of<double>(given, 0, 1e9);
     if (name == "keep-state") settings.keep_state = is_on(given);
+    if (name == "require-progress") settings.require_progress = is_on(given);
     if (name == "isa") settings.isa = isas[one_of(given.origin, given.text, isas)];
     if (name == "quiet") settings.quiet = is_on(given);
   }
@@ -195,7 +214,9 @@ StudyRequest study_request(const Arguments& arguments) {
   options::Grid grid = options::expand(study);
   for (const std::string& text : grid.notes) note(text);
   for (const std::string& text : study::check_data_sets(grid.runs)) note(text);
-  return {std::move(grid.runs), settings};
+  const study::MemoryLimit memory =
+      study::memory_limit(settings.memory, settings.threads, grid.runs.size());
+  return {std::move(grid.runs), settings, memory};
 }
 
 }  // namespace depthscope::cli

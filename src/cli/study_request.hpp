@@ -5,6 +5,7 @@
 
 #include "cli/flags.hpp"
 #include "options/run_spec.hpp"
+#include "study/memory.hpp"
 #include "study/settings.hpp"
 
 namespace depthscope::cli {
@@ -18,6 +19,7 @@ inline int64_t comparison_bytes(size_t runs) { return static_cast<int64_t>(runs)
 struct StudyRequest {
   std::vector<options::RunSpec> runs;
   study::Settings settings;
+  study::MemoryLimit memory;  // measured at the same point for `run` and `plan`
 };
 
 // Checks the options and the data, and prints notes about them on standard error.

@@ -6,15 +6,9 @@ namespace depthscope::model {
 
 static_assert(scheme::kMaxStreams <= autodiff::kMaxStreams);
 
-Blueprint::Blueprint(const RunOptions& options) : options_(options) {
+Blueprint::Blueprint(const RunOptions& options) : options_(options), network_(network_of(options)) {
   const ModelOptions& m = options.model;
   const bool both = m.arch == Arch::encoder_decoder;
-  network_.encoder_blocks = both ? m.encoder_depth : m.arch == Arch::encoder ? m.depth : 0;
-  network_.decoder_blocks = m.arch == Arch::encoder ? 0 : m.depth;
-  network_.width = m.width;
-  network_.ffn = m.ffn;
-  network_.ffn_only = m.block_type == BlockType::ffn;
-  network_.steps = options.training.steps;
   shape_ = {0, {options.data.batch, options.data.seq}, m.width, scheme().stream_count(), both};
   for (const scheme::Stack stack : {scheme::Stack::encoder, scheme::Stack::decoder}) {
     if (scheme::blocks_in(network_, stack) == 0) continue;

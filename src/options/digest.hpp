@@ -1,16 +1,22 @@
 // The hash in run files' names. It is part of the file format.
 #pragma once
 
-#include <filesystem>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace depthscope::options {
 
-// Twelve hexadecimal digits: 64-bit FNV-1a, folded to 48 bits.
-std::string digest(std::string_view text);
+// 64-bit FNV-1a, folded to 48 bits.
+class Digest {
+ public:
+  void add(std::string_view bytes);
+  std::string hex() const;  // twelve digits
 
-// The same of a file's bytes, read a part at a time. The InputError starts with `origin`.
-std::string file_digest(const std::filesystem::path& file, const std::string& origin);
+ private:
+  uint64_t state_ = 0xcbf29ce484222325;
+};
+
+std::string digest(std::string_view text);
 
 }  // namespace depthscope::options

@@ -7,7 +7,8 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "options/digest.hpp"
+#include "options/data_file.hpp"
+#include "options/equal_runs.hpp"
 
 namespace depthscope::options {
 namespace {
@@ -92,6 +93,7 @@ class Expansion {
     }
     settle_given();
     note_what_is_unused();
+    for (const std::string& note : equal_runs_.notes()) grid_.notes.push_back(note);
     return std::move(grid_);
   }
 
@@ -129,7 +131,7 @@ class Expansion {
       if (option->domain.type != Domain::Type::path) continue;
       for (const std::string& file : axis.values) {
         if (sources_->file_digests.contains(file)) continue;
-        sources_->file_digests[file] = file_digest(file, axis.origin);
+        sources_->file_digests[file] = DataFile(axis.origin, file).digest();
       }
     }
     const auto count = static_cast<size_t>(combinations(axes));
@@ -138,7 +140,7 @@ class Expansion {
 
   void add_run(const std::string& label, Choices typed) {
     Resolved resolved = resolve(typed, *sources_);
-    check_together(resolved.options);
+    check_together(resolved);
     resolved.options.model.scheme = compiled(typed);
     for (const auto& option : resolved.effective) effective_.insert(option.first);
     changed_.insert(resolved.changed.begin(), resolved.changed.end());
@@ -147,7 +149,8 @@ class Expansion {
     const auto [first, added] = labels_.try_emplace(name, label);
     if (added) {
       grid_.runs.push_back({sources_, label, std::move(typed), std::move(resolved.effective),
-                            std::move(resolved.options), hash, name});
+                            resolved.options, hash, name});
+      equal_runs_.add(resolved, grid_.runs);
     } else if (first->second != label && shared_.emplace(label, first->second).second) {
       grid_.notes.push_back(fmt::format(
           "the variant '{}' repeats runs of '{}'; they run once, under the earlier label", label,
@@ -156,10 +159,7 @@ class Expansion {
   }
 
   std::shared_ptr<const scheme::Scheme> compiled(const Choices& typed) {
-    scheme::Replacements replacements;
-    for (const auto& [name, value] : typed) {
-      if (name.starts_with(kSetPrefix)) replacements[name.substr(kSetPrefix.size())] = value;
-    }
+    const scheme::Replacements replacements = replacements_in(typed);
     auto& scheme = schemes_[{typed.at("scheme"), replacements}];
     if (!scheme)
       scheme = scheme::compile(sources_->catalogue.find(typed.at("scheme")), replacements);
@@ -190,6 +190,7 @@ class Expansion {
   const Study& study_;
   std::shared_ptr<Sources> sources_;
   Grid grid_;
+  EqualRuns equal_runs_;
   std::map<std::pair<std::string, scheme::Replacements>, std::shared_ptr<const scheme::Scheme>>
       schemes_;
   std::unordered_map<std::string, std::string> labels_;    // by run name

@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "options/synonyms.hpp"
 
 namespace depthscope::options {
 namespace {
@@ -70,7 +71,7 @@ std::string canonical_choice(const Domain& domain, std::string_view typed,
     if (folded(typed) == "true") return "on";
     if (folded(typed) == "false") return "off";
   }
-  return domain.choices[one_of(origin, typed, domain.choices)];
+  return domain.choices[one_of(origin, typed, domain.choices, value_synonyms())];
 }
 
 }  // namespace

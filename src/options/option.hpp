@@ -38,6 +38,7 @@ struct Option {
   bool (*has_effect)(const RunOptions&) = nullptr;
   // A default that follows from the options before this one.
   std::string (*follow)(const RunOptions&) = nullptr;
+  std::vector<std::string> follows = {};  // the options on which its default depends
   bool scheme_may_choose = false;
   std::string heading = {};  // starts a section of the help
 

@@ -70,6 +70,7 @@ Option opens(std::string heading, Option option) {
 
 Option scheme_chooses(Option option) {
   option.scheme_may_choose = true;
+  option.follows = {"scheme"};
   return option;
 }
 
@@ -90,11 +91,12 @@ const std::vector<Option>& option_table() {
        "blocks in the stack, or in the decoder of two", model<&M::depth>},
       {"encoder_depth", count(1, kMostDepth), "the depth",
        "blocks in the encoder of an encoder-decoder", model<&M::encoder_depth>, two_stacks,
-       the_depth},
+       the_depth, {"depth"}},
       {"width", count(1, 1 << 16), "64",
        "features of the stream", model<&M::width>},
       {"ffn", count(1, kMostSize), "4 x width",
-       "hidden features of a feed-forward branch", model<&M::ffn>, nullptr, four_widths},
+       "hidden features of a feed-forward branch", model<&M::ffn>, nullptr, four_widths,
+       {"width"}},
       {"heads", count(1, 1 << 16), "2",
        "attention heads; they divide the width", model<&M::heads>, attends},
       {"block_type", choice({"transformer", "ffn"}), "transformer",
@@ -126,7 +128,7 @@ const std::vector<Option>& option_table() {
        "its line-aligned targets, for an encoder-decoder", data<&D::target_data>, reads_text},
       {"task", choice({"markov", "translate", "text", "regression"}),
        "text with --data, translate for an encoder-decoder, else markov",
-       "what is learnt", data<&D::task>, nullptr, task_that_fits},
+       "what is learnt", data<&D::task>, nullptr, task_that_fits, {"arch", "data"}},
       {"vocab", count(2, kMostSize), "64",
        "tokens, special ones included; text sets its own", data<&D::vocab>, draws_tokens},
       {"batch", count(1, kMostSize), "8",

@@ -48,7 +48,8 @@ struct DataOptions {
   TaskName task = TaskName::markov;
   std::filesystem::path data;
   std::filesystem::path target_data;
-  int64_t vocab = 64;  // special tokens included; kTextVocab for text
+  std::string data_hash, target_data_hash;  // that the files must keep; if empty, what they have
+  int64_t vocab = 64;                       // special tokens included; kTextVocab for text
   int64_t batch = 8;
   int64_t seq = 32;
 };
@@ -96,5 +97,22 @@ struct RunOptions {
   Precision precision = Precision::float32;
   uint64_t seed = 0;
 };
+
+// What a scheme can know of the run.
+inline scheme::Network network_of(const RunOptions& options) {
+  const ModelOptions& m = options.model;
+  const TrainOptions& training = options.training;
+  const bool adam = training.steps > 0 && training.optimizer == Optimizer::adam;
+  return {.encoder_blocks = m.arch == Arch::encoder_decoder ? m.encoder_depth
+                            : m.arch == Arch::encoder       ? m.depth
+                                                            : 0,
+          .decoder_blocks = m.arch == Arch::encoder ? 0 : m.depth,
+          .ffn_only = m.block_type == BlockType::ffn,
+          .width = m.width,
+          .ffn = m.ffn,
+          .steps = training.steps,
+          .float32 = options.precision == Precision::float32,
+          .adam_eps = adam ? training.adam_eps : 0};
+}
 
 }  // namespace depthscope

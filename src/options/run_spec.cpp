@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/error.hpp"
+#include "base/precision.hpp"
 #include "options/digest.hpp"
 #include "options/study.hpp"
 
@@ -35,7 +36,7 @@ void add_constants(const Choices& typed, const scheme::Definition& definition, R
     if (replaced == typed.end()) continue;
     const std::string value = without_spaces(replaced->second);
     run.effective[replaced->first] = value;
-    if (value != canonical_constant(without_spaces(formula.text))) {
+    if (value != constant_as_given(formula.text)) {
       run.changed[replaced->first] = value;
     }
   }
@@ -68,16 +69,38 @@ void check_sizes(const RunOptions& run) {
   }
 }
 
+void check_precision(const Resolved& run) {
+  for (const Option& option : option_table()) {
+    if (option.domain.type != Domain::Type::number || !run.changed.contains(option.name)) continue;
+    const std::string& text = run.changed.at(option.name);
+    const bool drawn = option.name == "init_std";  // weights are drawn in float32 in any precision
+    const NumberRange range = number_range(drawn || run.options.precision == Precision::float32);
+    if (range.holds(std::get<double>(value_of(option.domain, text)))) continue;
+    throw InputError(fmt::format("--{} is {}, but {} holds nothing between 0 and {:.3g}",
+                                 option.flag(), text, range.name, range.smallest));
+  }
+}
+
 // Keeps what is safe in a file name on any system and in any shell.
 std::string plain(std::string text) {
   std::erase_if(text, [](unsigned char c) { return !std::isalnum(c) && c != '.' && c != '-'; });
   return text;
 }
 
+Choices changed_with_steps(const RunSpec& run, int64_t steps) {
+  Choices typed = run.typed;
+  typed["steps"] = std::to_string(steps);
+  return resolve(typed, *run.sources).changed;
+}
+
 }  // namespace
 
 Resolved resolve(const Choices& typed, const Sources& sources) {
-  const scheme::Definition& definition = sources.catalogue.find(typed.at("scheme"));
+  return resolve(typed, sources.catalogue.find(typed.at("scheme")), sources.file_digests);
+}
+
+Resolved resolve(const Choices& typed, const scheme::Definition& definition,
+                 const FileDigests& file_digests) {
   Resolved run;
   std::vector<std::pair<const Option*, bool>> given;  // and whether it differs from its default
   for (const Option& option : option_table()) {
@@ -91,15 +114,18 @@ Resolved resolve(const Choices& typed, const Sources& sources) {
   if (run.options.data.task == TaskName::text) {
     run.options.data.vocab = kTextVocab;
     run.values["vocab"] = std::to_string(kTextVocab);
+    DataOptions& data = run.options.data;
+    if (!data.data.empty()) data.data_hash = file_digests.at(data.data);
+    if (!data.target_data.empty()) data.target_data_hash = file_digests.at(data.target_data);
   } else if (Choices rest = typed; rest.erase("data") + rest.erase("target_data") > 0) {
-    return resolve(rest, sources);  // files that are not read must not set the task's default
+    // Files that are not read must not set the task's default.
+    return resolve(rest, definition, file_digests);
   }
   for (const auto& [option, differs] : given) {
     if (option->has_effect && !option->has_effect(run.options)) continue;
     std::string value = typed.at(option->name);
     if (option->domain.type == Domain::Type::path) {
-      value =
-          std::filesystem::path(value).filename().string() + "#" + sources.file_digests.at(value);
+      value = std::filesystem::path(value).filename().string() + "#" + file_digests.at(value);
     }
     run.effective[option->name] = value;
     if (differs) run.changed[option->name] = value;
@@ -109,7 +135,20 @@ Resolved resolve(const Choices& typed, const Sources& sources) {
   return run;
 }
 
-void check_together(const RunOptions& options) {
+std::string constant_as_given(const std::string& formula) {
+  return canonical_constant(without_spaces(formula));
+}
+
+scheme::Replacements replacements_in(const Choices& choices) {
+  scheme::Replacements replacements;
+  for (const auto& [name, value] : choices) {
+    if (name.starts_with(kSetPrefix)) replacements[name.substr(kSetPrefix.size())] = value;
+  }
+  return replacements;
+}
+
+void check_together(const Resolved& run) {
+  const RunOptions& options = run.options;
   const ModelOptions& model = options.model;
   if (model.width % model.heads != 0) {
     throw InputError(fmt::format("--heads is {}, but must divide --width, which is {}", model.heads,
@@ -127,6 +166,7 @@ void check_together(const RunOptions& options) {
         "read its encoder");
   }
   check_sizes(options);
+  check_precision(run);
 }
 
 std::string hash_of(const Choices& changed, const Sources& sources) {
@@ -168,10 +208,14 @@ std::string readable_name(const Choices& changed) {
   return (scheme.empty() ? "scheme" : scheme) + tags;
 }
 
+std::string name_with_steps(const RunSpec& run, int64_t steps) {
+  const Choices changed = changed_with_steps(run, steps);
+  return readable_name(changed) + "-" + hash_of(changed, *run.sources);
+}
+
 std::string lineage(const RunSpec& run) {
-  Choices typed = run.typed;
-  typed["steps"] = "1000";  // enough for every option to have its effect
-  return hash_of(resolve(typed, *run.sources).changed, *run.sources);
+  constexpr int64_t kSteps = 1000;  // enough for every option to have its effect
+  return hash_of(changed_with_steps(run, kSteps), *run.sources);
 }
 
 }  // namespace depthscope::options

@@ -14,17 +14,19 @@ namespace depthscope::options {
 // Option name, or "set.NAME", to one canonical value.
 using Choices = std::map<std::string, std::string>;
 
+using FileDigests = std::map<std::string, std::string>;  // by path
+
 // What runs have in common.
 struct Sources {
   scheme::Catalogue catalogue;
-  std::map<std::string, std::string> file_digests = {};  // by path
+  FileDigests file_digests = {};
 };
 
 struct RunSpec {
   std::shared_ptr<const Sources> sources;
   std::string label;  // empty if none was given
   Choices typed;      // as given; scheme and depth always
-  Choices given;      // what compare groups and pairs by
+  Choices given;      // the attribute of that name
   RunOptions options;
   std::string hash;
   std::string name;  // the file's stem
@@ -40,14 +42,26 @@ struct Resolved {
 
 // The data files of `typed` must be in `sources`.
 Resolved resolve(const Choices& typed, const Sources& sources);
+Resolved resolve(const Choices& typed, const scheme::Definition& definition,
+                 const FileDigests& file_digests);
 
-// Throws an InputError for options that do not go together, or whose sizes are past the limits.
-void check_together(const RunOptions& options);
+// A scheme's own formula for a constant, spelt as it is in `changed` if --set gives it.
+std::string constant_as_given(const std::string& formula);
+
+// The constants among the choices, without "set.".
+scheme::Replacements replacements_in(const Choices& choices);
+
+// Throws an InputError for options that do not go together, or are past the limits of size or of
+// the precision.
+void check_together(const Resolved& run);
 
 std::string hash_of(const Choices& changed, const Sources& sources);
 
 // "deepnorm_depth100_steps60_lr0.001_seed1"
 std::string readable_name(const Choices& changed);
+
+// The name that the run would have with another number of steps.
+std::string name_with_steps(const RunSpec& run, int64_t steps);
 
 // Equal for runs that differ in `steps` alone.
 std::string lineage(const RunSpec& run);

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "base/utf8.hpp"
 #include "options/option.hpp"
 
 namespace depthscope::options {
@@ -32,6 +33,16 @@ std::string axis_value(const Option* option, const std::string& item, const std:
   return option ? canonical(option->domain, item, origin) : canonical_constant(item);
 }
 
+// A run file stores the whole path, as text.
+std::string data_path(const std::filesystem::path& path, const std::string& origin) {
+  std::string whole = std::filesystem::absolute(path).string();
+  if (is_utf8(whole)) return whole;
+  throw InputError(
+      fmt::format("{}: the path '{}' is not UTF-8, so a run file cannot hold it; rename it, or "
+                  "give a link to it",
+                  origin, valid_utf8(whole)));
+}
+
 }  // namespace
 
 void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>& typed,
@@ -48,9 +59,11 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
   };
   for (const std::string& text : typed) {
     if (option && option->domain.type == Domain::Type::path) {
-      add(std::filesystem::absolute(folder / canonical(option->domain, text, origin)).string());
+      add(data_path(folder / canonical(option->domain, text, origin), origin));
     } else {
-      for (const std::string& item : comma_list(text)) add(axis_value(option, item, origin));
+      const std::vector<std::string> items = comma_list(text);
+      refuse_split_number(items, origin);
+      for (const std::string& item : items) add(axis_value(option, item, origin));
     }
   }
   const auto [earlier, added] = axes.try_emplace(name, std::move(axis));
@@ -70,6 +83,7 @@ void add_constants(Axes& axes, std::string_view typed) {
     constants.back().second.push_back(item);
   }
   for (const auto& [name, values] : constants) {
+    refuse_split_number(values, "--set " + name);
     add_axis(axes, std::string(kSetPrefix) + name, values, "--set " + name);
   }
 }
@@ -80,6 +94,7 @@ const std::string& checked_label(const std::string& label, const std::string& or
       std::any_of(label.begin(), label.end(), is_control)) {
     throw InputError(fmt::format("{} must be one line of 1 to {} bytes", origin, kMaxLabelBytes));
   }
+  if (!is_utf8(label)) throw InputError(origin + " is not UTF-8");
   return label;
 }
 

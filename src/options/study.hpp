@@ -51,7 +51,7 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
 // Adds one --set: "alpha=1,2*N,beta=0.5".
 void add_constants(Axes& axes, std::string_view typed);
 
-// Throws unless `label` is one line, of a length that a table can hold.
+// Throws unless `label` is one line of UTF-8, of a length that a table can hold.
 const std::string& checked_label(const std::string& label, const std::string& origin);
 
 // `file` is for messages and relative paths. Keys named in `settings` go to Study::settings; any

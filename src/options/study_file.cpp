@@ -10,6 +10,7 @@
 #include "base/names.hpp"
 #include "options/option.hpp"
 #include "options/study.hpp"
+#include "options/synonyms.hpp"
 
 namespace depthscope::options {
 namespace {
@@ -104,7 +105,7 @@ class StudyReader {
     known.insert(known.end(), {"label", "set", "alpha", "beta"});
     for (const Option& option : option_table()) known.push_back(option.name);
     throw InputError(origin_of(node, fmt::format("unknown key '{}'", key)) +
-                     did_you_mean(key, known));
+                     suggest_option(key, known));
   }
 
   void read_variants(const toml::node& node, const std::string& origin,

@@ -1,1 +1,2 @@
 depthscope_layer(report depthscope_store depthscope_options)
+target_link_libraries(depthscope_report PRIVATE Boost::headers)

@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <boost/locale/utf.hpp>
 #include <charconv>
 #include <cmath>
+
+#include "base/utf8.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -35,27 +36,21 @@ std::string csv_text(std::string_view text) {
   const bool quoted = text.find_first_of(",\"\n\r;\t") != std::string_view::npos;
   std::string cell = quoted ? "\"" : "";
   if (reads_as_formula(text)) cell += '\'';
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  for (const char c : valid_utf8(text)) cell.append(c == '"' ? 2 : 1, c);
   if (quoted) cell += '"';
   return cell;
 }
 
 std::string json_text(std::string_view text) {
-  namespace utf = boost::locale::utf;
   std::string cell = "\"";
-  for (auto next = text.begin(); next != text.end();) {
-    const auto start = next;
-    const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
-    if (point == utf::illegal || point == utf::incomplete) {
-      cell += "\\ufffd";
-      next = start + 1;
-    } else if (point == '\n') {
+  for (const char c : valid_utf8(text)) {
+    if (c == '\n') {
       cell += "\\n";
-    } else if (point < 0x20) {
-      cell += fmt::format("\\u{:04x}", point);
+    } else if (static_cast<unsigned char>(c) < 0x20) {
+      cell += fmt::format("\\u{:04x}", static_cast<int>(c));
     } else {
-      if (point == '"' || point == '\\') cell += '\\';
-      cell.append(start, next);
+      if (c == '"' || c == '\\') cell += '\\';
+      cell += c;
     }
   }
   return cell + '"';

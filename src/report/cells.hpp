@@ -1,4 +1,4 @@
-// Cells of CSV and JSON tables.
+// Cells of CSV and JSON tables. In their text, a byte that is not UTF-8 becomes U+FFFD.
 #pragma once
 
 #include <string>
@@ -16,7 +16,7 @@ std::string json_number(double value);
 // with = + - @, a tab or a carriage return) gets an apostrophe in front, unless it is a number.
 std::string csv_text(std::string_view text);
 
-// With its quotes. A byte that is not UTF-8 becomes U+FFFD.
+// With its quotes.
 std::string json_text(std::string_view text);
 
 }  // namespace depthscope::report

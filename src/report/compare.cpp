@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "report/analyses.hpp"
 #include "report/cells.hpp"
@@ -35,7 +36,7 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
   Pairs pairs = options.baseline ? pair_tables(groups, *options.baseline) : Pairs{};
   Scaling scaling = scaling_tables(groups, quantities);
 
-  Comparison comparison;
+  Comparison comparison{{}, {}, summaries.unreadable};
   comparison.tables["groups"] = group_table(groups);
   comparison.tables["fits"] = std::move(scaling.fits);
   comparison.tables["points"] = std::move(scaling.points);
@@ -52,6 +53,8 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
             "Interrupted runs, which count towards no verdict or loss");
   note_runs(std::ranges::count_if(summaries.runs, &RunSummary::sees_future),
             "Runs whose norm lets the decoder see its future, so that their loss is no fair one");
+  note_runs(std::ranges::count_if(summaries.runs, &RunSummary::outdated),
+            "Runs of a built-in scheme whose definition has been corrected since");
   note_runs(summaries.repeats, "Files that repeat another's run, which counts once");
   note_runs(pairs.unmatched, "Settings that the baseline has no counterpart for");
   for (size_t q = 0; q < quantities.size() && (options.step || !options.stats.empty()); ++q) {
@@ -72,16 +75,18 @@ void write_json(std::ostream& out, const Comparison& comparison,
     write_json(out, comparison.tables.at(name));
     out << ",\n";
   }
-  out << "  \"notes\": [";
-  const char* lead = "";
-  for (const std::string& note : comparison.notes) {
-    out << std::exchange(lead, ", ") << json_text(note);
+  const auto write_lines = [&](const char* name, const std::vector<std::string>& lines) {
+    out << "  " << json_text(name) << ": [";
+    const char* lead = "";
+    for (const std::string& line : lines) out << std::exchange(lead, ", ") << json_text(line);
+    out << "]";
+  };
+  if (!comparison.unreadable.empty()) {
+    write_lines("unreadable", comparison.unreadable);
+    out << ",\n";
   }
-  out << "]\n}\n";
-}
-
-void print_comparison(std::ostream& out, const std::vector<std::filesystem::path>& run_files) {
-  write_text(out, compare(run_files, {}), table_names());
+  write_lines("notes", comparison.notes);
+  out << "\n}\n";
 }
 
 }  // namespace depthscope::report

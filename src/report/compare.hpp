@@ -21,6 +21,7 @@ struct CompareOptions {
 struct Comparison {
   std::map<std::string, Table> tables;  // under table_names()
   std::vector<std::string> notes;       // what the reader of any table should know
+  std::vector<std::string> unreadable;  // a line for each file that was left out
 };
 
 std::vector<std::string> table_names();
@@ -32,11 +33,8 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
 void write_text(std::ostream& out, const Comparison& comparison,
                 const std::vector<std::string>& tables);
 
-// One object: each named table as an array of rows, and "notes".
+// One object: each named table as an array of rows, "notes" and, if there are any, "unreadable".
 void write_json(std::ostream& out, const Comparison& comparison,
                 const std::vector<std::string>& tables);
-
-// What `depthscope compare` prints without options.
-void print_comparison(std::ostream& out, const std::vector<std::filesystem::path>& run_files);
 
 }  // namespace depthscope::report

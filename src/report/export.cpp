@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <ostream>
+#include <set>
 #include <utility>
 
 #include "base/error.hpp"
@@ -13,6 +14,7 @@
 #include "report/cells.hpp"
 #include "report/export_columns.hpp"
 #include "report/given.hpp"
+#include "report/stored_run.hpp"
 #include "store/reader.hpp"
 
 namespace depthscope::report {
@@ -76,6 +78,8 @@ void write_run_cells(RowWriter& rows, const store::Reader& file, const ExportCol
   for (const std::string& name : columns.of_run) {
     if (name.starts_with(options::kSetPrefix)) {
       rows.cell(given.contains(name) ? given.at(name) : std::string(options::kDefault));
+    } else if (name == "scheme_id") {
+      rows.cell(scheme_id(file));
     } else if (file.attributes().contains(name)) {
       std::visit([&](const auto& value) { rows.cell(value); }, file.attributes().at(name));
     } else {
@@ -106,7 +110,6 @@ std::vector<double> layer_values(const store::Reader& file, const StatColumn& co
                                  std::pair<std::string, std::vector<double>>& last_read) {
   const std::string& dataset = column.dataset;
   std::vector<double> values(layers, kNotRecorded);
-  if (!file.has(dataset)) return values;
   if (column.extent != Extent::step_layer_matrix) {
     return sized(
         column.extent == Extent::layer ? file.read<double>(dataset) : file.read_row(dataset, row),
@@ -130,13 +133,19 @@ void write_layers(RowWriter& rows, const store::Reader& file, const ExportColumn
   const auto blocks = sized(file.read<int64_t>("block"), layers.size(), file, "block");
   const auto kinds = sized(file.read_strings("kind"), layers.size(), file, "kind");
   const auto matrices = file.read_strings("matrix");
+  std::set<std::string> recorded;
+  for (const StatColumn& column : columns.stats) {
+    if (file.has(column.dataset)) recorded.insert(column.dataset);
+  }
   for (size_t row = 0; row < steps.size() && !rows.failed(); ++row) {
     if (!is_chosen(choice, steps, row)) continue;
     std::pair<std::string, std::vector<double>> last_read;
     std::vector<std::vector<double>> stats;
     stats.reserve(columns.stats.size());
     for (const StatColumn& column : columns.stats) {
-      stats.push_back(layer_values(file, column, row, layers.size(), matrices, last_read));
+      stats.push_back(recorded.contains(column.dataset)
+                          ? layer_values(file, column, row, layers.size(), matrices, last_read)
+                          : std::vector(layers.size(), kNotRecorded));
     }
     for (size_t i = 0; i < layers.size(); ++i) {
       rows.cell(steps[row]);
@@ -175,27 +184,33 @@ void write_steps(RowWriter& rows, const store::Reader& file, const ExportColumns
 
 }  // namespace
 
-void export_runs(std::ostream& out, const std::vector<std::filesystem::path>& run_files,
-                 const ExportRequest& request) {
-  const ExportColumns columns = export_columns(run_files, request);
-  std::vector<std::string> names = columns.of_run;
-  if (request.table != ExportTable::runs) names.emplace_back("step");
-  if (request.table == ExportTable::layers) {
+Export::Export(const std::vector<std::filesystem::path>& run_files, ExportRequest request)
+    : request_(std::move(request)) {
+  SurveyedFiles surveyed = survey_files(run_files, request_);
+  files_ = std::move(surveyed.readable);
+  unreadable_ = std::move(surveyed.problems);
+  columns_ = std::move(surveyed.columns);
+}
+
+void Export::write(std::ostream& out) const {
+  std::vector<std::string> names = columns_.of_run;
+  if (request_.table != ExportTable::runs) names.emplace_back("step");
+  if (request_.table == ExportTable::layers) {
     names.insert(names.end(), {"layer", "stack_name", "block", "kind"});
   }
-  for (const StatColumn& column : columns.stats) names.push_back(column.name);
+  for (const StatColumn& column : columns_.stats) names.push_back(column.name);
 
-  RowWriter rows(out, names, request.json);
-  for (const std::filesystem::path& path : run_files) {
+  RowWriter rows(out, names, request_.json);
+  for (const std::filesystem::path& path : files_) {
     if (rows.failed()) return;
     const store::Reader file(path);
     rows.start_run();
-    write_run_cells(rows, file, columns);
+    write_run_cells(rows, file, columns_);
     rows.keep_cells();
-    if (request.table == ExportTable::layers) {
-      write_layers(rows, file, columns, request.steps);
-    } else if (request.table == ExportTable::steps) {
-      write_steps(rows, file, columns, request.steps);
+    if (request_.table == ExportTable::layers) {
+      write_layers(rows, file, columns_, request_.steps);
+    } else if (request_.table == ExportTable::steps) {
+      write_steps(rows, file, columns_, request_.steps);
     } else {
       rows.end_row();
     }

@@ -27,9 +27,37 @@ struct ExportRequest {
   bool json = false;
 };
 
-// Looks at every file first, so that a bad file or request throws its InputError before any
-// output. Then holds one step of one run at a time. Stops early if `out` fails.
-void export_runs(std::ostream& out, const std::vector<std::filesystem::path>& run_files,
-                 const ExportRequest& request);
+// The axes of a dataset.
+enum class Extent { train_step, step, layer, step_layer, step_layer_matrix, other };
+
+struct StatColumn {
+  std::string name;  // "matrix_grad_norm_q"
+  std::string dataset;
+  Extent extent;
+  std::string matrix = {};
+};
+
+struct ExportColumns {
+  std::vector<std::string> of_run;  // attributes, and constants as "set.alpha"
+  std::vector<StatColumn> stats;
+};
+
+class Export {
+ public:
+  // Looks at every file, so that a bad request throws its InputError before any output, and a bad
+  // file is left out whole.
+  Export(const std::vector<std::filesystem::path>& run_files, ExportRequest request);
+
+  const std::vector<std::string>& unreadable() const { return unreadable_; }  // a line for each
+
+  // Holds one step of one run at a time, or a few short ones. Stops early if `out` fails.
+  void write(std::ostream& out) const;
+
+ private:
+  ExportRequest request_;
+  std::vector<std::filesystem::path> files_;  // the readable ones
+  std::vector<std::string> unreadable_;
+  ExportColumns columns_;
+};
 
 }  // namespace depthscope::report

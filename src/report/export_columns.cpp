@@ -12,6 +12,8 @@
 #include "options/option.hpp"
 #include "options/study.hpp"
 #include "report/given.hpp"
+#include "report/readable.hpp"
+#include "report/stored_run.hpp"
 #include "store/reader.hpp"
 
 namespace depthscope::report {
@@ -49,20 +51,27 @@ class Survey {
       : request_(request),
         steps_not_seen_(request.steps.numbers.begin(), request.steps.numbers.end()) {}
 
+  // All reading comes first, so that a file that throws leaves no trace.
   void add(const store::Reader& file) {
-    add_attributes(file);
-    if (request_.table == ExportTable::runs) return;
-    for (const std::string& dataset : file.datasets()) {
-      if (extents_.contains(dataset)) continue;
-      extents_[dataset] = extent_of(file, dataset);
-      datasets_.push_back(dataset);
+    file.verify();
+    Names matrices;
+    std::vector<int64_t> steps;
+    std::vector<std::pair<std::string, Extent>> new_datasets;
+    if (request_.table != ExportTable::runs) {
+      for (const char* labels : {"stack_name", "kind"}) file.read_strings(labels);
+      matrices = file.read_strings("matrix");
+      steps = file.read<int64_t>(step_axis(request_.table));
+      for (const std::string& name : file.datasets()) {
+        if (!extents_.contains(name)) new_datasets.emplace_back(name, extent_of(file, name));
+      }
     }
-    if (file.has("matrix")) {
-      for (const std::string& matrix : file.read_strings("matrix")) append_once(matrices_, matrix);
+    add_attributes(file.attributes(), read_given(file), file.text("scheme"), scheme_id(file));
+    for (const auto& [name, extent] : new_datasets) {
+      extents_[name] = extent;
+      datasets_.push_back(name);
     }
-    for (const int64_t step : file.read<int64_t>(step_axis(request_.table))) {
-      steps_not_seen_.erase(step);
-    }
+    for (const std::string& matrix : matrices) append_once(matrices_, matrix);
+    for (const int64_t step : steps) steps_not_seen_.erase(step);
   }
 
   ExportColumns columns() const {
@@ -86,19 +95,20 @@ class Survey {
     size_t equal_to_first = 0;
   };
 
-  void add_attributes(const store::Reader& file) {
+  void add_attributes(const std::map<std::string, store::Attribute>& attributes,
+                      const options::Choices& given, const std::string& scheme,
+                      const std::string& id) {
     ++files_;
     const auto count = [](std::map<std::string, Use>& uses, const std::string& name,
                           const store::Attribute& value) {
       Use& use = uses.try_emplace(name, Use{value}).first->second;
       use.equal_to_first += use.first == value ? 1 : 0;
     };
-    for (const auto& [name, value] : file.attributes()) count(attributes_, name, value);
-    for (const auto& [name, value] : read_given(file)) {
+    for (const auto& [name, value] : attributes) count(attributes_, name, value);
+    for (const auto& [name, value] : given) {
       if (name.starts_with(options::kSetPrefix)) count(constants_, name, value);
     }
-    const std::string& id = file.text("scheme_id");
-    name_is_shared_ |= scheme_ids_.try_emplace(file.text("scheme"), id).first->second != id;
+    name_is_shared_ |= scheme_ids_.try_emplace(scheme, id).first->second != id;
   }
 
   Names leading_columns() const {
@@ -179,11 +189,16 @@ class Survey {
 
 }  // namespace
 
-ExportColumns export_columns(const std::vector<std::filesystem::path>& run_files,
-                             const ExportRequest& request) {
+SurveyedFiles survey_files(const std::vector<std::filesystem::path>& run_files,
+                           const ExportRequest& request) {
   Survey survey(request);
-  for (const std::filesystem::path& path : run_files) survey.add(store::Reader(path));
-  return survey.columns();
+  SurveyedFiles result;
+  result.problems = read_each(run_files, [&](const std::filesystem::path& path) {
+    survey.add(store::Reader(path));
+    result.readable.push_back(path);
+  });
+  result.columns = survey.columns();
+  return result;
 }
 
 }  // namespace depthscope::report

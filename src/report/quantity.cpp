@@ -48,6 +48,11 @@ double first_value(Iterator begin, int64_t count) {
   return found == begin + count ? kNone : *found;
 }
 
+// A run records what is too small for a double as the smallest one: a bound, not a measurement.
+double measured(double value) {
+  return value == std::numeric_limits<double>::min() ? kNone : value;
+}
+
 }  // namespace
 
 Quantity Quantity::parse(const std::string& text, std::optional<int64_t> step) {
@@ -78,23 +83,21 @@ std::string Stack::block_name(int64_t layer_in_stack) const {
                      layer_in_stack / layers_per_block);
 }
 
-double Stack::reduce(const std::vector<double>& row, Reduction reduction) const {
+double Stack::reduce(const std::vector<double>& row, Reduction reduction, bool failed) const {
   const std::span<const double> values = part_of(row);
-  // A run records what is too small for a double as the smallest one: a bound, not a measurement.
-  const auto measured = [](double value) {
-    return value == std::numeric_limits<double>::min() ? kNone : value;
-  };
-  const double first = measured(first_value(values.begin(), layers_per_block));
-  const double last = measured(first_value(values.rbegin(), layers_per_block));
-  if (reduction == Reduction::first) return first;
-  if (reduction == Reduction::last) return last;
-  if (reduction == Reduction::ratio) return first / last;
-  if (reduction == Reduction::growth) return last / first;
+  const int64_t searched = failed ? layers_per_block : std::ssize(values);
+  const double first = first_value(values.begin(), searched);
+  const double last = first_value(values.rbegin(), searched);
+  if (reduction == Reduction::first) return measured(first);
+  if (reduction == Reduction::last) return measured(last);
+  if (reduction == Reduction::ratio) return measured(first) / measured(last);
+  if (reduction == Reduction::growth) return measured(last) / measured(first);
 
   if (std::isnan(first) || std::isnan(last)) return kNone;  // the pass broke off inside the stack
   std::vector<double> known(values.begin(), values.end());
   std::erase_if(known, [](double value) { return std::isnan(value); });
-  if (reduction == Reduction::max) return std::ranges::max(known);
+  const double largest = measured(std::ranges::max(known));
+  if (reduction == Reduction::max || std::isnan(largest)) return largest;
   return std::accumulate(known.begin(), known.end(), 0.0) / static_cast<double>(known.size());
 }
 
@@ -131,8 +134,9 @@ std::vector<double> Recording::row(const std::string& stat, int64_t step) const 
   const Source& source = found->second;
   if (step == kLastStep) step = file_.integer("steps");
   const bool every_step = source.axes == Axes::train_step;
-  const int64_t index = every_step ? step : std::ranges::find(steps_, step) - steps_.begin();
-  if (index >= (every_step ? file_.shape(source.dataset).at(0) : std::ssize(steps_))) return {};
+  const auto recorded = std::ranges::equal_range(steps_, step);
+  if (every_step ? step >= file_.shape(source.dataset).at(0) : recorded.empty()) return {};
+  const int64_t index = every_step ? step : recorded.begin() - steps_.begin();
 
   std::vector<double> values = file_.read_row(source.dataset, index);
   if (source.axes != Axes::matrix) return values;
@@ -149,8 +153,10 @@ Measurement Recording::measure(const Quantity& quantity) const {
   const std::vector<double> values = row(quantity.stat, quantity.step);
   if (values.empty() || sources_.at(quantity.stat).axes < Axes::layer) return {false, values};
   Measurement measurement{true, {}};
+  const int64_t step = quantity.step == kLastStep ? file_.integer("steps") : quantity.step;
+  const bool failed = step == file_.integer("failure_step");
   for (const Stack& stack : stacks_) {
-    measurement.values.push_back(stack.reduce(values, quantity.reduction));
+    measurement.values.push_back(stack.reduce(values, quantity.reduction, failed));
   }
   return measurement;
 }

@@ -38,8 +38,9 @@ struct Stack {
 
   std::span<const double> part_of(const std::vector<double>& row) const;
   std::string block_name(int64_t layer_in_stack) const;  // "block 3", "encoder block 3"
-  // First and last are the outermost sublayers of the first and last block that have a value.
-  double reduce(const std::vector<double>& row, Reduction reduction) const;
+  // First and last are the outermost sublayers that have a value. In a row that `failed`, a NaN may
+  // also be a value that was lost, so they must then lie in the first and the last block.
+  double reduce(const std::vector<double>& row, Reduction reduction, bool failed) const;
 };
 
 struct Measurement {

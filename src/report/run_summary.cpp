@@ -7,7 +7,9 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "report/given.hpp"
+#include "report/readable.hpp"
+#include "report/settings.hpp"
+#include "report/stored_run.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -15,11 +17,14 @@ namespace {
 // In units of pi, like angular_distance: 9 degrees.
 constexpr double kIdentityTurn = 0.05;
 
-Setting read_setting(const store::Reader& file) {
-  Setting setting = read_given(file);
-  for (const char* name : {"seed", "stats", "record_every", "replay"}) setting.erase(name);
-  setting["scheme"] = file.text("scheme_id");
-  return setting;
+void read_setting(const store::Reader& file, RunSummary& run) {
+  StoredRun stored = read_stored_run(file);
+  run.setting = std::move(stored.changed);
+  for (const char* name : {"seed", "stats", "record_every", "replay"}) run.setting.erase(name);
+  run.setting["scheme"] = file.text("scheme_id");
+  run.implied = std::move(stored.implied);
+  run.definition = stored.definition;
+  run.outdated = stored.outdated;
 }
 
 // Angles obey the triangle inequality, so their sum bounds how far the blocks turn a token. A
@@ -67,7 +72,7 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   RunSummary run;
   run.path = file.path();
   run.attributes = file.attributes();
-  run.setting = read_setting(file);
+  read_setting(file, run);
   run.scheme = file.text("scheme");
   if (file.text("label") != run.scheme) run.label = file.text("label");
   run.seed = file.integer("seed");
@@ -87,12 +92,20 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   return run;
 }
 
-void tell_definitions_apart(std::vector<RunSummary>& runs) {
-  std::map<std::string, std::set<std::string>> ids;
-  for (const RunSummary& run : runs) ids[run.scheme].insert(run.setting.at("scheme"));
+// Of the files that hold one run, keeps the complete one that recorded most. Returns how many go.
+int64_t drop_repeats(std::vector<RunSummary>& runs) {
+  const auto worth = [](const RunSummary& run) {
+    return std::pair(!run.interrupted(), run.recorded);
+  };
+  std::map<std::pair<Setting, int64_t>, size_t> index;
   for (RunSummary& run : runs) {
-    if (ids[run.scheme].size() > 1) run.scheme = run.setting.at("scheme");
+    const auto [place, is_new] = index.try_emplace({run.setting, run.seed}, index.size());
+    RunSummary& kept = runs[place->second];
+    if (&kept != &run && (is_new || worth(run) > worth(kept))) kept = std::move(run);
   }
+  const int64_t repeats = std::ssize(runs) - std::ssize(index);
+  runs.resize(index.size());
+  return repeats;
 }
 
 }  // namespace
@@ -116,31 +129,24 @@ std::string RunSummary::text(const std::string& attribute) const {
 Summaries summarise(const std::vector<std::filesystem::path>& files,
                     const std::vector<Quantity>& quantities, bool must_exist) {
   Summaries summaries;
-  std::map<std::pair<Setting, int64_t>, size_t> index;
+  summaries.runs.reserve(files.size());
   std::set<std::string> stats;
-  const auto worth = [](const RunSummary& run) {
-    return std::pair(!run.interrupted(), run.recorded);
-  };
-  for (const std::filesystem::path& path : files) {
+  summaries.unreadable = read_each(files, [&](const std::filesystem::path& path) {
     const Recording recording(path);
+    recording.file().verify();
+    summaries.runs.push_back(read_run(recording, quantities));
     for (const std::string& name : recording.stat_names()) stats.insert(name);
-    RunSummary run = read_run(recording, quantities);
-    const auto [place, is_new] = index.try_emplace({run.setting, run.seed}, summaries.runs.size());
-    if (is_new) {
-      summaries.runs.push_back(std::move(run));
-      continue;
-    }
-    ++summaries.repeats;
-    RunSummary& kept = summaries.runs[place->second];
-    if (worth(run) > worth(kept)) kept = std::move(run);
-  }
+  });
   for (const Quantity& quantity : quantities) {
     if (must_exist && !stats.contains(quantity.stat)) {
       throw InputError(fmt::format("--stat: none of these runs has recorded '{}'{}", quantity.stat,
                                    did_you_mean(quantity.stat, {stats.begin(), stats.end()})));
     }
   }
+  unify_data_names(summaries.runs);
   tell_definitions_apart(summaries.runs);
+  summaries.repeats = drop_repeats(summaries.runs);
+  adopt_chosen_defaults(summaries.runs);
   return summaries;
 }
 

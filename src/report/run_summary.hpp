@@ -11,7 +11,7 @@
 
 namespace depthscope::report {
 
-// Options as given that differ from their defaults, without the seed and what is only recorded.
+// The options that were chosen, without the seed and what is only recorded.
 // "scheme" holds the scheme_id.
 using Setting = std::map<std::string, std::string>;
 
@@ -19,6 +19,9 @@ struct RunSummary {
   std::filesystem::path path;
   std::map<std::string, store::Attribute> attributes;
   Setting setting;
+  Setting implied;  // these three are as in StoredRun
+  std::string definition;
+  bool outdated = false;
   std::string scheme;   // its name, or its scheme_id where two definitions share the name
   std::string label;    // empty if the user gave none
   std::string verdict;  // or "interrupted"
@@ -59,7 +62,8 @@ struct RunSummary {
 
 struct Summaries {
   std::vector<RunSummary> runs;
-  int64_t repeats = 0;  // files left out because another holds the same run
+  int64_t repeats = 0;                  // files left out because another holds the same run
+  std::vector<std::string> unreadable;  // as read_each returns them
 };
 
 // Opens one file at a time. A quantity that no file knows is an InputError if `must_exist`.

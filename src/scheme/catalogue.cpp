@@ -37,6 +37,21 @@ const Definitions& builtins() {
   throw InputError(fmt::format("{}: define.{}: {}", definition.origin, definition.name, cause));
 }
 
+// The names that papers use are often a letter or two from another network's: Peri-LN, Pre-LN.
+std::string suggest_scheme(std::string_view name, const std::vector<std::string>& known) {
+  static const Synonyms synonyms{
+      {"peri-ln peri-norm sandwich-ln sandwich-norm gemma2 gemma3", "sandwich"},
+      {"pre pre-norm pre-layernorm norm-first normalize-before llama", "pre-ln"},
+      {"post post-norm post-layernorm vanilla bert", "post-ln"},
+      {"deepnet", "deepnorm"},
+      {"magneto sub-norm", "sub-ln"},
+      {"cait", "layerscale"},
+      {"lns layernorm-scaling", "ln-scaling"},
+      {"residual resi-dual", "residual-dual"},
+      {"reordered-norm res-post-norm", "olmo2"}};
+  return did_you_mean(name, known, synonyms);
+}
+
 // Resolves `start` and the chain of its bases in place, so that each is resolved once.
 void resolve(Definition& start, Definitions& own, const std::vector<std::string>& names) {
   std::vector<Definition*> chain{&start};
@@ -51,7 +66,7 @@ void resolve(Definition& start, Definitions& own, const std::vector<std::string>
   Definition& root = *chain.back();
   if (!root.base.empty()) {
     if (!is_builtin(root.base)) {
-      refuse(root, fmt::format("unknown base '{}'{}", root.base, did_you_mean(root.base, names)));
+      refuse(root, fmt::format("unknown base '{}'{}", root.base, suggest_scheme(root.base, names)));
     }
     root = inherit(root, builtins().at(root.base));
   }
@@ -98,7 +113,7 @@ const Definition& Catalogue::find(std::string_view name) const {
   const std::string key = folded(name);
   if (own_.contains(key)) return own_.at(key);
   if (is_builtin(key)) return builtins().at(key);
-  const std::string suggestion = did_you_mean(name, names_);
+  const std::string suggestion = suggest_scheme(name, names_);
   throw InputError(
       fmt::format("unknown scheme '{}'{}", name,
                   suggestion.empty() ? "; `depthscope schemes` lists them" : suggestion));

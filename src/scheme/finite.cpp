@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 
+#include "base/precision.hpp"
 #include "scheme/network.hpp"
 #include "scheme/numbers.hpp"
 #include "scheme/rule.hpp"
@@ -63,61 +64,87 @@ class NoTensors final : public StreamOps {
   bool choose(bool condition) override { return condition; }
 };
 
+// What a formula's number becomes, and so which values it may have.
+enum class Use { constant, start, gain, deviation, rate_scale, eps_scale };
+
 struct FiniteCheck {
   const Program& program;
   const Network& network;
+  int64_t tried = 0;
 
-  void visit(const Checked& formula, Where where, const Visit& at) const {
+  void visit(const Checked& formula, Where where, const Visit& at) {
     for (const Stack stack : {Stack::encoder, Stack::decoder}) {
-      if (blocks_in(network, stack) > 0) visit_stack(network, stack, where, formula.reads, at);
+      if (blocks_in(network, stack) == 0) continue;
+      visit_stack(network, stack, where, formula.reads, [&](const Place& place) {
+        ++tried;
+        at(place);
+      });
     }
   }
 
-  void number(const Checked& formula, Where where, bool may_be_negative = true) const {
+  void number(const Checked& formula, Where where, Use use) {
     const int root = formula.statements[0].root;
     visit(formula, where, [&](const Place& place) {
       const Numbers numbers(program, formula, place);
-      if (!std::isfinite(numbers.result())) numbers.refuse_non_finite(root);
-      if (numbers.result() < 0 && !may_be_negative) {
-        numbers.refuse(root, fmt::format("cannot be negative, and is {:g}", numbers.result()));
+      const double value = numbers.result();
+      if (!std::isfinite(value)) numbers.refuse_non_finite(root);
+      if (value < 0 && (use == Use::deviation || use == Use::rate_scale || use == Use::eps_scale)) {
+        numbers.refuse(root, fmt::format("cannot be negative, and is {:g}", value));
+      }
+      if (use == Use::start) numbers.require_range(root, value, network.float32, "the value");
+      if (use == Use::gain || use == Use::deviation) {
+        // Weights are drawn in float32, whatever the run's precision.
+        numbers.require_range(root, value, true, "the initial weights' factor");
+      }
+      if (use == Use::eps_scale && network.adam_eps > 0) {
+        const NumberRange range = number_range(network.float32);
+        const double eps = value * network.adam_eps;
+        if (eps >= range.smallest && eps <= range.largest) return;
+        numbers.refuse(root, fmt::format("this makes --adam-eps {:g}, which {} cannot divide by,",
+                                         eps, range.name));
       }
     });
   }
 
-  void setting(const std::optional<Checked>& formula, Where where,
-               bool may_be_negative = true) const {
-    if (formula) number(*formula, where, may_be_negative);
+  void setting(const std::optional<Checked>& formula, Where where, Use use) {
+    if (formula) number(*formula, where, use);
   }
 
-  void rule(const Checked& formula, Where where) const {
+  void rule(const Checked& formula, Where where) {
     NoTensors ops;
     const std::array<Stream, kMaxStreams> streams{};
     visit(formula, where, [&](const Place& place) {
-      run_rule(program, formula, place, streams, {}, ops, /*strict=*/true);
+      run_rule(program, formula, place, streams, {}, ops, &network);
     });
   }
 };
 
 }  // namespace
 
-void Scheme::check_finite(const Network& network) const {
+int64_t Scheme::check_finite(const Network& network) const {
+  const std::lock_guard held(mutex_);
+  if (passed_.contains(network)) return 0;
   const Program& program = *program_;
-  const FiniteCheck check{program, network};
+  FiniteCheck check{program, network};
   for (const int index : program.constant_order) {
-    check.number(program.constants[index], Where::everywhere);
+    check.number(program.constants[index], Where::everywhere, Use::constant);
   }
-  for (const Checked& start : program.learned_starts) check.number(start, Where::everywhere);
+  for (const Checked& start : program.learned_starts) {
+    check.number(start, Where::everywhere, Use::start);
+  }
   for (size_t matrix = 0; matrix < kMatrixNames.size(); ++matrix) {
     const Where where = static_cast<Matrix>(matrix) <= Matrix::o ? Where::attention : Where::ffn;
-    check.setting(program.gains[matrix], where);
-    check.setting(program.weight_stds[matrix], where, /*may_be_negative=*/false);
+    check.setting(program.gains[matrix], where, Use::gain);
+    check.setting(program.weight_stds[matrix], where, Use::deviation);
   }
-  check.setting(program.embedding_gain, Where::first_sublayer);
-  check.setting(program.inner_norm, Where::everywhere);
-  check.setting(program.lr_scale, Where::everywhere, /*may_be_negative=*/false);
-  check.setting(program.adam_eps_scale, Where::everywhere, /*may_be_negative=*/false);
+  check.setting(program.embedding_gain, Where::first_sublayer, Use::gain);
+  check.setting(program.inner_norm, Where::everywhere, Use::constant);
+  check.setting(program.lr_scale, Where::everywhere, Use::rate_scale);
+  check.setting(program.adam_eps_scale, Where::everywhere, Use::eps_scale);
   check.rule(program.update, Where::everywhere);
   check.rule(program.final, Where::last_sublayer);
+  passed_.insert(network);
+  return check.tried;
 }
 
 }  // namespace depthscope::scheme

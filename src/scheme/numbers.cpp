@@ -6,6 +6,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "base/precision.hpp"
 #include "scheme/variables.hpp"
 
 namespace depthscope::scheme {
@@ -88,6 +89,13 @@ double Numbers::value(const Checked& formula, const Node& node) const {
 void Numbers::refuse(int node, std::string_view cause) const {
   const Node& at = formula_.nodes[node];
   formula_.refuse(at.token, fmt::format("{} {}", cause, describe(place_, at.reads)));
+}
+
+void Numbers::require_range(int node, double value, bool float32, std::string_view what) const {
+  const bool varies = (formula_.nodes[node].reads & (kReadsBlock | kReadsStep)) != 0;
+  const NumberRange range = number_range(float32);
+  if (range.holds(value) || varies) return;
+  refuse(node, fmt::format("{} cannot hold {} {:g}", range.name, what, value));
 }
 
 void Numbers::refuse_non_finite(int node) const {

@@ -19,6 +19,10 @@ class Numbers {
 
   // Throws InputError at the operation where `node` ceased to be finite.
   [[noreturn]] void refuse_non_finite(int node) const;
+  // Refuses a `value` of the node that would overflow in the precision, or be flushed to 0. One
+  // that changes with the block or the step may fade to 0, or grow into a divergence, as a stream
+  // may. `what` names it: "the coefficient".
+  void require_range(int node, double value, bool float32, std::string_view what) const;
   // Throws InputError at `node`, naming the place.
   [[noreturn]] void refuse(int node, std::string_view cause) const;
 

@@ -1,5 +1,6 @@
 // Precedence climbing. Recursion is bounded by kMaxNesting, and so is the tree's height.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -66,14 +67,16 @@ const Entry* find_in(const std::array<Entry, kSize>& table, std::string_view nam
 }
 
 std::string suggest_function(std::string_view name) {
-  if (folded(name) == "ln") return "; write 'norm' for a norm, 'log' for the logarithm";
-  if (folded(name).ends_with("norm")) return "; did you mean 'norm'?";
-  if (name.size() == 1 && name != "F") return "; write * to multiply";
   std::vector<std::string> known;
   known.reserve(kCallables.size());
   for (const Callable& callable : kCallables) known.emplace_back(callable.name);
-  const std::string suggestion = did_you_mean(name, known);
-  return suggestion.empty() ? "; write * to multiply" : suggestion;
+  std::string hint = did_you_mean(name, known);
+  if (folded(name) == "ln") hint = "; write 'norm' for a norm, 'log' for the logarithm";
+  if (folded(name).ends_with("norm")) hint = "; did you mean 'norm'?";
+  // Any letter is one edit from f.
+  if (hint.empty() || (name.size() == 1 && name != "F")) hint = "; write * to multiply";
+  return fmt::format("{}{} The functions are {}", hint, hint.ends_with('?') ? "" : ".",
+                     fmt::join(known, ", "));
 }
 
 class Parser {

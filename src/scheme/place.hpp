@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <string_view>
 
@@ -38,7 +39,11 @@ struct Network {
   bool ffn_only = false;       // --block-type ffn
   int64_t width = 64;
   int64_t ffn = 256;
-  int64_t steps = 0;  // t runs from 0 to steps
+  int64_t steps = 0;     // t runs from 0 to steps
+  bool float32 = false;  // else float64
+  double adam_eps = 0;   // 0 unless Adam makes an update
+
+  auto operator<=>(const Network&) const = default;
 };
 
 }  // namespace depthscope::scheme

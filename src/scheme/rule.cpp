@@ -27,8 +27,9 @@ Value scaled(Value value, double factor) {
 
 class Rule {
  public:
-  Rule(const Program& program, const Checked& rule, const Place& place, StreamOps& ops, bool strict)
-      : rule_(rule), numbers_(program, rule, place), ops_(ops), strict_(strict) {}
+  Rule(const Program& program, const Checked& rule, const Place& place, StreamOps& ops,
+       const Network* checked)
+      : rule_(rule), numbers_(program, rule, place), ops_(ops), checked_(checked) {}
 
   void run(std::span<const Stream> inputs, std::span<Stream> outputs) {
     for (size_t i = 0; i < inputs.size(); ++i) slots_[i] = plain(inputs[i]);
@@ -48,7 +49,7 @@ class Rule {
 
   double number(int node) const {
     const double result = numbers_(node);
-    if (strict_ && !std::isfinite(result)) numbers_.refuse_non_finite(node);
+    if (checked_ != nullptr && !std::isfinite(result)) numbers_.refuse_non_finite(node);
     return result;
   }
 
@@ -62,8 +63,12 @@ class Rule {
 
   Value value(int node) {
     const Value result = evaluate(rule_.nodes[node]);
-    if (strict_ && !(std::isfinite(result.terms.a) && std::isfinite(result.terms.b))) {
-      numbers_.refuse(node, "this gives the stream a coefficient that is not finite");
+    if (checked_ == nullptr) return result;
+    for (const double coefficient : {result.terms.a, result.terms.b}) {
+      if (!std::isfinite(coefficient)) {
+        numbers_.refuse(node, "this gives the stream a coefficient that is not finite");
+      }
+      numbers_.require_range(node, coefficient, checked_->float32, "the coefficient");
     }
     return result;
   }
@@ -134,7 +139,7 @@ class Rule {
   const Checked& rule_;
   const Numbers numbers_;
   StreamOps& ops_;
-  const bool strict_;
+  const Network* const checked_;
   std::array<Value, kSlots> slots_;
 };
 
@@ -142,8 +147,8 @@ class Rule {
 
 void run_rule(const Program& program, const Checked& rule, const Place& place,
               std::span<const Stream> inputs, std::span<Stream> outputs, StreamOps& ops,
-              bool strict) {
-  Rule(program, rule, place, ops, strict).run(inputs, outputs);
+              const Network* checked) {
+  Rule(program, rule, place, ops, checked).run(inputs, outputs);
 }
 
 }  // namespace depthscope::scheme

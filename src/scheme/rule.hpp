@@ -7,10 +7,10 @@
 
 namespace depthscope::scheme {
 
-// Fills `outputs` from `inputs`, which may be the same span. Throws InputError at a coefficient
-// that is not finite if `strict`, and otherwise passes it on.
+// Fills `outputs` from `inputs`, which may be the same span. With a network to be `checked`, throws
+// InputError at a coefficient that its precision cannot hold; otherwise passes that on.
 void run_rule(const Program& program, const Checked& rule, const Place& place,
               std::span<const Stream> inputs, std::span<Stream> outputs, StreamOps& ops,
-              bool strict = false);
+              const Network* checked = nullptr);
 
 }  // namespace depthscope::scheme

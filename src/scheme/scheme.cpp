@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "scheme/network.hpp"
 #include "scheme/numbers.hpp"
 #include "scheme/rule.hpp"
 #include "scheme/variables.hpp"
@@ -87,6 +88,28 @@ bool Scheme::varies_by_block() const {
   return std::ranges::any_of(program.update.fixed_conditions, [&](int condition) {
     return (program.update.nodes[condition].reads & kReadsBlock) != 0;
   });
+}
+
+bool Scheme::has_norm() const {
+  const auto calls_norm = [](const Checked& rule) {
+    return std::ranges::count(rule.nodes, Op::norm, &Node::op) > 0;
+  };
+  return program_->inner_norm || calls_norm(program_->update) || calls_norm(program_->final);
+}
+
+bool Scheme::has_constants_of(const Scheme& other, const Network& network) const {
+  if (constant_names() != other.constant_names()) return false;
+  for (int index = 0; index < std::ssize(constant_names()); ++index) {
+    const Checked &mine = program_->constants[index], &theirs = other.program_->constants[index];
+    if (mine.text == theirs.text) continue;
+    if (((mine.reads | theirs.reads) & (kReadsBlock | kReadsStep)) != 0) return false;
+    for (const Stack stack : {Stack::encoder, Stack::decoder}) {
+      for (const Place& place : places_in(network, stack, 1)) {
+        if (constant(index, place) != other.constant(index, place)) return false;
+      }
+    }
+  }
+  return true;
 }
 
 }  // namespace depthscope::scheme

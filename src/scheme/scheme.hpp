@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,13 +58,23 @@ class Scheme {
   // False if the signature is the same in every block of a stack.
   bool varies_by_block() const;
 
+  // Whether a rule or a branch has a norm anywhere.
+  bool has_norm() const;
+
   // Throws InputError, with the key, a caret and the cause, if a constant, gain, start value,
-  // multiplier or coefficient is not finite somewhere in `network`. Visits only the places that
-  // can differ: microseconds, unless the scheme reads l, i or t.
-  void check_finite(const Network& network) const;
+  // multiplier or coefficient is not finite, or beyond the precision, somewhere in `network`. Tries
+  // only the places that can differ, which are many if the scheme reads l, i or t. Returns how many
+  // it tried: none for a network that has passed before.
+  int64_t check_finite(const Network& network) const;
+
+  // For a scheme that has the same formulas apart from its constants: whether these have the same
+  // values throughout `network`. One that changes with the block or step must have the same text.
+  bool has_constants_of(const Scheme& other, const Network& network) const;
 
  private:
   std::shared_ptr<const Program> program_;
+  mutable std::mutex mutex_;
+  mutable std::set<Network> passed_;
 };
 
 }  // namespace depthscope::scheme

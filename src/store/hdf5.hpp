@@ -1,4 +1,4 @@
-// The HDF5 C API under RAII. Only the writer and the reader include this.
+// The HDF5 C API under RAII. Only this layer includes it.
 #pragma once
 
 #include <hdf5.h>
@@ -52,7 +52,13 @@ class Id {
 
 Id file_access();
 Id transfer();
-Id string_type();  // variable-length UTF-8
+Id string_type(size_t bytes);  // UTF-8, padded with NUL to that size, or H5T_VARIABLE
+
+// Strings of variable length, and the links from a dataset to its axes, live in HDF5's global heap.
+// That has no checksum, and damage to it can crash the library. xarray needs both, so files have
+// them; but they also have checked copies under these names, and the reader uses only those.
+inline constexpr const char* kLabelGroup = "labels/";
+inline constexpr const char* kAxisNames = "axis_names";  // an attribute, such as "step layer"
 
 template <class T>
 hid_t native_type() {

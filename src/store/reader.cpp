@@ -4,11 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <optional>
 #include <set>
+#include <sstream>
 
 #include "base/error.hpp"
+#include "store/chunks.hpp"
 #include "store/hdf5.hpp"
+#include "store/text.hpp"
 
 namespace depthscope::store {
 namespace {
@@ -19,18 +23,6 @@ using h5::Id;
 
 // A file that was repacked with deflate holds at most this many bytes in each of its own.
 constexpr double kMostCompression = 1032;
-
-// Strings that HDF5 allocates.
-struct StringBuffer {
-  explicit StringBuffer(size_t count) : pointers(count) {}
-  ~StringBuffer() {
-    for (char* pointer : pointers) H5free_memory(pointer);
-  }
-  void* data() { return static_cast<void*>(pointers.data()); }
-  std::string at(size_t i) const { return pointers[i] != nullptr ? pointers[i] : ""; }
-
-  std::vector<char*> pointers;
-};
 
 // Nothing for kinds that the format does not use, which a notebook may have added.
 std::optional<Attribute> read_attribute(hid_t object, const std::string& name) {
@@ -43,8 +35,8 @@ std::optional<Attribute> read_attribute(hid_t object, const std::string& name) {
   };
   if (H5Tget_class(type) == H5T_INTEGER) return number(int64_t{});
   if (H5Tget_class(type) == H5T_FLOAT) return number(double{});
-  if (H5Tis_variable_str(type) <= 0) return std::nullopt;
-  StringBuffer text(1);
+  if (H5Tget_class(type) != H5T_STRING) return std::nullopt;
+  h5::TextBuffer text(type, 1);
   check(H5Aread(attribute, type, text.data()));
   return text.at(0);
 }
@@ -65,6 +57,41 @@ struct Dataset {
   Shape shape;
   size_t count = 1;
 };
+
+// Consecutive rows of a dataset.
+struct Rows {
+  int64_t first = 0;
+  int64_t count = 0;
+  std::vector<double> values;
+
+  bool holds(int64_t row) const { return row >= first && row - first < count; }
+  std::vector<double> at(int64_t row) const {
+    const int64_t size = std::ssize(values) / count;
+    return {values.begin() + (row - first) * size, values.begin() + (row - first + 1) * size};
+  }
+};
+
+// The rows that share their chunks with `row`.
+Rows read_rows_around(const Dataset& dataset, int64_t row) {
+  if (dataset.count == 0) return {row, 1, {}};
+  h5::Sizes sizes(dataset.shape.begin(), dataset.shape.end());
+  const auto per_chunk = static_cast<int64_t>(h5::chunk_shape(sizes, sizeof(double))[0]);
+  const int64_t first = row - row % per_chunk;
+  const int64_t count = std::min(per_chunk, dataset.shape[0] - first);
+  Rows rows{first, count, std::vector<double>(dataset.count / dataset.shape[0] * count)};
+  h5::Sizes start(sizes.size());
+  start[0] = first;
+  sizes[0] = count;
+  const Id source(H5Dget_space(dataset.id));
+  check(H5Sselect_hyperslab(source, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr));
+  const Id target(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+  check(H5Dread(dataset.id, H5T_NATIVE_DOUBLE, target, source, H5P_DEFAULT, rows.values.data()));
+  return rows;
+}
+
+bool has_filters(const Dataset& dataset) {
+  return check(H5Pget_nfilters(Id(H5Dget_create_plist(dataset.id)))) > 0;
+}
 
 }  // namespace
 
@@ -96,6 +123,11 @@ struct Reader::File {
     }
   }
 
+  // Of a dataset of labels; any other dataset, and one of format 1, has to stand for itself.
+  std::string checked_copy(const std::string& name) const {
+    return has(h5::kLabelGroup + name) ? h5::kLabelGroup + name : name;
+  }
+
   // No caller allocates for a shape before it has been held against the size of the file.
   Dataset open(const std::string& name) const {
     if (!has(name)) throw refusal(fmt::format("has no dataset '{}'", name));
@@ -109,27 +141,39 @@ struct Reader::File {
       dataset.count *= sizes[i];
       claimed *= static_cast<double>(std::max<hsize_t>(sizes[i], 1));
     }
-    if (claimed > bytes) {
-      const bool compressed = H5Pget_nfilters(Id(H5Dget_create_plist(dataset.id))) > 0;
-      if (claimed > bytes * (compressed || dataset.count == 0 ? kMostCompression : 1)) {
-        throw refusal(fmt::format("is damaged: '{}' claims {:.3g} bytes of a file of {}", name,
-                                  claimed, bytes));
-      }
+    if (claimed > bytes &&
+        claimed > bytes * (has_filters(dataset) || dataset.count == 0 ? kMostCompression : 1)) {
+      throw refusal(fmt::format("is damaged: '{}' claims {:.3g} bytes of a file of {}", name,
+                                claimed, bytes));
     }
     return dataset;
   }
 
   template <class T>
   void read(const Dataset& dataset, T* values) const {
-    if (dataset.count == 0) return;
-    check(H5Dread(dataset.id, h5::native_type<T>(), H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+    h5::for_each_chunk(dataset.id, [&](hid_t in_memory, hid_t in_file, size_t first) {
+      check(H5Dread(dataset.id, h5::native_type<T>(), in_memory, in_file, H5P_DEFAULT,
+                    values + first));
+    });
+  }
+
+  // Null if the file has no such attribute.
+  const Attribute* find(const std::string& name) {
+    if (!attributes.contains(name)) {
+      locked([&] {
+        if (check(H5Aexists(id, name.c_str())) == 0) return;
+        if (auto value = read_attribute(id, name)) attributes[name] = std::move(*value);
+      });
+    }
+    const auto found = attributes.find(name);
+    return found == attributes.end() ? nullptr : &found->second;
   }
 
   template <class T>
-  const T& attribute(const std::string& name, const char* kind) const {
-    const auto found = attributes.find(name);
-    if (found == attributes.end()) throw refusal(fmt::format("has no attribute '{}'", name));
-    const T* value = std::get_if<T>(&found->second);
+  const T& attribute(const std::string& name, const char* kind) {
+    const Attribute* found = find(name);
+    if (found == nullptr) throw refusal(fmt::format("has no attribute '{}'", name));
+    const T* value = std::get_if<T>(found);
     if (value == nullptr) throw refusal(fmt::format("is damaged: '{}' is not {}", name, kind));
     return *value;
   }
@@ -137,7 +181,9 @@ struct Reader::File {
   fs::path path;
   double bytes = 0;
   Id id;
-  std::map<std::string, Attribute> attributes;
+  std::map<std::string, Attribute> attributes;  // those read so far
+  bool has_all_attributes = false;
+  std::map<std::string, Rows> last_rows;  // by dataset
 };
 
 Reader::Reader(fs::path path) : file_(std::make_unique<File>()) {
@@ -152,17 +198,9 @@ Reader::Reader(fs::path path) : file_(std::make_unique<File>()) {
     hsize_t bytes = 0;  // again, since another process may have just replaced the file
     check(H5Fget_filesize(file.id, &bytes));
     file.bytes = static_cast<double>(bytes);
-    const Id root(H5Gopen2(file.id, "/", H5P_DEFAULT));
-    std::vector<std::string> names;
-    check(H5Aiterate2(root, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect_name, &names));
-    for (const std::string& name : names) {
-      if (auto value = read_attribute(root, name)) file.attributes[name] = std::move(*value);
-    }
   });
 
-  const auto stamp = file.attributes.find("format_version");
-  const auto* version =
-      stamp == file.attributes.end() ? nullptr : std::get_if<int64_t>(&stamp->second);
+  const auto* version = std::get_if<int64_t>(file.find("format_version"));
   if (version == nullptr || *version < 1) {
     throw file.refusal("is an HDF5 file, but not one of depthscope's (no format_version)");
   }
@@ -177,22 +215,44 @@ Reader::~Reader() = default;
 
 const fs::path& Reader::path() const { return file_->path; }
 
-const std::map<std::string, Attribute>& Reader::attributes() const { return file_->attributes; }
+const std::map<std::string, Attribute>& Reader::attributes() const {
+  if (file_->has_all_attributes) return file_->attributes;
+  std::vector<std::string> names;
+  file_->locked([&] {
+    check(H5Aiterate2(file_->id, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect_name, &names));
+  });
+  for (const std::string& name : names) file_->find(name);
+  file_->has_all_attributes = true;
+  return file_->attributes;
+}
 
 int64_t Reader::integer(const std::string& attribute) const {
   return file_->attribute<int64_t>(attribute, "an integer");
 }
 
 double Reader::number(const std::string& attribute) const {
-  const auto found = attributes().find(attribute);
-  if (found != attributes().end() && std::holds_alternative<int64_t>(found->second)) {
-    return static_cast<double>(integer(attribute));
+  if (const auto* whole = std::get_if<int64_t>(file_->find(attribute))) {
+    return static_cast<double>(*whole);
   }
   return file_->attribute<double>(attribute, "a number");
 }
 
 const std::string& Reader::text(const std::string& attribute) const {
   return file_->attribute<std::string>(attribute, "text");
+}
+
+void Reader::verify() const {
+  for (const std::string& name : datasets()) {
+    file_->locked([&] {
+      const Dataset dataset = file_->open(file_->checked_copy(name));
+      if (!has_filters(dataset)) return;
+      const Id type(H5Dget_type(dataset.id));
+      std::vector<std::byte> chunk(std::max(h5::kChunkBytes, H5Tget_size(type)));
+      h5::for_each_chunk(dataset.id, [&](hid_t in_memory, hid_t in_file, size_t /*first*/) {
+        check(H5Dread(dataset.id, type, in_memory, in_file, H5P_DEFAULT, chunk.data()));
+      });
+    });
+  }
 }
 
 bool Reader::has(const std::string& path) const {
@@ -229,6 +289,13 @@ std::vector<std::string> Reader::axes(const std::string& dataset) const {
   return file_->locked([&] {
     const Dataset opened = file_->open(dataset);
     if (check(H5DSis_scale(opened.id)) > 0) return std::vector<std::string>{dataset};
+    if (check(H5Aexists(opened.id, h5::kAxisNames)) > 0) {
+      const std::optional<Attribute> listed = read_attribute(opened.id, h5::kAxisNames);
+      if (const auto* text = listed ? std::get_if<std::string>(&*listed) : nullptr) {
+        std::istringstream words(*text);
+        return std::vector<std::string>(std::istream_iterator<std::string>(words), {});
+      }
+    }
     const auto keep_name = [](hid_t, unsigned, hid_t scale, void* name) -> herr_t {
       *static_cast<std::string*>(name) = scale_name(scale);
       return 1;
@@ -273,36 +340,30 @@ template void Reader::read_into(const std::string&, std::span<int32_t>) const;
 template void Reader::read_into(const std::string&, std::span<int64_t>) const;
 
 std::vector<double> Reader::read_row(const std::string& path, int64_t row) const {
-  return file_->locked([&] {
+  Rows& last = file_->last_rows[path];
+  if (last.holds(row)) return last.at(row);
+  Rows rows = file_->locked([&] {
     const Dataset dataset = file_->open(path);
     if (dataset.shape.empty() || row < 0 || row >= dataset.shape[0]) {
       throw file_->refusal(fmt::format("has no row {} in '{}'", row, path));
     }
-    std::vector<double> values(dataset.count / dataset.shape[0]);
-    if (values.empty()) return values;
-    std::vector<hsize_t> start(dataset.shape.size());
-    std::vector<hsize_t> sizes(dataset.shape.begin(), dataset.shape.end());
-    start[0] = row;
-    sizes[0] = 1;
-    const Id source(H5Dget_space(dataset.id));
-    check(
-        H5Sselect_hyperslab(source, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr));
-    const Id target(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
-    check(H5Dread(dataset.id, H5T_NATIVE_DOUBLE, target, source, H5P_DEFAULT, values.data()));
-    return values;
+    return read_rows_around(dataset, row);
   });
+  if (rows.count == 1) return std::move(rows.values);
+  last = std::move(rows);
+  return last.at(row);
 }
 
 std::vector<std::string> Reader::read_strings(const std::string& path) const {
   return file_->locked([&] {
-    const Dataset dataset = file_->open(path);
+    const Dataset dataset = file_->open(file_->checked_copy(path));
     const Id type(H5Dget_type(dataset.id));
-    if (H5Tis_variable_str(type) <= 0) {
+    if (H5Tget_class(type) != H5T_STRING) {
       throw file_->refusal(fmt::format("is damaged: '{}' is not text", path));
     }
     std::vector<std::string> values(dataset.count);
     if (values.empty()) return values;
-    StringBuffer texts(dataset.count);
+    h5::TextBuffer texts(type, dataset.count);
     check(H5Dread(dataset.id, type, H5S_ALL, H5S_ALL, h5::transfer(), texts.data()));
     for (size_t i = 0; i < values.size(); ++i) values[i] = texts.at(i);
     return values;

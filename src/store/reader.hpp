@@ -7,7 +7,8 @@
 
 namespace depthscope::store {
 
-// A cut, foreign or newer-format file throws an InputError of one line that names it.
+// A cut, foreign or newer-format file throws an InputError of one line that names it, and so does
+// reading a part that is damaged. Nothing is read before it is asked for. Text is valid UTF-8.
 class Reader {
  public:
   explicit Reader(std::filesystem::path path);
@@ -20,6 +21,9 @@ class Reader {
   double number(const std::string& attribute) const;  // an integer is converted
   const std::string& text(const std::string& attribute) const;
 
+  // Reads every dataset of the root group that has a checksum, and so throws if one is damaged.
+  void verify() const;
+
   bool has(const std::string& path) const;
   std::vector<std::string> datasets() const;  // of the root group, in the order written
   Shape shape(const std::string& path) const;
@@ -29,8 +33,9 @@ class Reader {
   template <class T>
   std::vector<T> read(const std::string& path) const;
   template <class T>
-  void read_into(const std::string& path, std::span<T> values) const;        // sizes must agree
-  std::vector<double> read_row(const std::string& path, int64_t row) const;  // along the first axis
+  void read_into(const std::string& path, std::span<T> values) const;  // sizes must agree
+  // Along the first axis. Short rows are read many at a time, and kept for the next calls.
+  std::vector<double> read_row(const std::string& path, int64_t row) const;
   std::vector<std::string> read_strings(const std::string& path) const;
 
  private:

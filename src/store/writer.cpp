@@ -4,10 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <numeric>
 
+#include "store/chunks.hpp"
 #include "store/hdf5.hpp"
 #include "store/pending_file.hpp"
 
@@ -24,8 +26,7 @@ void write_attribute(hid_t object, const std::string& name, const Attribute& val
     check(H5Awrite(attribute, type, data));
   };
   if (const auto* text = std::get_if<std::string>(&value)) {
-    const char* characters = text->c_str();
-    write(h5::string_type(), static_cast<const void*>(&characters));
+    write(h5::string_type(text->size()), text->c_str());
   } else if (const auto* integer = std::get_if<int64_t>(&value)) {
     write(H5T_NATIVE_INT64, integer);
   } else {
@@ -37,11 +38,33 @@ Id create_file(const std::filesystem::path& path) {
   const Id creation(H5Pcreate(H5P_FILE_CREATE));
   check(H5Pset_link_creation_order(creation, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
   check(H5Pset_obj_track_times(creation, false));
+  // Attributes stay in the group's header. In a heap, those above 4 KiB would have no checksum.
+  check(H5Pset_attr_phase_change(creation, 1000, 0));
   const Id access = h5::file_access();
-  // The format of HDF5 1.8 has checksums on its metadata. Later ones add a flag that shuts
-  // readers out while a notebook has the file open for writing.
-  check(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
-  return Id(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access));
+  // The file begins in the format of HDF5 1.8, since later superblocks have a flag that shuts
+  // readers out while a notebook has the file open for writing. Its datasets take the format of
+  // 1.10, the first with a checksum on the index of chunks.
+  check(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110));
+  Id file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access));
+  check(H5Fset_libver_bounds(file, H5F_LIBVER_V110, H5F_LIBVER_V110));
+  return file;
+}
+
+Id dataset_layout(const h5::Sizes& shape, hid_t type) {
+  Id creation(H5Pcreate(H5P_DATASET_CREATE));
+  check(H5Pset_obj_track_times(creation, false));
+  if (check(H5Tis_variable_str(type)) > 0 || std::ranges::count(shape, 0) > 0) return creation;
+  if (shape.empty()) {
+    check(H5Pset_layout(creation, H5D_COMPACT));  // in the dataset's header, which has a checksum
+    return creation;
+  }
+  const h5::Sizes chunk = h5::chunk_shape(shape, H5Tget_size(type));
+  check(H5Pset_chunk(creation, static_cast<int>(chunk.size()), chunk.data()));
+  // A chunk that a crash has filled with zeros passes Fletcher's checksum, which is then 0 too.
+  // Deflate at level 0 compresses nothing, but adds a header and a checksum that zeros fail.
+  check(H5Pset_deflate(creation, 0));
+  check(H5Pset_fletcher32(creation));
+  return creation;
 }
 
 }  // namespace
@@ -70,6 +93,21 @@ struct Writer::File {
     }
   }
 
+  Id write_bytes(const std::string& path, const Shape& shape, hid_t type, const void* values) {
+    const h5::Sizes sizes(shape.begin(), shape.end());
+    const Id space(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+    const Id link(H5Pcreate(H5P_LINK_CREATE));
+    check(H5Pset_create_intermediate_group(link, 1));
+    Id dataset(
+        H5Dcreate2(id, path.c_str(), type, space, link, dataset_layout(sizes, type), H5P_DEFAULT));
+    const Id transfer = h5::transfer();
+    h5::for_each_chunk(dataset, [&](hid_t in_memory, hid_t in_file, size_t first) {
+      check(H5Dwrite(dataset, type, in_memory, in_file, transfer,
+                     static_cast<const std::byte*>(values) + first * H5Tget_size(type)));
+    });
+    return dataset;
+  }
+
   template <class T>
   Id write(const std::string& path, const Shape& shape, std::span<const T> values) {
     if (std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()) !=
@@ -77,24 +115,18 @@ struct Writer::File {
       throw std::logic_error(fmt::format("dataset '{}' of shape [{}] was given {} values", path,
                                          fmt::join(shape, ", "), values.size()));
     }
-    Id type;
     if constexpr (std::is_pointer_v<T>) {
-      type = h5::string_type();
+      size_t longest = 1;
+      for (const char* label : values) longest = std::max(longest, std::strlen(label));
+      std::string padded;
+      padded.reserve(longest * values.size());
+      for (const char* label : values) padded.append(label).append(longest - std::strlen(label), 0);
+      write_bytes(h5::kLabelGroup + path, shape, h5::string_type(longest), padded.data());
+      return write_bytes(path, shape, h5::string_type(H5T_VARIABLE),
+                         static_cast<const void*>(values.data()));
     } else {
-      type = Id(H5Tcopy(h5::native_type<T>()));
+      return write_bytes(path, shape, h5::native_type<T>(), values.data());
     }
-    const std::vector<hsize_t> sizes(shape.begin(), shape.end());
-    const Id space(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
-    const Id link(H5Pcreate(H5P_LINK_CREATE));
-    check(H5Pset_create_intermediate_group(link, 1));
-    const Id creation(H5Pcreate(H5P_DATASET_CREATE));
-    check(H5Pset_obj_track_times(creation, false));
-    Id dataset(H5Dcreate2(id, path.c_str(), type, space, link, creation, H5P_DEFAULT));
-    if (!values.empty()) {
-      check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, h5::transfer(),
-                     static_cast<const void*>(values.data())));
-    }
-    return dataset;
   }
 
   template <class T>
@@ -120,6 +152,7 @@ struct Writer::File {
     for (unsigned i = 0; i < axis_names.size(); ++i) {
       check(H5DSattach_scale(dataset, axes.at(axis_names[i]).scale, i));
     }
+    write_attribute(dataset, h5::kAxisNames, fmt::to_string(fmt::join(axis_names, " ")));
     write_attribute(dataset, "long_name", long_name);
     return dataset;
   }

@@ -11,13 +11,13 @@
 
 namespace depthscope::store {
 
-inline constexpr int64_t kFormatVersion = 1;
+inline constexpr int64_t kFormatVersion = 2;
 
 using Attribute = std::variant<int64_t, double, std::string>;
 using Shape = std::vector<int64_t>;
 
 // Writes under a temporary name. commit() syncs and renames; without it nothing is left behind.
-// Values go to the file from the caller's memory, without a copy of their size.
+// Values go to the file from the caller's memory, a chunk at a time, each with a checksum.
 // T is float, double, int32_t or int64_t. Any thread may use a Writer of its own.
 // A full disk or an unwritable folder throws a std::runtime_error that names the file and the
 // cause.

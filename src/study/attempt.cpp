@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/version.hpp"
@@ -32,6 +33,7 @@ class Attempt {
   }
 
   Outcome carry_out() {
+    folder_.prepare();
     const RunLock lock(folder_.lock(spec_));
     if (!lock.held()) return Outcome::held_elsewhere;
     if (folder_.state(spec_).status == Status::complete) {
@@ -40,7 +42,12 @@ class Attempt {
       return Outcome::complete;
     }
     begin();
-    compute();
+    try {
+      compute();
+    } catch (const DataLost&) {
+      if (rows_ > saved_rows_) write_state(false);  // to go on from, once the data is put back
+      throw;
+    }
     if (!run_->finished()) {
       save_progress();
       return Outcome::interrupted;
@@ -77,6 +84,9 @@ class Attempt {
     if (file.text("lineage") != options::lineage(spec_)) {
       throw InputError(fmt::format("'{}' is the checkpoint of another run", checkpoint.string()));
     }
+    if (const std::string notice = outdated_notice(file, spec_); !notice.empty()) {
+      throw InputError(notice);
+    }
     adopt_isa(file.text("isa"));
     create();
     run_->load_state(file);
@@ -99,28 +109,45 @@ class Attempt {
     isa_ = saved;
   }
 
-  // From the furthest state of a run that differs only in its steps.
-  bool continue_shorter_run() {
-    if (steps_ == 0 || around_.saved_states.empty()) return false;
-    const SavedState* best = nullptr;
-    const auto [first, last] = around_.saved_states.equal_range(options::lineage(spec_));
-    for (auto state = first; state != last; ++state) {
-      const int64_t updates = state->second.updates;
-      if (updates <= steps_ && (!best || updates > best->updates)) best = &state->second;
-    }
-    if (!best) return false;
-    std::string obstacle = "under --schedule cosine every rate depends on --steps";
-    try {
-      if (spec_.options.training.schedule != Schedule::cosine) {
-        resume(best->path);
-        return true;
+  void pass_over_state(const std::string& obstacle) const {
+    around_.progress.warn(
+        fmt::format("{}: does not go on from a saved state: {}", spec_.name, obstacle));
+  }
+
+  // The states of runs that differ from this one in their steps alone, the furthest first.
+  std::multimap<int64_t, fs::path, std::greater<>> earlier_states() const {
+    std::multimap<int64_t, fs::path, std::greater<>> states;
+    for (const fs::path& path : around_.saved_states.candidates(spec_)) {
+      try {
+        const store::Reader file(path);
+        if (file.text("lineage") != options::lineage(spec_)) continue;
+        const int64_t updates = file.integer("state_updates");
+        if (updates <= steps_) states.emplace(updates, path);
+      } catch (const InputError& error) {
+        if (fs::exists(path)) pass_over_state(error.what());  // else its own run has ended
       }
-    } catch (const InputError& error) {
-      obstacle = error.what();
     }
-    isa_ = around_.settings.isa;
-    around_.progress.warn(fmt::format("{}: starts at step 0, not from the state at step {}: {}",
-                                      spec_.name, best->updates, obstacle));
+    return states;
+  }
+
+  bool continue_shorter_run() {
+    if (steps_ == 0) return false;
+    for (const auto& [updates, path] : earlier_states()) {
+      if (spec_.options.training.schedule == Schedule::cosine) {
+        around_.progress.warn(
+            fmt::format("{}: starts at step 0, not from the state at step {}: under --schedule "
+                        "cosine every rate depends on --steps",
+                        spec_.name, updates));
+        return false;
+      }
+      try {
+        resume(path);
+        return true;
+      } catch (const InputError& error) {
+        pass_over_state(error.what());
+        isa_ = around_.settings.isa;
+      }
+    }
     return false;
   }
 
@@ -159,6 +186,7 @@ class Attempt {
       state_lost = std::current_exception();
     }
     write_record("complete");
+    around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
     folder_.tidy(spec_);
     around_.progress.run_ended(fmt::format(
@@ -173,6 +201,7 @@ class Attempt {
   }
 
   void write_state(bool kept) const {
+    folder_.prepare();
     store::Writer file(folder_.checkpoint(spec_));
     describe(file);
     file.attribute("lineage", options::lineage(spec_));
@@ -180,9 +209,11 @@ class Attempt {
     file.attribute("kept", int64_t{kept});
     run_->save_state(file);
     file.commit();
+    around_.saved_work = true;
   }
 
   void write_record(const std::string& status) const {
+    folder_.prepare();
     store::Writer file(folder_.record(spec_));
     describe(file);
     file.attribute("status", status);

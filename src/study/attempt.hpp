@@ -1,7 +1,10 @@
 // Takes one run from wherever it stands to its end, or to the next interruption.
 #pragma once
 
+#include <atomic>
+
 #include "study/progress.hpp"
+#include "study/saved_states.hpp"
 #include "study/scheduler.hpp"
 #include "study/settings.hpp"
 
@@ -14,6 +17,7 @@ struct Surroundings {
   const SavedStates& saved_states;
   Scheduler& scheduler;
   Progress& progress;
+  std::atomic<bool>& saved_work;  // set once a file holds steps that none held before
 };
 
 // Does not throw: it reports a failure through `progress`.

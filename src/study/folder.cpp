@@ -11,14 +11,12 @@
 #include <system_error>
 
 #include "base/error.hpp"
-#include "store/reader.hpp"
+#include "options/stored_definition.hpp"
 
 namespace depthscope::study {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kCheckpointExtension = ".checkpoint";
 
 bool is_there(const fs::path& path) {
   std::error_code ignored;
@@ -35,8 +33,16 @@ bool names_file(const fs::path& path, int descriptor) {
 }  // namespace
 
 const char* status_name(Status status) {
-  return std::array{"missing", "interrupted", "complete", "unreadable"}.at(
+  return std::array{"missing", "interrupted", "complete", "unreadable", "outdated"}.at(
       static_cast<int>(status));
+}
+
+std::string outdated_notice(const store::Reader& file, const options::RunSpec& run) {
+  const scheme::Definition stored =
+      options::stored_definition(file.text("definition"), file.path().string());
+  if (!options::is_outdated(stored, run.typed, run.options)) return "";
+  return fmt::format("'{}' was made with another definition of {} than this version has",
+                     file.path().string(), stored.name);
 }
 
 fs::path Folder::record(const options::RunSpec& run) const { return path_ / (run.name + ".h5"); }
@@ -55,25 +61,14 @@ RunState Folder::state(const options::RunSpec& run) const {
   }
   try {
     const store::Reader file(record(run));
+    if (const std::string notice = outdated_notice(file, run); !notice.empty()) {
+      return {Status::outdated, "", notice};
+    }
     return {file.text("status") == "complete" ? Status::complete : Status::interrupted,
             file.text("label")};
   } catch (const InputError& error) {
     return {Status::unreadable, "", error.what()};
   }
-}
-
-SavedStates Folder::saved_states() const {
-  SavedStates states;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    if (entry.path().extension() != kCheckpointExtension) continue;
-    try {
-      const store::Reader file(entry.path());
-      states.emplace(file.text("lineage"), SavedState{entry.path(), file.integer("state_updates")});
-    } catch (const InputError&) {
-      continue;  // its own run reports it
-    }
-  }
-  return states;
 }
 
 void Folder::prepare() const {

@@ -1,31 +1,31 @@
 // A study's folder: for each run a file NAME.h5, and at times NAME.checkpoint and .NAME.lock.
 #pragma once
 
-#include <cstdint>
+#include <array>
 #include <filesystem>
-#include <map>
 #include <string>
 
 #include "options/run_spec.hpp"
+#include "store/reader.hpp"
 
 namespace depthscope::study {
 
-enum class Status { missing, interrupted, complete, unreadable };
+enum class Status { missing, interrupted, complete, unreadable, outdated };
+inline constexpr std::array kStatuses{Status::complete, Status::interrupted, Status::missing,
+                                      Status::unreadable, Status::outdated};
 const char* status_name(Status status);
 
 struct RunState {
   Status status = Status::missing;
   std::string label = {};    // in the file
-  std::string problem = {};  // why it is unreadable
+  std::string problem = {};  // why it is unreadable or outdated
 };
 
-struct SavedState {
-  std::filesystem::path path;
-  int64_t updates = 0;
-};
+inline constexpr const char* kCheckpointExtension = ".checkpoint";
 
-// By lineage: the runs that differ in `steps` alone.
-using SavedStates = std::multimap<std::string, SavedState>;
+// Says so if `file`, a record or checkpoint of `run`, was made by a scheme that has been corrected
+// since. Otherwise it is empty.
+std::string outdated_notice(const store::Reader& file, const options::RunSpec& run);
 
 class Folder {
  public:
@@ -37,9 +37,8 @@ class Folder {
   std::filesystem::path lock(const options::RunSpec& run) const;
 
   RunState state(const options::RunSpec& run) const;
-  SavedStates saved_states() const;
 
-  // Creates the folder. Throws if it cannot be written.
+  // Creates the folder, also if it was removed meanwhile. Throws if it cannot be written.
   void prepare() const;
   // Removes what a process left that was killed just as it completed `run`.
   void tidy(const options::RunSpec& run) const;

@@ -14,9 +14,9 @@ constexpr int64_t kUnlimited = int64_t{1} << 60;
 
 void give_budget(Job& job, int64_t available, int threads, double at_once) {
   const RunOptions& options = job.run->options;
-  job.max_threads = threads;
-  job.estimate = train::estimate(options, available, threads);
   // Each thread has scratch memory of its own.
+  job.max_threads = std::min(threads, job.estimate.useful_threads);
+  job.estimate = train::estimate(options, available, job.max_threads);
   while (job.estimate.least_bytes > available && job.max_threads > 1) {
     job.max_threads /= 2;
     job.estimate = train::estimate(options, available, job.max_threads);
@@ -47,7 +47,8 @@ std::vector<Job> make_jobs(const std::vector<options::RunSpec>& runs, int shards
   std::vector<Job> jobs;
   jobs.reserve(runs.size());
   for (const options::RunSpec& run : runs) {
-    jobs.push_back({&run, train::estimate(run.options, kUnlimited, 1).work});
+    train::Estimate estimate = train::estimate(run.options, kUnlimited, 1);
+    jobs.push_back({.run = &run, .work = estimate.work, .estimate = std::move(estimate)});
   }
   using Load = std::pair<double, int>;  // work, shard
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
@@ -79,8 +80,7 @@ void require_fit(const std::vector<Job>& jobs, const MemoryLimit& memory) {
   const Job& largest = *std::max_element(jobs.begin(), jobs.end(), [](const Job& a, const Job& b) {
     return a.estimate.bytes < b.estimate.bytes;
   });
-  // The overhead differs a little from one start to the next.
-  const int64_t needed = largest.estimate.least_bytes + memory.overhead + kMiB;
+  const int64_t needed = memory.cap_for(largest.estimate.least_bytes);
   throw InputError(fmt::format(
       "{} needs {} of memory, but {} allows {}{}", largest.run->name, size_text(needed),
       memory.source, size_text(memory.cap),

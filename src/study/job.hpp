@@ -14,7 +14,7 @@ struct Job {
   const options::RunSpec* run = nullptr;
   double work = 0;  // the same on every host
   int shard = 0;
-  // Set by give_budgets.
+  // Until give_budgets sets these, they are for one thread and unlimited memory.
   int64_t budget = 0;
   int max_threads = 1;
   train::Estimate estimate = {};

@@ -9,17 +9,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "study/system_files.hpp"
 
 namespace depthscope::study {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr double kMostBytes = 1e18;
 constexpr double kShareOfFree = 0.85;
@@ -27,49 +23,18 @@ constexpr double kShareOfFree = 0.85;
 // runs touch, and for each thread its stack and its heap.
 constexpr int64_t kLibraryBytes = 4 * kMiB;
 constexpr int64_t kThreadBytes = kMiB / 2;
-
-// The number after `key` in a file of lines "key number"; with no key, the file's one number.
-std::optional<int64_t> number_in(const fs::path& file, const std::string& key = "") {
-  std::ifstream in(file);
-  for (std::string line; std::getline(in, line);) {
-    std::istringstream words(line);
-    std::string word;
-    int64_t number = 0;
-    if ((key.empty() || (words >> word && word == key)) && words >> number) return number;
-  }
-  return std::nullopt;
-}
+// For each run, done or not, its job and its place in the queue.
+constexpr int64_t kRunBytes = 512;
 
 int64_t own_bytes(const std::string& key) {
   return 1024 * number_in("/proc/self/status", key).value_or(0);
 }
 
-// Every cgroup from the process's own up to the root can set a limit. The page cache that counts
-// against it gives way, so only anonymous memory is taken as used.
-int64_t least_room_in_cgroups(int64_t room) {
-  std::ifstream in("/proc/self/cgroup");
-  for (std::string line; std::getline(in, line);) {
-    const bool version2 = line.starts_with("0::");
-    if (!version2 && line.find(":memory:") == std::string::npos) continue;
-    const fs::path root = version2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    for (fs::path group = fs::path(line.substr(line.find('/'))).relative_path();;
-         group = group.parent_path()) {
-      const fs::path folder = root / group;
-      if (const auto limit =
-              number_in(folder / (version2 ? "memory.max" : "memory.limit_in_bytes"))) {
-        const auto used = number_in(folder / "memory.stat", version2 ? "anon" : "total_rss");
-        room = std::min(room, *limit - used.value_or(0));
-      }
-      if (group.empty()) break;
-    }
-  }
-  return room;
-}
-
 int64_t free_bytes() {
   const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return least_room_in_cgroups(
-      1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(installed / 1024));
+  const int64_t available =
+      1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(installed / 1024);
+  return std::min(available, cgroup_limits().free_bytes.value_or(available));
 }
 
 std::optional<int64_t> address_space_limit() {
@@ -111,9 +76,11 @@ std::string size_text(int64_t bytes) {
   return fmt::format("{:.1f}T", std::ceil(mib / 1024 / 102.4) / 10);
 }
 
-MemoryLimit memory_limit(std::optional<int64_t> asked, int threads) {
+MemoryLimit memory_limit(std::optional<int64_t> asked, int threads, size_t runs) {
   const int64_t resident = own_bytes("VmRSS:");
-  MemoryLimit limit{0, resident + kLibraryBytes + threads * kThreadBytes, "--memory"};
+  const int64_t to_come =
+      kLibraryBytes + threads * kThreadBytes + static_cast<int64_t>(runs) * kRunBytes;
+  MemoryLimit limit{0, resident + to_come, "--memory"};
   if (asked) {
     limit.cap = *asked;
   } else {

@@ -22,11 +22,14 @@ struct MemoryLimit {
   std::string source;    // of the cap, for messages
 
   int64_t for_runs() const { return cap - overhead; }
+  // A cap under which a run of that size is accepted. The overhead differs a little from one start
+  // of the process to the next.
+  int64_t cap_for(int64_t run_bytes) const { return run_bytes + overhead + kMiB; }
 };
 
 // The cap is `asked`, or most of what the machine and the process's cgroups have free; and never
 // more than `ulimit -v` leaves. Call it once the study is expanded, since that counts as overhead.
-MemoryLimit memory_limit(std::optional<int64_t> asked, int threads);
+MemoryLimit memory_limit(std::optional<int64_t> asked, int threads, size_t runs);
 
 // Has the allocator return a run's memory when the run ends. Call it before any thread starts.
 void keep_allocator_tight();

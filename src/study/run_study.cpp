@@ -33,13 +33,12 @@ class StudyRun {
  public:
   explicit StudyRun(const Settings& settings) : settings_(settings), progress_(settings.quiet) {}
 
-  Summary carry_out(const std::vector<options::RunSpec>& runs) {
+  Summary carry_out(const std::vector<options::RunSpec>& runs, const MemoryLimit& memory) {
     keep_allocator_tight();
     for (const Job& job : make_jobs(runs, settings_.shards)) {
       if (job.shard == settings_.shard) admit(job);
     }
     if (!jobs_.empty()) {
-      const MemoryLimit memory = memory_limit(settings_.memory, settings_.threads);
       give_budgets(jobs_, memory, settings_.threads);
       require_fit(jobs_, memory);
       settings_.folder.prepare();
@@ -50,6 +49,7 @@ class StudyRun {
       announce();
     }
     store::remove_stale_temporaries(settings_.folder.path());
+    summary_.saved_work = saved_work_;
     return summary_;
   }
 
@@ -58,14 +58,14 @@ class StudyRun {
     const options::RunSpec& run = *job.run;
     const RunState state = settings_.folder.state(run);
     ++summary_.runs;
-    if (state.status == Status::unreadable) {
+    if (!state.problem.empty()) {
       progress_.warn(state.problem + "; remove it to do this run again");
       ++summary_.failed;
     } else if (state.status != Status::complete) {
       jobs_.push_back(job);
     } else {
       settings_.folder.tidy(run);
-      summary_.files.push_back(settings_.folder.record(run));
+      summary_.complete.push_back(&run);
       if (!run.label.empty() && state.label != run.label && relabelled_.insert(run.label).second) {
         progress_.warn(fmt::format("runs of '{}' are complete already, under the label '{}'",
                                    run.label, state.label));
@@ -76,7 +76,7 @@ class StudyRun {
   void announce() {
     progress_.tell(fmt::format("{} run{} in {}: {} complete, {} to do", summary_.runs,
                                summary_.runs == 1 ? "" : "s", settings_.folder.path().string(),
-                               summary_.files.size(), jobs_.size()));
+                               summary_.complete.size(), jobs_.size()));
   }
 
   // Runs that another process holds come last: this one waits for them, and takes them over if
@@ -86,7 +86,7 @@ class StudyRun {
     double work = 0;
     for (const Job& job : jobs_) work += job.work;
     progress_.begin(jobs_.size(), work);
-    saved_states_ = settings_.folder.saved_states();
+    saved_states_ = SavedStates(settings_.folder);
     std::vector<const Job*> left = pass_over(longest_first(jobs_), memory);
     if (!left.empty() && !stop_requested()) {
       progress_.tell(fmt::format("waiting for {} that another process is working on",
@@ -109,13 +109,11 @@ class StudyRun {
     const std::jthread ticker =
         settings_.quiet ? std::jthread() : start_ticker(scheduler, progress_);
     scheduler.run([&](const Job& job) {
-      outcome(&job) = attempt(job, {settings_, saved_states_, scheduler, progress_});
+      outcome(&job) = attempt(job, {settings_, saved_states_, scheduler, progress_, saved_work_});
     });
     for (const Job* job : order) {
       if (outcome(job) == Outcome::failed) ++summary_.failed;
-      if (outcome(job) == Outcome::complete) {
-        summary_.files.push_back(settings_.folder.record(*job->run));
-      }
+      if (outcome(job) == Outcome::complete) summary_.complete.push_back(job->run);
     }
     std::erase_if(order, [&](const Job* job) { return outcome(job) != Outcome::held_elsewhere; });
     return order;
@@ -126,6 +124,7 @@ class StudyRun {
   Summary summary_;
   std::vector<Job> jobs_;  // those to do
   SavedStates saved_states_;
+  std::atomic<bool> saved_work_ = false;
   std::set<std::string> relabelled_;
 };
 
@@ -145,8 +144,9 @@ std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& ru
   return {notes.begin(), notes.end()};
 }
 
-Summary run_study(const std::vector<options::RunSpec>& runs, const Settings& settings) {
-  return StudyRun(settings).carry_out(runs);
+Summary run_study(const std::vector<options::RunSpec>& runs, const Settings& settings,
+                  const MemoryLimit& memory) {
+  return StudyRun(settings).carry_out(runs, memory);
 }
 
 }  // namespace depthscope::study

@@ -1,10 +1,10 @@
 // A whole study: checks, then every run that is not complete.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "study/memory.hpp"
 #include "study/settings.hpp"
 
 namespace depthscope::study {
@@ -13,13 +13,15 @@ namespace depthscope::study {
 std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& runs);
 
 struct Summary {
-  std::vector<std::filesystem::path> files;  // of the shard's complete runs
-  size_t runs = 0;                           // in the shard
+  std::vector<const options::RunSpec*> complete;  // of the shard's runs
+  size_t runs = 0;                                // in the shard
   size_t failed = 0;
+  bool saved_work = false;  // this process completed a run or saved a checkpoint
 };
 
 // Throws before any work if a run cannot fit or the folder cannot be written. After that a run's
 // failure is reported and counted, and the others go on. Returns early on a signal.
-Summary run_study(const std::vector<options::RunSpec>& runs, const Settings& settings);
+Summary run_study(const std::vector<options::RunSpec>& runs, const Settings& settings,
+                  const MemoryLimit& memory);
 
 }  // namespace depthscope::study

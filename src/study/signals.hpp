@@ -5,8 +5,9 @@
 
 namespace depthscope::study {
 
-// From now on SIGINT, SIGTERM and SIGUSR1 set stop_requested(), and a write past `ulimit -f` fails
-// like one to a full disk.
+// From now on SIGINT, SIGTERM, the schedulers' warnings (SIGUSR1, SIGUSR2, SIGXCPU) and, unless
+// nohup has it ignored, SIGHUP set stop_requested(). A write past `ulimit -f` fails like one to a
+// full disk, and progress that no one reads any longer is dropped.
 void catch_signals();
 
 const std::atomic<bool>& stop_requested();

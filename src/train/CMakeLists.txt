@@ -1,3 +1,2 @@
 depthscope_layer(train depthscope_stats depthscope_store)
 target_link_libraries(depthscope_train PRIVATE OpenMP::OpenMP_CXX)
-target_include_directories(depthscope_train SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})

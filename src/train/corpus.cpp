@@ -52,28 +52,29 @@ auto cached(const std::string& key, const Scan& scan) {
   return found != results.end() ? found->second : results[key] = scan();
 }
 
-// The offset after a UTF-8 byte order mark.
-int64_t start_of_lines(const CorpusFile& file) {
-  std::string mark;
-  for (Cursor cursor(file, 0); mark.size() < 3 && !cursor.at_end();) {
-    mark += static_cast<char>(cursor.byte());
+LossLevels scan_bytes(const CorpusFile& file, int64_t end) {
+  Bigrams bigrams;
+  Cursor cursor(file, 0);
+  for (int32_t before = cursor.byte(); cursor.offset() < end;) {
+    const int32_t byte = cursor.byte();
+    bigrams.add(before, byte);
+    before = byte;
   }
-  if (mark.starts_with("\xFF\xFE") || mark.starts_with("\xFE\xFF")) {
-    throw InputError(file.name() + " is UTF-16: save it as UTF-8");
-  }
-  return mark == "\xEF\xBB\xBF" ? 3 : 0;
+  return bigrams.levels();
 }
 
 struct LineCounts {
-  int64_t all = 0;  // up to the last that is not blank
+  int64_t all = 0;
+  int64_t to_last_filled = 0;  // without the blank lines at the end
   int64_t filled = 0;
 };
 
 LineCounts count_lines(const CorpusFile& file) {
   LineCounts counts;
   Cursor cursor(file, start_of_lines(file));
-  for (int64_t number = 1; !cursor.at_end(); ++number) {
-    if (!cursor.line().blank) counts = {number, counts.filled + 1};
+  while (!cursor.at_end()) {
+    ++counts.all;
+    if (!cursor.line().blank) counts = {counts.all, counts.all, counts.filled + 1};
   }
   return counts;
 }
@@ -110,12 +111,14 @@ class PairCursor {
 PairIndex scan_pairs(const CorpusFile& source, const CorpusFile& target, int64_t seq) {
   const LineCounts sources = count_lines(source);
   const LineCounts targets = count_lines(target);
-  if (sources.all != targets.all && sources.filled != targets.filled) {
+  PairIndex index;
+  // A blank line at the end of one file may be a spare one, or the partner of a line with text.
+  index.by_line_number = std::max(sources.to_last_filled, targets.to_last_filled) <=
+                         std::min(sources.all, targets.all);
+  if (!index.by_line_number && sources.filled != targets.filled) {
     throw InputError(fmt::format("{} has {} lines and {} has {}: they must pair up line by line",
                                  source.name(), sources.all, target.name(), targets.all));
   }
-  PairIndex index;
-  index.by_line_number = sources.all == targets.all;
   index.stride = sources.filled / kMostOffsets + 1;
 
   const PairIndex::Offsets start{start_of_lines(source), start_of_lines(target)};
@@ -166,21 +169,20 @@ PairIndex scan_pairs(const CorpusFile& source, const CorpusFile& target, int64_t
 
 LossLevels byte_levels(const CorpusFile& file, int64_t end) {
   return cached(fmt::format("{} {}", file.identity(), end), [&] {
-    Bigrams bigrams;
-    Cursor cursor(file, 0);
-    for (int32_t before = cursor.byte(); cursor.offset() < end;) {
-      const int32_t byte = cursor.byte();
-      bigrams.add(before, byte);
-      before = byte;
-    }
-    return bigrams.levels();
+    LossLevels levels{};
+    file.unchanged_during([&] { levels = scan_bytes(file, end); });
+    return levels;
   });
 }
 
 std::shared_ptr<const PairIndex> index_pairs(const CorpusFile& source, const CorpusFile& target,
                                              int64_t seq) {
-  return cached(fmt::format("{} {} {}", source.identity(), target.identity(), seq),
-                [&] { return std::make_shared<const PairIndex>(scan_pairs(source, target, seq)); });
+  return cached(fmt::format("{} {} {}", source.identity(), target.identity(), seq), [&] {
+    PairIndex index;
+    source.unchanged_during(
+        [&] { target.unchanged_during([&] { index = scan_pairs(source, target, seq); }); });
+    return std::make_shared<const PairIndex>(std::move(index));
+  });
 }
 
 PairLengths read_pair(const CorpusFile& source_file, const CorpusFile& target_file,
@@ -191,8 +193,8 @@ PairLengths read_pair(const CorpusFile& source_file, const CorpusFile& target_fi
   for (int64_t skip = number % index.stride; skip > 0; --skip) cursor.next();
   const PairLengths lengths = cursor.next(source, target);
   if (lengths.source == 0) {
-    throw std::runtime_error(
-        fmt::format("{} or {} changed during the run", source_file.name(), target_file.name()));
+    throw DataLost(fmt::format("{} or {} has changed since the study began", source_file.name(),
+                               target_file.name()));
   }
   return {std::min<int64_t>(lengths.source, std::ssize(source)),
           std::min<int64_t>(lengths.target, std::ssize(target))};

@@ -1,44 +1,34 @@
 #include "train/corpus_file.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <cerrno>
+#include <utility>
 
 #include "base/error.hpp"
 
 namespace depthscope::train {
 
-CorpusFile::CorpusFile(const std::string& option, const std::filesystem::path& path)
-    : name_(fmt::format("{} '{}'", option, path.string())) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    throw InputError(name_ + " must be a file, not a folder or a pipe");
-  }
-  descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor_ < 0) {
-    throw InputError(name_ + " cannot be read: " + std::generic_category().message(errno));
-  }
-  size_ = status.st_size;
-  identity_ = fmt::format("{} {} {} {}.{}", status.st_dev, status.st_ino, size_,
-                          status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+CorpusFile::CorpusFile(const std::string& option, const std::filesystem::path& path,
+                       std::string hash)
+    : DataFile(option, path), hash_(std::move(hash)), stamp_(stamp()) {
+  if (!hash_.empty()) require_hash();
 }
 
-CorpusFile::~CorpusFile() { close(descriptor_); }
+std::string CorpusFile::identity() const {
+  return fmt::format("{} {}", name(), hash_.empty() ? digest() : hash_);
+}
 
-int64_t CorpusFile::read(int64_t offset, std::span<unsigned char> bytes) const {
-  ssize_t count = 0;
-  do {
-    count = pread(descriptor_, bytes.data(), bytes.size(), offset);
-  } while (count < 0 && errno == EINTR);
-  if (count <= 0) {
-    throw std::runtime_error(
-        name_ + " can no longer be read: " +
-        (count == 0 ? "it has shrunk" : std::generic_category().message(errno)));
-  }
-  return count;
+bool CorpusFile::has_its_stamp() const {
+  const Stamp now = stamp();
+  if (now == stamp_) return true;
+  require_hash();
+  stamp_ = now;
+  return false;
+}
+
+void CorpusFile::require_hash() const {
+  if (!hash_.empty() && stamp().size == size() && digest() == hash_) return;
+  throw DataLost(name() + " has changed since the study began");
 }
 
 Line Cursor::line(std::span<int32_t> head) {
@@ -52,6 +42,14 @@ Line Cursor::line(std::span<int32_t> head) {
     line.blank = line.blank && (c == ' ' || c == '\t');
   }
   return line;
+}
+
+int64_t start_of_lines(const CorpusFile& file) {
+  std::string mark;
+  for (Cursor cursor(file, 0); mark.size() < 3 && !cursor.at_end();) {
+    mark += static_cast<char>(cursor.byte());
+  }
+  return mark == "\xEF\xBB\xBF" ? 3 : 0;
 }
 
 }  // namespace depthscope::train

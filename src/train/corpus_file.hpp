@@ -1,33 +1,38 @@
-// A corpus on disk. It is read a little at a time, never mapped or loaded: it may be larger than
-// memory, and must not count towards the process's resident size.
+// A corpus as one run reads it: by bytes or lines, and with the same content from start to end.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string>
 
+#include "options/data_file.hpp"
+
 namespace depthscope::train {
 
-class CorpusFile {
+class CorpusFile : public options::DataFile {
  public:
-  CorpusFile(const std::string& option, const std::filesystem::path& path);  // or an InputError
-  CorpusFile(const CorpusFile&) = delete;
-  CorpusFile& operator=(const CorpusFile&) = delete;
-  ~CorpusFile();
+  // Throws DataLost unless the file has the digest `hash`. With none, it must stay as it is now.
+  CorpusFile(const std::string& option, const std::filesystem::path& path, std::string hash);
 
-  const std::string& name() const { return name_; }          // "--data 'path'"
-  const std::string& identity() const { return identity_; }  // changes when the file does
-  int64_t size() const { return size_; }
+  std::string identity() const;  // equal only for files with the same name and bytes
 
-  // Fills some of `bytes`, at least one, from `offset` < size(); returns how many.
-  int64_t read(int64_t offset, std::span<unsigned char> bytes) const;
+  // Calls read(), and makes sure that the file did not change before or during it. Throws
+  // DataLost if it did. After a change that left the bytes alone, read() is repeated.
+  template <class Read>
+  void unchanged_during(const Read& read) const {
+    do {
+      read();
+    } while (!has_its_stamp());
+  }
 
  private:
-  std::string name_, identity_;
-  int descriptor_ = -1;
-  int64_t size_ = 0;
+  // Otherwise the file was touched: this takes the new stamp if the bytes are the same, or throws.
+  bool has_its_stamp() const;
+  void require_hash() const;
+
+  std::string hash_;
+  mutable Stamp stamp_;
 };
 
 struct Line {
@@ -61,5 +66,8 @@ class Cursor {
   int64_t next_ = 0, filled_ = 0;
   std::array<unsigned char, 8192> buffer_;
 };
+
+// The offset after a UTF-8 byte order mark.
+int64_t start_of_lines(const CorpusFile& file);
 
 }  // namespace depthscope::train

@@ -45,6 +45,7 @@ class Run {
 
   // Computes the next row on an OpenMP team of its own; `threads` may differ from call to call.
   // Once `stop` is set it returns early, with the row undone, unless its update has begun.
+  // DataLost also leaves the row undone, and the state fit to be saved.
   virtual void advance(int threads, const std::atomic<bool>& stop) = 0;
 
   // Axes, datasets and replay group of the rows done, and the attributes that the run measures:

@@ -1,11 +1,11 @@
 #include "train/task_draws.hpp"
 
-#include <Random123/threefry.h>
-
 #include <cmath>
 #include <numbers>
 #include <numeric>
 #include <utility>
+
+#include "base/threefry.hpp"
 
 namespace depthscope::train {
 namespace {
@@ -33,9 +33,7 @@ Draws::Draws(Fixture fixture) : key_{0, kFirstFixtureStream + static_cast<uint64
 
 uint64_t Draws::bits() {
   if (drawn_ % 4 == 0) {
-    const auto block =
-        r123::Threefry4x64()({{place_[0], place_[1], drawn_ / 4, 0}}, {{key_[0], key_[1], 0, 0}});
-    block_ = {block.v[0], block.v[1], block.v[2], block.v[3]};
+    block_ = threefry<uint64_t>({place_[0], place_[1], drawn_ / 4, 0}, {key_[0], key_[1], 0, 0});
   }
   return block_[drawn_++ % 4];
 }

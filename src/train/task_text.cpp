@@ -12,7 +12,7 @@ class Windows final : public Task {
  public:
   explicit Windows(const RunOptions& options)
       : rows_(options),
-        file_("--data", options.data.data),
+        file_("--data", options.data.data, options.data.data_hash),
         held_out_from_(file_.size() - file_.size() / 10) {
     if (file_.size() / 10 < rows_.window()) {
       throw InputError(
@@ -22,6 +22,26 @@ class Windows final : public Task {
   }
 
   void fill(Split split, int64_t index, model::Batch& batch) const override {
+    file_.unchanged_during([&] { read(split, index, batch); });
+  }
+
+  LossLevels levels() const override {
+    LossLevels levels = byte_levels(file_, held_out_from_);
+    if (rows_.arch == Arch::encoder) levels.one_token = levels.baseline;  // that token is the mask
+    return levels;
+  }
+
+  // Goes by the first line: the note is only to explain why a Windows copy gives other results.
+  std::vector<std::string> notes() const {
+    Cursor cursor(file_, start_of_lines(file_));
+    const int64_t start = cursor.offset(), end = start + cursor.line().length;
+    if (start == 0 && cursor.offset() <= end + 1) return {};
+    return {file_.name() +
+            " has CRLF line ends or a byte order mark; these are tokens, like all its bytes"};
+  }
+
+ private:
+  void read(Split split, int64_t index, model::Batch& batch) const {
     rows_.resize(batch);
     const int64_t begin = split == Split::train ? 0 : held_out_from_;
     const int64_t end = split == Split::train ? held_out_from_ : file_.size();
@@ -33,13 +53,6 @@ class Windows final : public Task {
     }
   }
 
-  LossLevels levels() const override {
-    LossLevels levels = byte_levels(file_, held_out_from_);
-    if (rows_.arch == Arch::encoder) levels.one_token = levels.baseline;  // that token is the mask
-    return levels;
-  }
-
- private:
   TokenRows rows_;
   CorpusFile file_;
   int64_t held_out_from_;
@@ -49,11 +62,19 @@ class Pairs final : public Task {
  public:
   explicit Pairs(const RunOptions& options)
       : rows_(options),
-        source_("--data", options.data.data),
-        target_("--target-data", options.data.target_data),
+        source_("--data", options.data.data, options.data.data_hash),
+        target_("--target-data", options.data.target_data, options.data.target_data_hash),
         index_(index_pairs(source_, target_, rows_.seq)) {}
 
   void fill(Split split, int64_t index, model::Batch& batch) const override {
+    source_.unchanged_during([&] { target_.unchanged_during([&] { read(split, index, batch); }); });
+  }
+
+  LossLevels levels() const override { return index_->levels; }
+  const std::vector<std::string>& notes() const { return index_->notes; }
+
+ private:
+  void read(Split split, int64_t index, model::Batch& batch) const {
     rows_.resize(batch);
     batch.input_length.resize(rows_.rows);
     batch.source_length.resize(rows_.rows);
@@ -79,10 +100,6 @@ class Pairs final : public Task {
     }
   }
 
-  LossLevels levels() const override { return index_->levels; }
-  const std::vector<std::string>& notes() const { return index_->notes; }
-
- private:
   TokenRows rows_;
   CorpusFile source_, target_;
   std::shared_ptr<const PairIndex> index_;
@@ -97,8 +114,7 @@ std::unique_ptr<Task> make_text(const RunOptions& options) {
 
 std::vector<std::string> check_text(const RunOptions& options) {
   if (!options.data.target_data.empty()) return Pairs(options).notes();
-  const Windows checked(options);
-  return {};
+  return Windows(options).notes();
 }
 
 }  // namespace depthscope::train

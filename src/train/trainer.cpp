@@ -26,6 +26,7 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
                             ? network_.shape().rows.count() * options.model.width
                             : 0),
       change_squares_(network_.shape().rows.chunks()) {
+  team_.unbind_when_nested();
   task_->fill(Split::probe, 0, probe_batch_);
 }
 

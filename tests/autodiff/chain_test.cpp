@@ -104,6 +104,38 @@ TEST_CASE("a chain with two streams and a side tensor agrees with finite differe
   CHECK(gradient_error(objective, 1e-6, 3) < 1e-7);
 }
 
+TEST_CASE("every stage's losses enter both the value and the gradient") {
+  constexpr int64_t kStages = 5;
+  constexpr Rows kRows{3, 35};
+  std::vector<double> weights = normals<double>(kStages, 1);
+  const std::vector<double> data = normals<double>(kRows.count(), 1, 6);
+  // The stream is one number a row, so that a tensor can be both handed on and a loss.
+  const auto record = [&](Stage<double>& stage) {
+    const int64_t i = stage.index();
+    const auto x = i == 0 ? stage.tape().constant(data.data(), 1) : stage.input();
+    const auto y = activate(Curve::tanh, linear(x, stage.tape().parameter(&weights[i], 1, 1)));
+    if (i == 0) stage.loss(y, 0.5);
+    if (i + 1 < kStages) stage.output(y);
+    if (i == 1) stage.loss(y, 0.25);
+    if (i == 2) stage.loss(x, 2);
+    if (i == 3) stage.loss(x, 3);
+    if (i == 3) stage.loss(y, -1);
+  };
+  double want = 0;
+  for (double x : data) {
+    const std::array<double, 4> factors{0.5, 0.25 + 2, 3, -1};  // of each stage's output
+    for (size_t i = 0; i < factors.size(); ++i) {
+      x = std::tanh(weights[i] * x);
+      want += factors[i] * x;
+    }
+  }
+  for (const int threads : {1, 3}) {
+    Objective<double> objective({kStages, kRows, 1}, weights, record, {.threads = threads});
+    CHECK(objective.value() == Approx(want).epsilon(1e-12));
+    CHECK(gradient_error(objective) < 1e-7);
+  }
+}
+
 TEST_CASE("what a chain keeps changes no bit") {
   Recurrence model;
   auto keeping = model.objective();

@@ -31,11 +31,13 @@ struct Result {
 
 using Limits = std::map<decltype(RLIMIT_AS), rlim_t>;
 
+using Launch = std::vector<std::string>;  // what comes before the words
+
 // `depthscope WORDS` in `folder`. Double quotes hold a word together.
 class Process {
  public:
-  Process(const ScratchFolder& folder, const std::string& words, const Limits& limits = {}) {
-    std::vector<std::string> args{DEPTHSCOPE_BINARY};
+  Process(const ScratchFolder& folder, const std::string& words, const Limits& limits = {},
+          Launch args = {DEPTHSCOPE_BINARY}) {
     std::istringstream in(words);
     for (std::string word; in >> std::quoted(word);) args.push_back(word);
     std::vector<char*> argv(args.size() + 1);
@@ -51,7 +53,7 @@ class Process {
       const rlimit limit{most, most};
       setrlimit(resource, &limit);
     }
-    if (chdir(folder.path().c_str()) == 0) execv(argv[0], argv.data());
+    if (chdir(folder.path().c_str()) == 0) execvp(argv[0], argv.data());
     _exit(127);
   }
   Process(const Process&) = delete;
@@ -62,6 +64,7 @@ class Process {
     waitpid(id_, nullptr, 0);
   }
 
+  pid_t id() const { return id_; }
   void send(int signal) const { kill(id_, signal); }
   std::string err() const { return streams_.read("err"); }
 

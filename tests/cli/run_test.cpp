@@ -171,6 +171,17 @@ TEST_CASE("--memory caps the process, plan predicts its peak, and results stay t
   check_same_results(folder / std::to_string(needed), folder / std::to_string(3 * needed));
 }
 
+TEST_CASE("the least memory that plan names is accepted, and holds") {
+  const ScratchFolder folder;
+  const std::string study = " --scheme deepnorm --threads 2 " +
+                            GENERATE(std::string("--depth 30 --steps 1"), "--depth 4 --width 256",
+                                     "--depth 150 --steps 1 --replay" + kTiny);
+  const double least =
+      json_number(expect(0, folder, "plan --format json" + study).out, "least_memory_bytes");
+  const std::string capped = fmt::format("run --memory {}K", least / 1024) + study;
+  CHECK(expect(0, folder, capped).peak_bytes <= least);
+}
+
 TEST_CASE("ulimit -v is a cap too") {
   const ScratchFolder folder;
   const Limits limit{{RLIMIT_AS, 400 << 20}};

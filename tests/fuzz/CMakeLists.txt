@@ -7,6 +7,7 @@ add_compile_options(-O1 -g1 -DNDEBUG -fsanitize=address,undefined,fuzzer-no-link
                     -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined,fuzzer)
 
+find_package(Boost CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(tomlplusplus CONFIG REQUIRED)

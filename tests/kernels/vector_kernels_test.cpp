@@ -1,8 +1,7 @@
 // Elementwise kernels, reductions, the optimiser's update and the draws, against plain twins.
-#include <Random123/threefry.h>
-
 #include <numbers>
 
+#include "base/threefry.hpp"
 #include "kernels/reference.hpp"
 
 namespace depthscope::testing {
@@ -32,9 +31,9 @@ std::pair<double, double> plain_curve(Curve curve, double x) {
 double plain_draw(Distribution distribution, kernels::DrawKey key, int64_t element) {
   const uint64_t counter = element / 64 * 16 + element % 16;
   const auto low = [](uint64_t x) { return uint32_t(x); };
-  const auto words = r123::Threefry4x32()(
-      {{low(counter), low(counter >> 32), 0, 0}},
-      {{low(key.seed), low(key.seed >> 32), low(key.stream), low(key.stream >> 32)}});
+  const auto words = threefry<uint32_t>(
+      {low(counter), low(counter >> 32), 0, 0},
+      {low(key.seed), low(key.seed >> 32), low(key.stream), low(key.stream >> 32)});
   const auto centred = [](uint32_t word) { return (word >> 8 | 1) * 0x1p-23 - 1; };
   const int64_t word = element % 64 / 16;
   if (distribution == Distribution::uniform) return centred(words[word]);
@@ -130,6 +129,21 @@ TEST_CASE("statistics of float32 values keep their digits") {
   const std::vector<float> large{16777212, 16777213, 16777214, 16777215}, x{1, 0}, y{1, 0x1p-30F};
   CHECK(kernels.moments(4, large.data()).centred_squares == 5);
   CHECK(kernels.angle_sum(1, 2, x.data(), y.data()) == 0x1p-30);
+}
+
+TEMPLATE_TEST_CASE("an angle does not depend on the lengths", "", float, double) {
+  using T = TestType;
+  const auto kernels = each_isa<T>();
+  const int most = std::is_same_v<T, float> ? 100 : 450;
+  for (const int power : {-most, -27, 0, 27, most}) {
+    CAPTURE(power);
+    const T scale = std::ldexp(T(1), power);
+    const std::vector<T> x{3, 4, 0}, y{4 * scale, 3 * scale, 0}, opposite{-3, -4, 0}, zero(3);
+    CHECK(kernels.angle_sum(1, 3, x.data(), y.data()) == Approx(std::acos(0.96)).epsilon(1e-14));
+    CHECK(kernels.angle_sum(1, 3, y.data(), y.data()) == 0);
+    CHECK(kernels.angle_sum(1, 3, zero.data(), y.data()) == 0);
+    CHECK(kernels.angle_sum(1, 3, x.data(), opposite.data()) == std::numbers::pi);
+  }
 }
 
 TEMPLATE_TEST_CASE("Adam and SGD agree with their equations", "", float, double) {

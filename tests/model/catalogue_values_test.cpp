@@ -231,6 +231,8 @@ TEST_CASE("learned gates start from their published values") {
     return model.parameters.at("decoder.blocks.1." + parameter).back();
   };
   CHECK(start("rezero", 2, "a") == 0);
+  CHECK(start("layerscale", 18, "ffn.lambda") == 0.1);
+  CHECK(start("layerscale", 19, "ffn.lambda") == 1e-5);
   CHECK(start("layerscale", 24, "ffn.lambda") == 1e-5);
   CHECK(start("layerscale", 48, "attn.lambda") == 1e-6);
 }

@@ -144,6 +144,19 @@ TEST_CASE("exponents are fitted per seed, across runs that differ only after tha
                     "'stream_variance'?");
 }
 
+TEST_CASE("blocks to which a statistic does not apply are passed over, unless the step failed") {
+  const auto from_block_two = [](int64_t, int64_t layer) { return layer < 4 ? kNone : layer; };
+  const int64_t failure_step = GENERATE(-1, 0);
+  MadeUpStudy study;
+  study.add({.attributes = {{"failure_step", failure_step}},
+             .stats = {{"norm_input_norm", from_block_two}}});
+  for (const auto& [how, want] : {std::pair("max", 7.0), {"mean", 5.5}, {"first", 4.0}}) {
+    const Table points = study.table("points", {.stats = {std::string("norm_input_norm:") + how}});
+    const double value = points.at(0).number("value");
+    CHECK((failure_step == 0 ? std::isnan(value) : value == Approx(want)));
+  }
+}
+
 TEST_CASE("an exponential is not passed off as a power law") {
   MadeUpStudy study;
   const auto doubling = [](int64_t, int64_t layer) { return std::pow(2.0, layer); };

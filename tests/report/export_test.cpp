@@ -50,7 +50,7 @@ void write_run(const ScratchFolder& folder, const std::string& name, Attributes 
 
 std::string exported(const ScratchFolder& folder, const ExportRequest& request) {
   std::ostringstream out;
-  export_runs(out, store::run_files({folder.path()}), request);
+  Export(store::run_files({folder.path()}), request).write(out);
   return out.str();
 }
 
@@ -69,7 +69,9 @@ TEST_CASE("cells keep digits, and text stays text") {
     CHECK(csv_text(formula) == "'" + formula);
   }
   CHECK(csv_text("-0.25") == "-0.25");
-  CHECK(json_text("é\"\\\n\x01\xFF.") == R"("é\"\\\n\u0001\ufffd.")");
+  CHECK(json_text("é\"\\\n\x01\xFF.") == R"("é\"\\\n\u0001)"
+                                         "\uFFFD.\"");
+  CHECK(csv_text("caf\xE9") == "caf\uFFFD");
 }
 
 TEST_CASE("export's layers table joins runs that hold different things") {
@@ -125,11 +127,21 @@ TEST_CASE("export refuses before it writes") {
   ExportRequest request;
   request.steps.numbers = {1};
   CHECK_THROWS_WITH(exported(folder, request), Mentions("--step 1: none of these runs"));
+}
 
+TEST_CASE("export leaves out a bad file, whole, and names it") {
+  const ScratchFolder folder;
+  const auto files = [&] { return store::run_files({folder.path()}); };
+  write_run(folder, "b", {{"width", 16}, {"given", "{"}}, {"q", "gate"});
   folder.write("z.h5", "cut");
-  std::ostringstream out;
-  CHECK_THROWS_AS(export_runs(out, store::run_files({folder.path()}), {}), InputError);
-  CHECK(out.str().empty());
+  CHECK_THROWS_WITH(Export(files(), {}), Mentions("b.h5") && Mentions("z.h5"));
+
+  write_run(folder, "a", {});
+  REQUIRE(Export(files(), {}).unreadable().size() == 2);
+  CHECK_THAT(Export(files(), {}).unreadable()[1], Mentions("z.h5") && Mentions("remove it"));
+  const ScratchFolder sound;
+  write_run(sound, "a", {});
+  CHECK(exported(folder, {}) == exported(sound, {}));
 }
 
 }  // namespace

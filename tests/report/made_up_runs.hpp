@@ -10,6 +10,7 @@
 
 #include "report/cells.hpp"
 #include "report/compare.hpp"
+#include "scheme/catalogue.hpp"
 #include "store/folder.hpp"
 #include "store/writer.hpp"
 
@@ -83,6 +84,11 @@ class MadeUpStudy {
   }
 
  private:
+  static std::string definition_of(const std::string& name) {
+    return scheme::is_builtin(name) ? scheme::to_toml(scheme::Catalogue().find(name))
+                                    : fmt::format("[define.{}]\nupdate = 'x + f(x)'", name);
+  }
+
   static void write_attributes(store::Writer& file, MadeUpRun run) {
     run.given.insert({{"scheme", run.scheme}, {"depth", std::to_string(run.depth)}});
     if (run.seed != 0) run.given["seed"] = std::to_string(run.seed);
@@ -95,6 +101,7 @@ class MadeUpStudy {
     run.attributes.insert({{"given", given + "}"},
                            {"scheme", run.scheme},
                            {"scheme_id", run.scheme},
+                           {"definition", definition_of(run.scheme)},
                            {"label", run.label.empty() ? run.scheme : run.label},
                            {"status", "complete"},
                            {"verdict", run.verdict},

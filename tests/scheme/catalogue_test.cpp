@@ -61,6 +61,15 @@ TEST_CASE("every built-in scheme is finite in every kind of network") {
   }
 }
 
+TEST_CASE("a network is checked once, however many runs share it") {
+  const auto scheme = builtin("branchnorm");
+  Network network{.decoder_blocks = 4, .steps = 1000};
+  CHECK(scheme->check_finite(network) > 1000);
+  CHECK(scheme->check_finite(network) == 0);
+  network.decoder_blocks = 5;
+  CHECK(scheme->check_finite(network) > 1000);
+}
+
 TEST_CASE("a printed scheme, pasted under its new name, is the same scheme") {
   const Catalogue builtins;
   for (const std::string& name : builtin_names()) {

@@ -62,7 +62,7 @@ TEST_CASE("what is written is read back") {
   write_sample(folder / "a.h5", 2, 3, -7);
   const Reader file(folder / "a.h5");
   CHECK(folder.entries() == 1);
-  CHECK(file.integer("format_version") == 1);
+  CHECK(file.integer("format_version") == 2);
   CHECK(file.number("seed") == -7);
   CHECK(file.text("label") == "α, \"β\"");
   CHECK(std::isnan(file.number("eval_loss")));
@@ -152,7 +152,7 @@ TEST_CASE("bad files are refused by name") {
   CHECK_THROWS_WITH(Reader(folder / "none.h5"), Mentions("none.h5' cannot be read"));
 
   Writer newer(folder / "newer.h5");
-  newer.attribute("format_version", 2);
+  newer.attribute("format_version", kFormatVersion + 1);
   newer.commit();
   CHECK_THROWS_WITH(Reader(folder / "newer.h5"), Mentions("needs a newer depthscope"));
 

@@ -229,6 +229,24 @@ TEST_CASE("sentence pairs read alike however they were saved") {
   CHECK(check_data(options).size() == notes);
 }
 
+TEST_CASE("a blank last line has a partner too") {
+  const ScratchFolder folder;
+  const std::string spare_lines = GENERATE("", "\n\n");
+  const RunOptions options = pair_options(folder, "a1\n\na3\na4\n", "b1\nb2\nb3\n\n" + spare_lines);
+  CHECK(pairs_of(options, Split::train) == std::set<std::string>{"a1>b1\n"});
+  CHECK(pairs_of(options, Split::eval) == std::set<std::string>{"a3>b3\n"});
+  CHECK_THAT(check_data(options).at(0), Mentions("partner is blank: 2"));
+}
+
+TEST_CASE("no batch is read from sentence pairs that have changed") {
+  const ScratchFolder folder;
+  const RunOptions options = pair_options(folder, "a\nb\n", "A\nB\n");
+  const std::unique_ptr<Task> task = make_task(options);
+  std::ofstream(GENERATE(true, false) ? options.data.data : options.data.target_data) << "xx\nyy\n";
+  model::Batch batch;
+  CHECK_THROWS_AS(task->fill(Split::train, 0, batch), DataLost);
+}
+
 TEST_CASE("pairs stay aligned where the index keeps only some of them") {
   const ScratchFolder folder;
   std::string source, target;
@@ -250,7 +268,7 @@ TEST_CASE("data that cannot serve is refused") {
   CHECK_THROWS_WITH(check_data(pair_options(folder, "a\nb\nc\n", "A\nB")),
                     Mentions("has 3 lines") && Mentions("has 2:"));
   CHECK_THROWS_WITH(check_data(pair_options(folder, "a\rb\r", "A\rB\r")), Mentions("LF or CRLF"));
-  CHECK_THROWS_WITH(check_data(pair_options(folder, "\xFF\xFE", "")), Mentions("UTF-16"));
+  CHECK_THROWS_WITH(check_data(pair_options(folder, {"\xFF\xFE\n\0", 4}, "")), Mentions("UTF-16"));
   RunOptions options = pair_options(folder, "a\nb\n", "A\nB\n");
   options.data.data = folder.path();
   CHECK_THROWS_WITH(check_data(options), Mentions("must be a file"));

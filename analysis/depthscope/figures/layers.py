@@ -12,6 +12,7 @@ from depthscope.recording import Step, Values, open_recording
 from depthscope.study import Study
 
 NON_FINITE = "#E4002B"
+MOST_CELLS = 300  # along each side of a heat map
 
 
 def layer_profile(
@@ -73,18 +74,18 @@ def heat_map(
         raise KeyError(run)
     with open_recording(runs["file"].iloc[0]) as recording:
         steps = recording.steps
-        columns = []
-        for step in steps:
-            if (row := recording.row(stat, step)) is not None:
-                edges = bucket_edges(len(row), 300)
-                columns.append(_extremes(row, edges, is_logarithmic(stat)))
-    if not columns:
-        raise KeyError(f"the run has not recorded {stat}")
-    values = np.array(columns).T
+        if not recording.has(stat) or not steps:
+            raise KeyError(f"the run has not recorded {stat}")
+        parts = []
+        for block in recording.blocks(stat):
+            layer_edges = bucket_edges(block.shape[1], MOST_CELLS)
+            parts.append(_extremes(block, layer_edges, is_logarithmic(stat)))
+    step_edges = bucket_edges(len(steps), MOST_CELLS)
+    values = _extremes(np.concatenate(parts).T, step_edges, is_logarithmic(stat))
 
     ax = prepare(ax)
     ax.grid(False)
-    x, y = np.arange(len(steps) + 1) - 0.5, edges - 0.5
+    x, y = step_edges - 0.5, layer_edges - 0.5
     shown = np.ma.masked_invalid(values)
     logarithmic = is_logarithmic(stat) and bool((shown > 0).any())
     mesh = ax.pcolormesh(
@@ -102,11 +103,11 @@ def heat_map(
     return finish(ax, "recorded step", "sublayer")
 
 
-def _extremes(row: Values, edges: NDArray[np.int64], logarithmic: bool) -> Values:
-    """Of each bucket, the value farthest from the row's median, so that spikes and dips stay."""
-    low, high = np.fmin.reduceat(row, edges[:-1]), np.fmax.reduceat(row, edges[:-1])
-    finite = row[np.isfinite(row)]
-    middle = np.median(finite) if len(finite) else 0.0
+def _extremes(rows: Values, edges: NDArray[np.int64], logarithmic: bool) -> Values:
+    """Of each bucket, the value farthest from its row's median, so that spikes and dips stay."""
+    low = np.fmin.reduceat(rows, edges[:-1], axis=1)
+    high = np.fmax.reduceat(rows, edges[:-1], axis=1)
     with np.errstate(all="ignore"):
+        middle = np.ma.median(np.ma.masked_invalid(rows), axis=1).filled(0)[:, np.newaxis]
         dips = middle / low > high / middle if logarithmic else middle - low > high - middle
-    return np.where(dips, low, high)
+    return np.where(dips & ~np.isinf(high), low, high)

@@ -221,11 +221,16 @@ def _tick_label(value: float, axis: Axis) -> str:
 
 def log_x_at(ax: Axes, values: Iterable[float]) -> None:
     """A logarithmic x axis, with ticks at the grid's own values as far as they have room."""
-    ax.set_xscale("log")
     grid = sorted(set(values))
-    ticks = grid[:1]
-    for value in grid[1:]:
-        if np.log(value / ticks[-1]) > np.log(grid[-1] / grid[0]) / 8:
+    if grid[:1] == [0]:  # a rate of 0, which gets a short linear stretch before the others
+        ax.set_xscale("symlog", linthresh=min(grid[1:], default=1), linscale=0.5)
+    else:
+        ax.set_xscale("log")
+    places = ax.xaxis.get_transform().transform(np.array(grid, dtype=float))
+    ticks, last = [], -np.inf
+    for value, place in zip(grid, places, strict=True):
+        if place - last > np.ptp(places) / 8:
             ticks.append(value)
+            last = place
     ax.set_xticks(ticks, [brief(tick) for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())

@@ -68,12 +68,21 @@ def _draw_curves(study: Study, stat: str, reduce: Reduction, ax: Axes) -> bool:
 
 
 def _reduced(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Values]:
-    values = np.full(len(run.steps), np.nan)
-    for index, step in enumerate(run.steps):
-        row = run.row(stat, step)
-        assert row is not None
-        row = row[run.first_decoder_layer() :]
-        if len(row := row[~np.isnan(row)]):
-            ways = {"first": row[0], "last": row[-1], "mean": row.mean(), "max": row.max()}
-            values[index] = ways[reduce]
-    return np.array(run.steps, dtype=np.float64), values
+    start = run.first_decoder_layer()
+    parts = [_reduce_rows(rows[:, start:], reduce) for rows in run.blocks(stat)]
+    return np.array(run.steps, dtype=np.float64), np.concatenate([np.empty(0), *parts])
+
+
+def _reduce_rows(rows: Values, reduce: Reduction) -> Values:
+    """Leaves out NaN, which a row without any other value stays."""
+    known = ~np.isnan(rows)
+    reduced: Values
+    if reduce == "max":
+        reduced = np.fmax.reduce(rows, axis=1)
+    elif reduce == "mean":
+        with np.errstate(invalid="ignore", over="ignore"):
+            reduced = np.nansum(rows, axis=1) / known.sum(axis=1)
+    else:
+        index = known.argmax(axis=1) if reduce == "first" else -1 - known[:, ::-1].argmax(axis=1)
+        reduced = rows[np.arange(len(rows)), index]
+    return reduced

@@ -65,20 +65,24 @@ Moments moments(int64_t n, const T* x) {
   return {double(n), x[0] + shift, centred < 0 ? 0 : centred};
 }
 
-// With d = y − x, |x||y| sin θ = √(|x|²|d|² − (x·d)²), which keeps its digits at small angles.
+// Kahan's formula, θ = 2 atan(|u − v| / |u + v|) for u = x/|x| and v = y/|y|, keeps its digits at
+// any angle and any ratio of lengths. A row of zeros makes an angle of 0 with any other.
 template <class T>
 double angle_sum(int64_t rows, int64_t width, const T* x, const T* y) {
   double sum = 0;
   for (int64_t row = 0; row < rows; ++row, x += width, y += width) {
-    auto xx = all(0.0), xd = xx, dd = xx;
+    const double xx = sum_squares(width, x), yy = sum_squares(width, y);
+    if (std::isinf(xx + yy)) return std::numeric_limits<double>::quiet_NaN();
+    if (xx == 0 || yy == 0) continue;
+    const auto x_scale = all(1 / std::sqrt(xx)), y_scale = all(1 / std::sqrt(yy));
+    auto differences = all(0.0), sums = differences;
     for_pieces<Narrow<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-      const auto from = widened(piece.load(x + i)), d = hn::Sub(widened(piece.load(y + i)), from);
-      xx = hn::MulAdd(from, from, xx);
-      xd = hn::MulAdd(from, d, xd);
-      dd = hn::MulAdd(d, d, dd);
+      const auto u = hn::Mul(widened(piece.load(x + i)), x_scale);
+      const auto v = hn::Mul(widened(piece.load(y + i)), y_scale);
+      differences = hn::MulAdd(hn::Sub(u, v), hn::Sub(u, v), differences);
+      sums = hn::MulAdd(hn::Add(u, v), hn::Add(u, v), sums);
     });
-    const double length = total(xx), along = total(xd), cross = length * total(dd) - along * along;
-    sum += std::atan2(std::sqrt(cross < 0 ? 0 : cross), length + along);
+    sum += 2 * std::atan(std::sqrt(total(differences) / total(sums)));
   }
   return sum;
 }

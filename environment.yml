@@ -1,0 +1,34 @@
+# Everything that depthscope needs, for any Linux and without root. The scripts make and use this
+# environment by themselves (docs/installing.md). By hand:
+#
+#   conda env create --file environment.yml && conda activate depthscope
+#
+# The versions are the oldest that work, so the newest of each is installed.
+name: depthscope
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc >=11
+  - gxx >=11
+  - cmake >=3.22
+  - ninja
+  - ccache
+  - catch2
+  - eigen >=3.4
+  - fmt >=9
+  - hdf5 >=1.12.1
+  - libboost-devel >=1.74
+  - libhwy >=1.0.4
+  - tomlplusplus >=3.3
+  - python >=3.10
+  - pip
+  - h5netcdf
+  - h5py >=3.5
+  - matplotlib-base >=3.9
+  - numpy
+  - pandas
+  - pillow
+  - pytest
+  - scikit-build-core >=0.10
+  - xarray >=2024.1

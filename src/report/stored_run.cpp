@@ -1,0 +1,54 @@
+#include "report/stored_run.hpp"
+
+#include <fmt/format.h>
+
+#include "options/digest.hpp"
+#include "options/stored_definition.hpp"
+#include "options/study.hpp"
+#include "report/given.hpp"
+
+namespace depthscope::report {
+
+StoredRun read_stored_run(const store::Reader& file) {
+  const std::string name = file.path().string();
+  const scheme::Definition definition = options::stored_definition(file.text("definition"), name);
+  options::Choices typed = read_given(file);
+  options::FileDigests digests;
+  for (auto& [key, value] : typed) {
+    const options::Option* option = options::find_option(key);
+    if (option == nullptr) continue;
+    value = canonical(option->domain, value, fmt::format("'{}' is damaged: {}", name, key));
+    // A data file is given as "name#digest", and that will do for its path.
+    if (option->domain.type == options::Domain::Type::path) {
+      digests[value] = value.substr(value.rfind('#') + 1);
+    }
+  }
+  const options::Resolved resolved = options::resolve(typed, definition, digests);
+
+  StoredRun run{resolved.changed,
+                {},
+                options::digest(scheme::fingerprint(definition)),
+                options::is_outdated(definition, typed, resolved.options)};
+  for (const options::Option& option : options::option_table()) {
+    const bool changed = run.changed.contains(option.name);
+    if (changed) run.changed[option.name] = typed.at(option.name);
+    const bool has_effect = option.has_effect == nullptr || option.has_effect(resolved.options);
+    if (!changed && has_effect && !option.follows.empty()) {
+      run.implied[option.name] = resolved.values.at(option.name);
+    }
+  }
+  for (const auto& [constant, formula] : definition.let) {
+    const std::string key = std::string(options::kSetPrefix) + constant;
+    if (!run.changed.contains(key)) run.implied[key] = options::constant_as_given(formula.text);
+  }
+  return run;
+}
+
+std::string scheme_id(const store::Reader& file) {
+  const std::string& id = file.text("scheme_id");
+  if (!scheme::is_builtin(id)) return id;
+  const StoredRun run = read_stored_run(file);
+  return run.outdated ? id + "-" + run.definition : id;
+}
+
+}  // namespace depthscope::report

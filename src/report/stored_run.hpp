@@ -1,0 +1,25 @@
+// What defines the run in a file, whichever command wrote it.
+#pragma once
+
+#include <string>
+
+#include "options/run_spec.hpp"
+#include "store/reader.hpp"
+
+namespace depthscope::report {
+
+struct StoredRun {
+  // The options that differ from their defaults, and the constants from the scheme's own.
+  options::Choices changed;
+  // The others, where the default depends on the run: ffn, the scheme's norm, "set.alpha", …
+  options::Choices implied;
+  std::string definition;  // a digest of the scheme's formulas
+  bool outdated = false;   // the built-in scheme of that name now computes something else
+};
+
+StoredRun read_stored_run(const store::Reader& file);
+
+// The attribute of that name, with a hash added if it is that of an outdated built-in scheme.
+std::string scheme_id(const store::Reader& file);
+
+}  // namespace depthscope::report
