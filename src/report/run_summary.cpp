@@ -72,6 +72,7 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   RunSummary run;
   run.path = file.path();
   run.attributes = file.attributes();
+  for (const char* long_text : {"definition", "given", "study"}) run.attributes.erase(long_text);
   read_setting(file, run);
   run.scheme = file.text("scheme");
   if (file.text("label") != run.scheme) run.label = file.text("label");

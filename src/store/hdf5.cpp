@@ -14,6 +14,10 @@ std::unique_lock<std::mutex> lock() {
   std::unique_lock held(mutex);
   // After a close that failed (a full disk), HDF5's exit handler would close the file again.
   [[maybe_unused]] static const herr_t once = H5dont_atexit();
+  // HDF5 keeps what it frees, by default many MiB, and that counts against --memory.
+  constexpr int kKept = 128 << 10;
+  [[maybe_unused]] static const herr_t limited =
+      H5set_free_list_limits(kKept, kKept, kKept, kKept, kKept, kKept);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // a setting of each thread
   errno = 0;
   return held;

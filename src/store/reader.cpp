@@ -98,6 +98,7 @@ bool has_filters(const Dataset& dataset) {
 struct Reader::File {
   ~File() {
     const auto held = h5::lock();
+    opened.clear();
     id = Id();
   }
 
@@ -128,10 +129,16 @@ struct Reader::File {
     return has(h5::kLabelGroup + name) ? h5::kLabelGroup + name : name;
   }
 
-  // No caller allocates for a shape before it has been held against the size of the file.
-  Dataset open(const std::string& name) const {
+  // Opening takes longer than reading a small dataset, so each stays open.
+  const Dataset& open(const std::string& name) {
+    if (opened.contains(name)) return opened.at(name);
     if (!has(name)) throw refusal(fmt::format("has no dataset '{}'", name));
-    Dataset dataset{Id(H5Dopen2(id, name.c_str(), H5P_DEFAULT)), {}};
+    return opened[name] = measured(Id(H5Dopen2(id, name.c_str(), H5P_DEFAULT)), name);
+  }
+
+  // No caller allocates for a shape before it has been held against the size of the file.
+  Dataset measured(Id handle, const std::string& name) const {
+    Dataset dataset{std::move(handle), {}};
     const Id space(H5Dget_space(dataset.id));
     std::array<hsize_t, H5S_MAX_RANK> sizes{};
     const int rank = check(H5Sget_simple_extent_dims(space, sizes.data(), nullptr));
@@ -183,6 +190,7 @@ struct Reader::File {
   Id id;
   std::map<std::string, Attribute> attributes;  // those read so far
   bool has_all_attributes = false;
+  std::map<std::string, Dataset> opened;
   std::map<std::string, Rows> last_rows;  // by dataset
 };
 
@@ -242,12 +250,14 @@ const std::string& Reader::text(const std::string& attribute) const {
 }
 
 void Reader::verify() const {
+  std::vector<std::byte> chunk(h5::kChunkBytes);
   for (const std::string& name : datasets()) {
     file_->locked([&] {
-      const Dataset dataset = file_->open(file_->checked_copy(name));
+      const bool is_text = H5Tget_class(Id(H5Dget_type(file_->open(name).id))) == H5T_STRING;
+      const Dataset& dataset = file_->open(is_text ? file_->checked_copy(name) : name);
       if (!has_filters(dataset)) return;
       const Id type(H5Dget_type(dataset.id));
-      std::vector<std::byte> chunk(std::max(h5::kChunkBytes, H5Tget_size(type)));
+      chunk.resize(std::max(chunk.size(), H5Tget_size(type)));
       h5::for_each_chunk(dataset.id, [&](hid_t in_memory, hid_t in_file, size_t /*first*/) {
         check(H5Dread(dataset.id, type, in_memory, in_file, H5P_DEFAULT, chunk.data()));
       });
@@ -272,8 +282,12 @@ std::vector<std::string> Reader::datasets() const {
     check(H5Literate(root, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &links));
     std::vector<std::string> names;
     for (const auto& [order, name] : links) {
-      const Id object(H5Oopen(root, name.c_str(), H5P_DEFAULT));
-      if (H5Iget_type(object) == H5I_DATASET) names.push_back(name);
+      if (!file_->opened.contains(name)) {
+        Id object(H5Oopen(root, name.c_str(), H5P_DEFAULT));
+        if (H5Iget_type(object) != H5I_DATASET) continue;
+        file_->opened[name] = file_->measured(std::move(object), name);
+      }
+      names.push_back(name);
     }
     return names;
   });
@@ -287,7 +301,7 @@ Shape Reader::shape(const std::string& path) const {
 
 std::vector<std::string> Reader::axes(const std::string& dataset) const {
   return file_->locked([&] {
-    const Dataset opened = file_->open(dataset);
+    const Dataset& opened = file_->open(dataset);
     if (check(H5DSis_scale(opened.id)) > 0) return std::vector<std::string>{dataset};
     if (check(H5Aexists(opened.id, h5::kAxisNames)) > 0) {
       const std::optional<Attribute> listed = read_attribute(opened.id, h5::kAxisNames);
@@ -311,7 +325,7 @@ std::vector<std::string> Reader::axes(const std::string& dataset) const {
 template <class T>
 std::vector<T> Reader::read(const std::string& path) const {
   return file_->locked([&] {
-    const Dataset dataset = file_->open(path);
+    const Dataset& dataset = file_->open(path);
     std::vector<T> values(dataset.count);
     file_->read(dataset, values.data());
     return values;
@@ -321,7 +335,7 @@ std::vector<T> Reader::read(const std::string& path) const {
 template <class T>
 void Reader::read_into(const std::string& path, std::span<T> values) const {
   file_->locked([&] {
-    const Dataset dataset = file_->open(path);
+    const Dataset& dataset = file_->open(path);
     if (dataset.count != values.size()) {
       throw file_->refusal(
           fmt::format("has {} values in '{}', not {}", dataset.count, path, values.size()));
@@ -343,7 +357,7 @@ std::vector<double> Reader::read_row(const std::string& path, int64_t row) const
   Rows& last = file_->last_rows[path];
   if (last.holds(row)) return last.at(row);
   Rows rows = file_->locked([&] {
-    const Dataset dataset = file_->open(path);
+    const Dataset& dataset = file_->open(path);
     if (dataset.shape.empty() || row < 0 || row >= dataset.shape[0]) {
       throw file_->refusal(fmt::format("has no row {} in '{}'", row, path));
     }
@@ -356,7 +370,7 @@ std::vector<double> Reader::read_row(const std::string& path, int64_t row) const
 
 std::vector<std::string> Reader::read_strings(const std::string& path) const {
   return file_->locked([&] {
-    const Dataset dataset = file_->open(file_->checked_copy(path));
+    const Dataset& dataset = file_->open(file_->checked_copy(path));
     const Id type(H5Dget_type(dataset.id));
     if (H5Tget_class(type) != H5T_STRING) {
       throw file_->refusal(fmt::format("is damaged: '{}' is not text", path));

@@ -21,7 +21,7 @@ constexpr double kMostBytes = 1e18;
 constexpr double kShareOfFree = 0.85;
 // What the process comes to hold beyond its size at the start: HDF5's caches and the code that
 // runs touch, and for each thread its stack and its heap.
-constexpr int64_t kLibraryBytes = 4 * kMiB;
+constexpr int64_t kLibraryBytes = 5 * kMiB;
 constexpr int64_t kThreadBytes = kMiB / 2;
 // For each run, done or not, its job and its place in the queue.
 constexpr int64_t kRunBytes = 512;
@@ -101,6 +101,9 @@ void keep_allocator_tight() {
 #ifdef __GLIBC__
   // Left alone, the threshold grows to 32 MiB, and what is freed below it stays resident.
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
+  // Deflate takes and frees 256 KiB for each chunk written, which should not be fresh pages each
+  // time.
+  mallopt(M_TRIM_THRESHOLD, 512 << 10);
   // Each further arena reserves 64 MiB of address space.
   if (address_space_limit()) mallopt(M_ARENA_MAX, 1);
 #endif

@@ -5,6 +5,7 @@
 
 #include "stats/recorder.hpp"
 #include "train/outcome.hpp"
+#include "train/record.hpp"
 #include "train/run.hpp"
 #include "train/task.hpp"
 #include "train/updater.hpp"
@@ -24,9 +25,7 @@ int64_t writing_bytes(const model::Network<T>& network) {
   int64_t bytes = 64 * network.blueprint().layers() + 8 * options.training.steps;
   if (!options.record.replay) return bytes;
   const int64_t row = options.data.task == TaskName::regression ? options.model.width : 1;
-  const int64_t largest =
-      options.model.width * std::max({options.model.width, options.model.ffn, options.data.vocab});
-  return bytes + 2 * largest * sizeof(T) +
+  return bytes + 2 * largest_parameter(options) * sizeof(T) +
          4 * (options.training.steps + 1) * network.shape().rows.count() * row;
 }
 

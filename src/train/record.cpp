@@ -116,7 +116,10 @@ template <class T>
 void write_replay_weights(store::Writer& file, const std::string& group,
                           const model::Network<T>& network, const kernels::Kernels<T>& kernels,
                           const T* weights) {
+  // Reserved whole, since a vector that grows holds its old and its new memory at once.
   std::vector<T> drawn, shown;
+  for (auto* values : {&drawn, &shown})
+    values->reserve(largest_parameter(network.blueprint().options()));
   for (int64_t stage = 0; stage < network.shape().stages; ++stage) {
     const model::Site site = network.blueprint().site(stage);
     for (const model::Parameter& p : network.layout(stage).parameters()) {
