@@ -1,4 +1,10 @@
 # What `pip install`, `cmake --install` and CPack deliver.
+if(DEPTHSCOPE_MANYLINUX)  # set by scripts/wheel
+  # The systems that the wheel is for have an older C++ library than the compiler's.
+  target_link_options(depthscope PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed)
+  target_sources(depthscope PRIVATE cmake/wheel/highway_targets.cpp)
+  target_link_libraries(depthscope PRIVATE hwy::hwy)
+endif()
 if(SKBUILD)
   install(TARGETS depthscope DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT command)
   return()

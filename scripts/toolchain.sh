@@ -48,11 +48,10 @@ has_libraries() {
   return $status
 }
 
-# make_conda_environment FOLDER [PACKAGE...]: environment.yml and these, unless they are there.
+# make_conda_environment FOLDER FILE: the environment that FILE describes, unless it is there.
 make_conda_environment() {
-  local folder=$PWD/$1 tool wanted package
-  wanted=$(cat environment.yml && for package in "${@:2}"; do echo "  - $package"; done)
-  [[ $(cat "$folder/environment.yml" 2>/dev/null) != "$wanted" ]] || return 0
+  local folder=$PWD/$1 tool
+  ! cmp -s "$2" "$folder/environment.yml" || return 0
   # Where these are shell functions, their programs are named in the variables.
   for tool in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}" ""; do
     ! command -v "$tool" >/dev/null || break
@@ -60,17 +59,14 @@ make_conda_environment() {
   if [[ -z $tool ]]; then
     say "This system's compiler or libraries are missing or too old. conda-forge has them for any"
     say "Linux, without root: install Miniforge or micromamba, and run this again. It then makes"
-    say "the environment of environment.yml by itself. See docs/installing.md."
+    say "the environment of $2 by itself. See docs/installing.md."
     exit 1
   fi
   say "Making a conda-forge environment in $1/"
-  local file
-  file=$(mktemp --suffix=.yml)
-  echo "$wanted" >"$file"
   rm -rf "$folder"
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$tool" env create --quiet --prefix "$folder" --file "$file" >&2
-  mv "$file" "$folder/environment.yml"
+    "$tool" env create --quiet --prefix "$folder" --file "$2" >&2
+  cp "$2" "$folder/environment.yml"
 }
 
 # use_conda_environment PREFIX
@@ -97,6 +93,6 @@ choose_toolchain() {
     install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}" || true
     if has_libraries "${also[@]}" || [[ $wanted == system ]]; then return; fi
   fi
-  make_conda_environment .conda
+  make_conda_environment .conda environment.yml
   use_conda_environment "$PWD/.conda"
 }

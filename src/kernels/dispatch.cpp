@@ -19,6 +19,11 @@
 #define HWY_DISABLED_TARGETS (~(HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 #endif
 
+// Also those below the compiler's baseline, which on ARM is NEON: --isa portable works everywhere.
+#ifndef HWY_COMPILE_ONLY_STATIC
+#define HWY_COMPILE_ALL_ATTAINABLE
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dispatch.cpp"
 #include <hwy/foreach_target.h>

@@ -101,7 +101,8 @@ HWY_INLINE void transpose_square(const T* from, int64_t from_stride, int64_t row
   }
 #if HWY_TARGET != HWY_SCALAR
   // Splitting the square into its even and odd elements rotates their index by one bit.
-  DEPTHSCOPE_UNROLL for (int round = 0; round < int(hwy::CeilLog2(kSide)); ++round) {
+  constexpr int kRounds = int(hwy::CeilLog2(kSide));
+  DEPTHSCOPE_UNROLL for (int round = 0; round < kRounds; ++round) {
     Vec<T> next[kSide];
     DEPTHSCOPE_UNROLL for (int r = 0; r < kSide / 2; ++r) {
       next[r] = hn::ConcatEven(Tag<T>(), v[2 * r + 1], v[2 * r]);
