@@ -16,14 +16,18 @@ say() { printf '== %s\n' "$*" >&2; }
 # built_with [FOLDER]: the TOOLCHAIN that made a build folder or a virtual environment.
 built_with() { cat "${1:-$BUILD}/toolchain" 2>/dev/null || echo system; }
 
+# CMake's defaults for a new folder; one that exists keeps its own.
+prefer_fast_tools() {
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+  if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
+}
+
 # shellcheck source=scripts/toolchain.sh
 source scripts/toolchain.sh
 
 # configure FOLDER [CMAKE OPTION...]
 configure() {
-  # Defaults for a new folder; one that exists keeps its own.
-  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
-  if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
+  prefer_fast_tools
   # CMake remembers where it found each library.
   [[ $(built_with "$1") == "$TOOLCHAIN" ]] || rm -rf "$1/CMakeCache.txt" "$1/CMakeFiles"
   mkdir -p "$1"

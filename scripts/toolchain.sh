@@ -42,6 +42,7 @@ has_libraries() {
   local probe status=0
   python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null || return 1
   probe=$(mktemp -d)
+  prefer_fast_tools
   cmake -S cmake/probe -B "$probe" -DALSO="$(IFS=';' && echo "$*")" &>"$probe/log" || status=1
   grep -A3 'CMake Error' "$probe/log" >&2 || true
   rm -rf "$probe"
