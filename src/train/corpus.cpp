@@ -116,8 +116,10 @@ PairIndex scan_pairs(const CorpusFile& source, const CorpusFile& target, int64_t
   index.by_line_number = std::max(sources.to_last_filled, targets.to_last_filled) <=
                          std::min(sources.all, targets.all);
   if (!index.by_line_number && sources.filled != targets.filled) {
-    throw InputError(fmt::format("{} has {} lines and {} has {}: they must pair up line by line",
-                                 source.name(), sources.all, target.name(), targets.all));
+    throw InputError(
+        fmt::format("{} has {} lines and {} has {}: they must pair up line by line (a line ends "
+                    "with LF or CRLF)",
+                    source.name(), sources.all, target.name(), targets.all));
   }
   index.stride = sources.filled / kMostOffsets + 1;
 
