@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # setup.sh reads TOOLCHAIN
 # Sourced by setup.sh: finds or installs a compiler and the libraries, from the system's packages or
 # from conda-forge. DEPTHSCOPE_TOOLCHAIN=system or conda makes the choice for it.
 

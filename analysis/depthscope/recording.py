@@ -70,7 +70,9 @@ class Recording:
         name, matrix = self._source(stat)
         dataset = self._file[name]
         rows: Values = (
-            dataset[indices, :, self._labels("matrix").index(matrix)] if matrix else dataset[indices]
+            dataset[indices, :, self._labels("matrix").index(matrix)]
+            if matrix
+            else dataset[indices]
         )
         if self._failure_step in self.steps[indices]:
             row = rows[self.steps[indices].index(self._failure_step)]

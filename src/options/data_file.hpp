@@ -29,7 +29,7 @@ class DataFile {
     uint64_t device, inode;
     int64_t size, modified, changed;  // the times in nanoseconds
 
-    auto operator<=>(const Stamp&) const = default;
+    auto operator<=>(const Stamp&) const = default;  // NOLINT(modernize-use-nullptr): false alarm
   };
   Stamp stamp() const;
 

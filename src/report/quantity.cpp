@@ -134,9 +134,9 @@ std::vector<double> Recording::row(const std::string& stat, int64_t step) const 
   const Source& source = found->second;
   if (step == kLastStep) step = file_.integer("steps");
   const bool every_step = source.axes == Axes::train_step;
-  const auto recorded = std::ranges::equal_range(steps_, step);
-  if (every_step ? step >= file_.shape(source.dataset).at(0) : recorded.empty()) return {};
-  const int64_t index = every_step ? step : recorded.begin() - steps_.begin();
+  const auto [first, last] = std::equal_range(steps_.begin(), steps_.end(), step);
+  if (every_step ? step >= file_.shape(source.dataset).at(0) : first == last) return {};
+  const int64_t index = every_step ? step : first - steps_.begin();
 
   std::vector<double> values = file_.read_row(source.dataset, index);
   if (source.axes != Axes::matrix) return values;

@@ -43,7 +43,7 @@ struct Network {
   bool float32 = false;  // else float64
   double adam_eps = 0;   // 0 unless Adam makes an update
 
-  auto operator<=>(const Network&) const = default;
+  auto operator<=>(const Network&) const = default;  // NOLINT(modernize-use-nullptr): false alarm
 };
 
 }  // namespace depthscope::scheme

@@ -89,6 +89,11 @@ Rows read_rows_around(const Dataset& dataset, int64_t row) {
   return rows;
 }
 
+bool has_checksum(const Dataset& dataset) {
+  return H5Pget_filter_by_id2(Id(H5Dget_create_plist(dataset.id)), H5Z_FILTER_FLETCHER32, nullptr,
+                              nullptr, nullptr, 0, nullptr, nullptr) >= 0;
+}
+
 bool has_filters(const Dataset& dataset) {
   return check(H5Pget_nfilters(Id(H5Dget_create_plist(dataset.id)))) > 0;
 }
@@ -255,7 +260,7 @@ void Reader::verify() const {
     file_->locked([&] {
       const bool is_text = H5Tget_class(Id(H5Dget_type(file_->open(name).id))) == H5T_STRING;
       const Dataset& dataset = file_->open(is_text ? file_->checked_copy(name) : name);
-      if (!has_filters(dataset)) return;
+      if (!has_checksum(dataset)) return;
       const Id type(H5Dget_type(dataset.id));
       chunk.resize(std::max(chunk.size(), H5Tget_size(type)));
       h5::for_each_chunk(dataset.id, [&](hid_t in_memory, hid_t in_file, size_t /*first*/) {

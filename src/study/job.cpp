@@ -47,8 +47,8 @@ std::vector<Job> make_jobs(const std::vector<options::RunSpec>& runs, int shards
   std::vector<Job> jobs;
   jobs.reserve(runs.size());
   for (const options::RunSpec& run : runs) {
-    train::Estimate estimate = train::estimate(run.options, kUnlimited, 1);
-    jobs.push_back({.run = &run, .work = estimate.work, .estimate = std::move(estimate)});
+    const train::Estimate estimate = train::estimate(run.options, kUnlimited, 1);
+    jobs.push_back({.run = &run, .work = estimate.work, .estimate = estimate});
   }
   using Load = std::pair<double, int>;  // work, shard
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;

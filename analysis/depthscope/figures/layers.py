@@ -107,7 +107,9 @@ def _extremes(rows: Values, edges: NDArray[np.int64], logarithmic: bool) -> Valu
     """Of each bucket, the value farthest from its row's median, so that spikes and dips stay."""
     low = np.fmin.reduceat(rows, edges[:-1], axis=1)
     high = np.fmax.reduceat(rows, edges[:-1], axis=1)
+    finite = np.where(np.isfinite(rows), rows, np.nan)
+    finite[np.isnan(finite).all(axis=1)] = 0
     with np.errstate(all="ignore"):
-        middle = np.ma.median(np.ma.masked_invalid(rows), axis=1).filled(0)[:, np.newaxis]
+        middle = np.nanmedian(finite, axis=1, keepdims=True)
         dips = middle / low > high / middle if logarithmic else middle - low > high - middle
     return np.where(dips & ~np.isinf(high), low, high)

@@ -1,6 +1,6 @@
 """Statistics along the training steps."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -76,7 +76,7 @@ def _reduced(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Valu
 def _reduce_rows(rows: Values, reduce: Reduction) -> Values:
     """Leaves out NaN, which a row without any other value stays."""
     known = ~np.isnan(rows)
-    reduced: Values
+    reduced: Any
     if reduce == "max":
         reduced = np.fmax.reduce(rows, axis=1)
     elif reduce == "mean":
@@ -85,4 +85,4 @@ def _reduce_rows(rows: Values, reduce: Reduction) -> Values:
     else:
         index = known.argmax(axis=1) if reduce == "first" else -1 - known[:, ::-1].argmax(axis=1)
         reduced = rows[np.arange(len(rows)), index]
-    return reduced
+    return np.asarray(reduced, dtype=np.float64)
