@@ -65,7 +65,8 @@ make_conda_environment() {
   fi
   say "Making a conda-forge environment in $1/"
   rm -rf "$folder"
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+  # The answer yes is for the packages alone, and not for sending a report if conda fails.
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true CONDA_REPORT_ERRORS=false \
     "$tool" env create --quiet --prefix "$folder" --file "$2" >&2
   cp "$2" "$folder/environment.yml"
 }
