@@ -7,7 +7,6 @@
 name: depthscope
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - gcc >=11
   - gxx >=11

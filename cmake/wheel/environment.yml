@@ -2,7 +2,6 @@
 # builds of Boost need a newer C++ library than such systems have.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - sysroot_linux-64 =2.28
   - boost-cpp =1.78
