@@ -10,6 +10,7 @@ channels:
 dependencies:
   - gcc >=11
   - gxx >=11
+  - binutils
   - cmake >=3.22
   - ninja
   - ccache

@@ -7,6 +7,7 @@ dependencies:
   - boost-cpp =1.78
   - gcc
   - gxx
+  - binutils
   - cmake
   - ninja
   - ccache
