@@ -20,8 +20,9 @@ namespace {
 constexpr double kMostBytes = 1e18;
 constexpr double kShareOfFree = 0.85;
 // What the process comes to hold beyond its size at the start: HDF5's caches and the code that
-// runs touch, and for each thread its stack and its heap.
-constexpr int64_t kLibraryBytes = 5 * kMiB;
+// runs touch, and for each thread its stack and its heap. The first is measured with HDF5 2.2,
+// which takes 2 MiB more than 1.10.
+constexpr int64_t kLibraryBytes = 8 * kMiB;
 constexpr int64_t kThreadBytes = kMiB / 2;
 // For each run, done or not, its job and its place in the queue.
 constexpr int64_t kRunBytes = 512;
