@@ -1,0 +1,107 @@
+"""Makes expected.npz with PyTorch: python tests/reference/make_expected.py build/depthscope
+
+Of depthscope's runs it takes only the options, the initial weights and the batches. It needs torch
+and h5py. analysis/tests/test_reference.py compares with the result, and needs no PyTorch.
+"""
+
+import math
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+from measures import measure, norm_of
+from torch import Tensor
+from training import ParameterOptimizer, is_block_matrix, schedule
+from transformer import Batch, Forward, Options, unpadded
+
+HERE = Path(__file__).parent
+FIELDS = ("input", "target", "source", "input_length", "source_length")
+
+
+def batch_of(replay: h5py.Group, prefix: str, index: Any) -> Batch:
+    present = [name for name in FIELDS if prefix + name in replay]
+    return {name: torch.tensor(replay[prefix + name][index]).long() for name in present}
+
+
+def update_ratios(done: Forward, old: dict[str, Tensor], new: dict[str, Tensor]) -> list[float]:
+    ratios = []
+    for sublayer in done.sublayers:
+        names = [name for name in sublayer.homes.values() if old[name].dim() == 2]
+        change = norm_of([new[name].detach() - old[name] for name in names])
+        ratios.append(change / norm_of([old[name] for name in names]))
+    return ratios
+
+
+def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
+    """Every statistic at every step."""
+    weights = {
+        name: torch.tensor(w[()], requires_grad=True) for name, w in replay["initial"].items()
+    }
+    optimizers = [
+        ParameterOptimizer(options, name, values)
+        for name, values in weights.items()
+        if options["train"] == "all" or is_block_matrix(name, values)
+    ]
+    held_out_batch = batch_of(replay, "probe_", ())
+    first_head_input = Forward(options, weights, held_out_batch).head_input
+    history: dict[str, list[Any]] = defaultdict(list)
+    old: dict[str, Tensor] = {}
+    for step in range(options["steps"] + 1):
+        done = Forward(options, weights, batch_of(replay, "", step))
+        (done.loss + options.get("z_loss", 0) * done.log_partition.square().mean()).backward()
+        by_layer = [measure(sublayer) for sublayer in done.sublayers]
+        held_out = Forward(options, weights, held_out_batch)
+        moved = (held_out.head_input - first_head_input)[unpadded(held_out.lengths, options["seq"])]
+        grad_norm = norm_of([values.grad for values in weights.values()])
+        share = schedule(options, step + 1) if step < options["steps"] else math.nan
+        row = {name: [layer[name] for layer in by_layer] for name in by_layer[0]} | {
+            "loss": done.loss.item(),
+            "grad_norm": grad_norm,
+            "step_lr": options["lr"] * share,
+            "probe_loss": held_out.loss.item(),
+            "model_update": moved.square().mean().sqrt().item(),
+            "output_max_logit": done.logits[unpadded(done.lengths, options["seq"])].max().item(),
+            "update_ratio": update_ratios(done, old, weights)
+            if old
+            else [math.nan] * len(by_layer),
+        }
+        for name, value in row.items():
+            history[name].append(value)
+        old = {name: values.detach().clone() for name, values in weights.items()}
+        for optimizer in optimizers:
+            optimizer.weights.grad *= min(1, options["clip"] / grad_norm) if options["clip"] else 1
+            optimizer.step(share)
+        for values in weights.values():
+            values.grad = None
+    return history
+
+
+def expected_of(run: h5py.File) -> dict[str, Any]:
+    options = {k: v.decode() if isinstance(v, bytes) else v.item() for k, v in run.attrs.items()}
+    every_step, recorded = ("loss", "grad_norm", "step_lr"), run["step"][()]
+    return {
+        f"{options['label']}/{name}": np.array(values)[... if name in every_step else recorded]
+        for name, values in train(options, run["replay"]).items()
+        if name in run
+    }
+
+
+def main() -> None:
+    expected = {}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.argv[1], "run", str(HERE / "cases.toml"), "--out", folder, "--quiet"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        for path in sorted(Path(folder).glob("*.h5")):
+            with h5py.File(path) as run:
+                expected |= expected_of(run)
+    np.savez_compressed(HERE / "expected.npz", **expected)
+
+
+if __name__ == "__main__":
+    main()
