@@ -3,7 +3,8 @@ project(depthscope VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Measures whether a Transformer stays stable as it gets deep")
 
 option(DEPTHSCOPE_TESTS "Build the tests and the benchmark" OFF)
-option(DEPTHSCOPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(DEPTHSCOPE_SANITIZE OFF CACHE STRING
+    "ON for AddressSanitizer and UndefinedBehaviorSanitizer, or thread for ThreadSanitizer")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -20,15 +21,15 @@ add_compile_options(-Wall -Wextra -ffp-contract=off)
 # Under OpenMP, Eigen's blocking would follow the thread count.
 add_compile_definitions(EIGEN_DONT_PARALLELIZE)
 if(DEPTHSCOPE_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  include(cmake/Sanitizers.cmake)
 endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # A layer includes only those before it.
-set(DEPTHSCOPE_LAYERS base kernels autodiff scheme options model stats store train study report cli)
+set(DEPTHSCOPE_LAYERS base kernels autodiff scheme stats optim options data model store train study
+                      report cli)
 foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

@@ -20,6 +20,7 @@ dependencies:
   - hdf5 >=1.12.1
   - libboost-devel >=1.74
   - libhwy >=1.0.4
+  - nlohmann_json >=3.10
   - tomlplusplus >=3.3
   - python >=3.10
   - pip

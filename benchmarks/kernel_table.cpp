@@ -77,7 +77,8 @@ void print_kernel_table() {
         }
       });
   row(
-      "gelu 8192", 0, [&] { kernels.curve(kernels::Curve::gelu, kSize, a, c, nullptr); },
+      "gelu 8192", 0,
+      [&] { kernels.activate(kernels::ActivationFunction::gelu, kSize, a, c, nullptr); },
       [&] { out = x.unaryExpr([](float v) { return v * (1 + std::erf(v * 0.70710678F)) / 2; }); });
   volatile double sink = 0;
   row(
@@ -87,7 +88,7 @@ void print_kernel_table() {
   row(
       "adam 8192", 0,
       [&] {
-        kernels.update({kSize, b, a, c, d, 1, 1, 1e-9, 0.9, 0.98, 1, 1e-8, false});
+        kernels.adamw_update({kSize, b, a, c, d, 1, 1, 1e-9, 0.9, 0.98, 1, 1e-8, false});
       },
       [&] {
         out = 0.9F * out + 0.1F * x;

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "benchmark.hpp"
+#include "data/task.hpp"
 #include "scheme/catalogue.hpp"
 #include "train/memory_plan.hpp"
 #include "train/passes.hpp"
 #include "train/run.hpp"
-#include "train/task.hpp"
 
 namespace depthscope::benchmark {
 namespace {
@@ -42,9 +42,7 @@ RunOptions options_of(const Workload& w, bool all_statistics) {
   options.data.seq = w.seq;
   options.training.steps = 4 * kRounds;
   options.record.record_every = 1;
-  for (const stats::Definition& d : stats::kDefinitions) {
-    if (d.extra != nullptr) options.record.stats.*d.extra = all_statistics;
-  }
+  options.record.stats = all_statistics ? stats::Selection::all() : stats::Selection::basic();
   return options;
 }
 
@@ -52,21 +50,26 @@ RunOptions options_of(const Workload& w, bool all_statistics) {
 class BareTraining {
  public:
   BareTraining(const RunOptions& options, int threads)
-      : network_(options),
-        team_(network_.shape().rows, "", threads),
-        chain_(network_.shape(), train::plan_memory(network_, kMemory, threads).chain, threads),
-        weights_(network_.elements() * sizeof(float)),
-        updater_(network_),
-        task_(train::make_task(options)) {}
+      : options_(options),
+        model_(options),
+        team_(model_.shape().rows, "", threads),
+        chain_(model_.shape(), train::plan_memory(options, model_, kMemory, threads).chain,
+               threads),
+        groups_(options.training),
+        parameters_(model_.parameters(), options.seed, model::Source::resident,
+                    groups_.state_tensors()),
+        sums_(model_.parameters(), false),
+        updater_(options_, model_, groups_, parameters_, sums_, threads),
+        task_(data::make_task(options)) {}
 
   void step() {
-    task_->fill(train::Split::train, updates_, batch_);
+    task_->fill(data::Split::train, updates_, batch_);
     updater_.begin_update(++updates_);
     team_.run(team_.max_threads(), nullptr, [&](const autodiff::Worker<float>& worker) {
-      train::TrainingPass<float> pass(network_, {&batch_, weights_.data<float>()}, nullptr,
-                                      &updater_, progress_);
-      for (int64_t stage = 0; updates_ == 1 && stage < network_.shape().stages; ++stage) {
-        network_.initialise(worker, chain_.inspect(worker, pass, stage));
+      train::TrainingPass<float> pass(model_, {&batch_, &parameters_},
+                                      {sums_, nullptr, nullptr, &updater_, progress_});
+      for (int64_t stage = 0; updates_ == 1 && stage < model_.shape().stages; ++stage) {
+        parameters_.draw(worker, chain_.inspect(worker, pass, stage));
       }
       worker.barrier();
       chain_.forward(worker, pass, true);
@@ -75,13 +78,16 @@ class BareTraining {
   }
 
  private:
-  model::Network<float> network_;
+  RunOptions options_;
+  model::Model<float> model_;
   autodiff::Team<float> team_;
   autodiff::Chain<float> chain_;
-  autodiff::Arena weights_;
+  train::ParameterGroups<float> groups_;
+  model::ParameterStore<float> parameters_;
+  train::GradientSums<float> sums_;
   train::Updater<float> updater_;
-  std::unique_ptr<train::Task> task_;
-  model::Batch batch_;
+  std::unique_ptr<data::Task> task_;
+  data::Batch batch_;
   int64_t updates_ = 0;
   std::atomic<double> progress_;
 };

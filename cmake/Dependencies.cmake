@@ -37,6 +37,9 @@ depthscope_require(fmt "${fmt_VERSION}" 9)
 find_package(hwy CONFIG QUIET)
 depthscope_require(Highway "${hwy_VERSION}" 1.0.3)
 
+find_package(nlohmann_json CONFIG QUIET)
+depthscope_require(nlohmann/json "${nlohmann_json_VERSION}" 3.10)
+
 find_package(tomlplusplus CONFIG QUIET)
 depthscope_require(toml++ "${tomlplusplus_VERSION}" 3.3)
 

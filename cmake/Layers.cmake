@@ -8,3 +8,13 @@ function(depthscope_layer name)
   target_compile_features(depthscope_${name} PUBLIC cxx_std_20)
   target_link_libraries(depthscope_${name} PUBLIC ${ARGN})
 endfunction()
+
+# depthscope_definitions(NAME): each file definitions/X.cpp of the layer defines `Definition X()`.
+# This lists them as DEPTHSCOPE_DEFINITION(X) in NAME/definitions.inc, in alphabetical order.
+function(depthscope_definitions name)
+  file(GLOB sources CONFIGURE_DEPENDS definitions/*.cpp)
+  list(TRANSFORM sources REPLACE ".*/(.*)\\.cpp" "DEPTHSCOPE_DEFINITION(\\1)\n")
+  string(JOIN "" lines ${sources})
+  file(CONFIGURE OUTPUT ${name}/definitions.inc CONTENT "@lines@" @ONLY)
+  target_include_directories(depthscope_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

@@ -4,7 +4,8 @@
 
 # Debian's and Ubuntu's names. "a|b" is either. Where a version is too old, apt installs nothing.
 BUILD_PACKAGES=(g++ "cmake (>= 3.22)" ninja-build ccache libboost-program-options-dev libeigen3-dev
-  "libfmt-dev (>= 9)" libhdf5-dev "libhwy-dev (>= 1.0.3)" libtomlplusplus-dev python3-venv)
+  "libfmt-dev (>= 9)" libhdf5-dev "libhwy-dev (>= 1.0.3)" libtomlplusplus-dev
+  nlohmann-json3-dev python3-venv)
 
 is_installed() {
   local name names=${1%% *}

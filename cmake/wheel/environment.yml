@@ -15,6 +15,7 @@ dependencies:
   - fmt
   - hdf5
   - libhwy
+  - nlohmann_json >=3.10
   - tomlplusplus
   - python
   - pip

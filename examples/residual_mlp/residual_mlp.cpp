@@ -43,7 +43,7 @@ void record(ad::Stage<double>& stage, double* weights, const Spirals& data) {
     stage.output(dense(ad::load(tape, data.points.data(), 2), kWidth));
   } else if (stage.index() <= kBlocks) {
     const ad::Tensor<double> x = stage.input();
-    const ad::Tensor<double> branch = ad::activate(ad::Curve::tanh, dense(x, kWidth));
+    const ad::Tensor<double> branch = ad::activate(ad::ActivationFunction::tanh, dense(x, kWidth));
     stage.output(ad::sum<double>({1, x, 0.5, branch}));  // x + tanh(x W + b) / 2
   } else {
     stage.loss(ad::cross_entropy(dense(stage.input(), 2), data.arms.data()), 1.0 / kPoints);

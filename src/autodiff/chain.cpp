@@ -1,7 +1,5 @@
 #include "autodiff/chain.hpp"
 
-#include <cmath>
-#include <numeric>
 #include <stdexcept>
 
 namespace depthscope::autodiff {
@@ -12,10 +10,11 @@ Chain<T>::Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads)
       plan_(plan),
       arena_(plan.bytes),
       saved_(arena_.data() + plan.largest.scratch),
-      side_(saved_ + plan.largest.saved),
-      streams_(side_ + (shape.has_side ? 2 * plan.stream : 0)),
+      encoder_memory_(saved_ + plan.largest.saved),
+      streams_(encoder_memory_ + (shape.has_encoder_memory() ? 2 * plan.stream : 0)),
       kept_(streams_ + stream_sets(shape, plan.stride) * shape.streams * plan.stream),
-      chunk_sums_(shape.streams * shape.rows.chunks()) {
+      loss_(shape.rows),
+      range_(shape.rows, shape.streams) {
   if (shape.streams > kMaxStreams) throw std::invalid_argument("too many streams for a chain");
   for (int i = 0; i < max_threads; ++i) stages_.push_back(std::make_unique<Stage<T>>(shape));
 }
@@ -38,7 +37,7 @@ int64_t Chain<T>::input_set(int64_t stage) const {
 }
 
 template <class T>
-Stage<T>& Chain<T>::record(const Worker<T>& worker, Stages<T>& stages, int64_t index,
+Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
                            bool for_backward) {
   const auto port = [&](int64_t stage, int s) -> typename Stage<T>::Port {
     return {stream(for_backward ? input_set(stage) : passing_set(stage), s),
@@ -49,13 +48,13 @@ Stage<T>& Chain<T>::record(const Worker<T>& worker, Stages<T>& stages, int64_t i
     ports.in[s] = port(index, s);
     ports.out[s] = port(index + 1, s);
   }
-  if (shape_.has_side) {
-    ports.in.back() = ports.out.back() = {reinterpret_cast<T*>(side_),
-                                          reinterpret_cast<T*>(side_ + plan_.stream)};
+  if (shape_.has_encoder_memory()) {
+    ports.in.back() = ports.out.back() = {reinterpret_cast<T*>(encoder_memory_),
+                                          reinterpret_cast<T*>(encoder_memory_ + plan_.stream)};
   }
   Stage<T>& stage = *stages_[worker.index];
   stage.begin(index, ports);
-  stages.build(worker, stage);
+  visitor.build(worker, stage);
   stage.tape().share_parameters(worker);
   return stage;
 }
@@ -73,11 +72,11 @@ Footprint Chain<T>::place(Stage<T>& stage, std::optional<int64_t> kept_offset) {
 
 // Guesses that the next stage is laid out like this one, whose kept values take `kept_bytes`.
 template <class T>
-void Chain<T>::look_ahead(const Worker<T>& worker, Stages<T>& stages, const Stage<T>& stage,
+void Chain<T>::look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, const Stage<T>& stage,
                           Direction direction, int64_t kept_bytes) {
   const bool forward = direction == Direction::forward;
   worker.lookahead.clear();
-  stages.look_ahead(worker, stage, direction);
+  visitor.look_ahead(worker, stage, direction);
   const int64_t next = forward ? stage.index() + 2 : stage.index() - 1;
   for (int s = 0; s < shape_.streams && next > 0 && next < shape_.stages; ++s) {
     worker.lookahead.add(stream(input_set(next), s) + worker.rows.begin * shape_.width,
@@ -93,47 +92,43 @@ void Chain<T>::look_ahead(const Worker<T>& worker, Stages<T>& stages, const Stag
 }
 
 template <class T>
-void Chain<T>::prepare(const Worker<T>& worker, Stages<T>& stages, Stage<T>& stage) {
+void Chain<T>::prepare(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage) {
   for (Tensor<T> p : stage.tape().parameters()) {
     if (p->lifetime == Lifetime::external) continue;
-    stages.fill_parameters(worker, stage);
+    visitor.fill_parameters(worker, stage);
     worker.barrier();
     return;
   }
 }
 
 template <class T>
-const Stage<T>& Chain<T>::inspect(const Worker<T>& worker, Stages<T>& stages, int64_t index) {
-  Stage<T>& stage = record(worker, stages, index, false);
+const Stage<T>& Chain<T>::inspect(const Worker<T>& worker, StageVisitor<T>& visitor,
+                                  int64_t index) {
+  Stage<T>& stage = record(worker, visitor, index, false);
   place(stage, std::nullopt);
   return stage;
 }
 
 template <class T>
-std::optional<double> Chain<T>::forward(const Worker<T>& worker, Stages<T>& stages,
+std::optional<double> Chain<T>::forward(const Worker<T>& worker, StageVisitor<T>& visitor,
                                         bool for_backward) {
   int64_t kept = 0;
   std::optional<double> total;
   for (int64_t index = 0; index < shape_.stages; ++index) {
     const bool keep = for_backward && index >= plan_.first_kept;
-    Stage<T>& stage = record(worker, stages, index, for_backward);
+    Stage<T>& stage = record(worker, visitor, index, for_backward);
     const Footprint used = place(stage, keep ? std::optional(kept) : std::nullopt);
     if (keep) kept += used.saved;
-    look_ahead(worker, stages, stage, Direction::forward, keep ? used.saved : 0);
-    prepare(worker, stages, stage);
+    look_ahead(worker, visitor, stage, Direction::forward, keep ? used.saved : 0);
+    prepare(worker, visitor, stage);
     stage.tape().forward(worker, keep);
-    stages.forward_done(worker, stage);
-    for (int64_t c = worker.chunks.begin; stage.loss_ != nullptr && c < worker.chunks.end; ++c) {
-      const Range rows = shape_.rows.chunk(c);
-      chunk_sums_[c] =
-          std::accumulate(stage.loss_->row(rows.begin), stage.loss_->row(rows.end), 0.0);
-    }
+    visitor.forward_done(worker, stage);
+    const bool has_loss = LossSum<T>::has_loss(stage);
+    if (has_loss) loss_.add_own_chunks(worker, stage);
     if (worker.barrier()) return std::nullopt;
-    stages.forward_shared(worker, stage);
-    if (stage.loss_ == nullptr) continue;
-    const auto sums = chunk_sums_.begin();
-    total = total.value_or(0) +
-            stage.loss_weight_ * std::accumulate(sums, sums + shape_.rows.chunks(), 0.0);
+    visitor.forward_shared(worker, stage);
+    if (!has_loss) continue;
+    total = total.value_or(0) + loss_.total(stage);
     // No worker may overwrite the sums with a later stage's while another still reads them.
     if (index + 1 < shape_.stages) worker.barrier();
   }
@@ -141,20 +136,6 @@ std::optional<double> Chain<T>::forward(const Worker<T>& worker, Stages<T>& stag
   if (worker.index == 0) kept_end_ = kept;
   worker.barrier();
   return total;
-}
-
-// Brings the gradient's norm back to about 1 once it has left [2⁻¹⁶, 2¹⁶]. That is exact.
-template <class T>
-void Chain<T>::rescale(const Worker<T>& worker, int port, Tensor<T> input) {
-  const auto sums = chunk_sums_.begin() + port * shape_.rows.chunks();
-  const double squares = std::accumulate(sums, sums + shape_.rows.chunks(), 0.0);
-  if (!std::isnormal(squares) || std::abs(std::ilogb(squares)) <= 32) return;
-  constexpr int kMost = std::numeric_limits<T>::max_exponent - 2;  // 2^±shift must be normal
-  const int shift = std::clamp(std::ilogb(squares) / 2, -kMost, kMost);
-  T* const grad = input->grad_row(worker.rows.begin);
-  worker.kernels.combine(worker.rows.size() * input->cols, std::ldexp(T(1), -shift), grad, 0,
-                         nullptr, grad);
-  input->exponent += shift;
 }
 
 template <class T>
@@ -167,57 +148,49 @@ void Chain<T>::backward_stage(const Worker<T>& worker, Stage<T>& stage, Gradient
   auto& [in, out] = stage.ports_;
   for (size_t port = 0; port < out.size(); ++port) resume(out[port].tensor, gradients[port]);
   resume(in.back().tensor, gradients.back());
-  if (Tensor<T> loss = stage.loss_; loss != nullptr && loss->differentiable) {
-    std::fill(loss->grad_row(worker.rows.begin), loss->grad_row(worker.rows.end),
-              T(stage.loss_weight_));
-    loss->has_grad = true;
-  }
+  LossSum<T>::seed_gradient(worker, stage);
   stage.tape().backward(worker);
 
   const auto flowing = [&](int port) {
     return stage.ports_.in[port].tensor != nullptr && stage.ports_.in[port].tensor->has_grad;
   };
   for (int port = 0; port < shape_.streams; ++port) {
-    for (int64_t c = worker.chunks.begin; flowing(port) && c < worker.chunks.end; ++c) {
-      const Range rows = shape_.rows.chunk(c);
-      chunk_sums_[port * shape_.rows.chunks() + c] = worker.kernels.sum_squares(
-          rows.size() * shape_.width, in[port].tensor->grad_row(rows.begin));
-    }
+    if (flowing(port)) range_.measure_own_chunks(worker, port, in[port].tensor);
   }
   worker.barrier();
   for (int port = 0; port < shape_.streams; ++port) {
-    if (flowing(port)) rescale(worker, port, in[port].tensor);
+    if (flowing(port)) range_.rescale_own_rows(worker, port, in[port].tensor);
     gradients[port] = flowing(port) ? Carried{true, in[port].tensor->exponent} : Carried{};
   }
-  if (flowing(Stage<T>::kSide)) gradients.back() = {true, in.back().tensor->exponent};
+  if (flowing(Stage<T>::kEncoderMemory)) gradients.back() = {true, in.back().tensor->exponent};
   stage.tape().backward_parameters(worker);
 }
 
 template <class T>
-bool Chain<T>::backward(const Worker<T>& worker, Stages<T>& stages, bool stoppable) {
+bool Chain<T>::backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable) {
   Gradients gradients{};
   int64_t kept = kept_end_;
   for (int64_t index = shape_.stages - 1; index >= 0; --index) {
     // Entering a stretch from above, other than the last: its inputs have to be made again.
     const bool entering = (index + 1) % plan_.stride == 0 && index + 1 < shape_.stages;
     for (int64_t again = index + 1 - plan_.stride; entering && again < index; ++again) {
-      Stage<T>& stage = record(worker, stages, again, true);
+      Stage<T>& stage = record(worker, visitor, again, true);
       place(stage, std::nullopt);
-      prepare(worker, stages, stage);
+      prepare(worker, visitor, stage);
       stage.tape().forward(worker, false);
       if (worker.barrier() && stoppable) return false;
     }
     const bool was_kept = index >= plan_.first_kept;
-    Stage<T>& stage = record(worker, stages, index, true);
+    Stage<T>& stage = record(worker, visitor, index, true);
     const Footprint used = place(stage, std::nullopt);
     if (was_kept) place(stage, kept -= used.saved);
-    look_ahead(worker, stages, stage, Direction::backward, was_kept ? used.saved : 0);
-    prepare(worker, stages, stage);
+    look_ahead(worker, visitor, stage, Direction::backward, was_kept ? used.saved : 0);
+    prepare(worker, visitor, stage);
     if (!was_kept) stage.tape().forward(worker, true);
     backward_stage(worker, stage, gradients);
-    stages.backward_done(worker, stage);
+    visitor.backward_done(worker, stage);
     if (worker.barrier() && stoppable) return false;
-    stages.backward_shared(worker, stage);
+    visitor.backward_shared(worker, stage);
   }
   worker.barrier();
   return true;

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "autodiff/chain_plan.hpp"
+#include "autodiff/gradient_range.hpp"
+#include "autodiff/loss_sum.hpp"
 
 namespace depthscope::autodiff {
 
@@ -17,12 +19,13 @@ class Chain {
   Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads);
 
   // The loss, or nothing if the team was asked to stop. backward() may follow only `for_backward`.
-  std::optional<double> forward(const Worker<T>& worker, Stages<T>& stages, bool for_backward);
+  std::optional<double> forward(const Worker<T>& worker, StageVisitor<T>& visitor,
+                                bool for_backward);
   // Returns false if it was `stoppable` and stopped. Gradients are carried between stages with a
   // power of two for each stream, so their size is not bound by the range of T.
-  bool backward(const Worker<T>& worker, Stages<T>& stages, bool stoppable);
+  bool backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable);
   // Records a stage and shares out its parameters, without computing anything.
-  const Stage<T>& inspect(const Worker<T>& worker, Stages<T>& stages, int64_t index);
+  const Stage<T>& inspect(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index);
 
  private:
   struct Carried {
@@ -34,19 +37,20 @@ class Chain {
   T* stream(int64_t set, int index) const;
   int64_t input_set(int64_t stage) const;
   int64_t passing_set(int64_t stage) const;
-  Stage<T>& record(const Worker<T>& worker, Stages<T>& stages, int64_t index, bool for_backward);
+  Stage<T>& record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                   bool for_backward);
   Footprint place(Stage<T>& stage, std::optional<int64_t> kept_offset);
-  void look_ahead(const Worker<T>& worker, Stages<T>& stages, const Stage<T>& stage,
+  void look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, const Stage<T>& stage,
                   Direction direction, int64_t kept_bytes);
-  void prepare(const Worker<T>& worker, Stages<T>& stages, Stage<T>& stage);
+  void prepare(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage);
   void backward_stage(const Worker<T>& worker, Stage<T>& stage, Gradients& gradients);
-  void rescale(const Worker<T>& worker, int port, Tensor<T> input);
 
   ChainShape shape_;
   ChainPlan plan_;
-  Arena arena_;  // scratch, one stage's saved values, the side tensor, streams, kept activations
-  std::byte *saved_, *side_, *streams_, *kept_;
-  std::vector<double> chunk_sums_;  // [streams, chunks]
+  Arena arena_;  // scratch, one stage's saved values, the encoder memory, streams, kept activations
+  std::byte *saved_, *encoder_memory_, *streams_, *kept_;
+  LossSum<T> loss_;
+  GradientRange<T> range_;
   int64_t kept_end_ = 0;
   std::vector<std::unique_ptr<Stage<T>>> stages_;  // one a worker
 };

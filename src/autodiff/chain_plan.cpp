@@ -20,7 +20,8 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   }
   // In double, since the bytes of a plan that is far too large need not fit an integer.
   const auto bytes_at = [&](int64_t stride) {
-    const int64_t streams = stream_sets(shape, stride) * shape.streams + (shape.has_side ? 2 : 0);
+    const int64_t streams =
+        stream_sets(shape, stride) * shape.streams + (shape.has_encoder_memory() ? 2 : 0);
     return double(streams) * double(plan.stream) +
            double(plan.largest.saved + plan.largest.scratch);
   };

@@ -25,7 +25,7 @@ ChainPlan measured_plan(const ChainShape& shape, std::span<T> weights,
 }
 
 template <class T>
-struct GradientSum : Stages<T> {
+struct GradientSum : StageVisitor<T> {
   const typename Objective<T>::Build& record;
   const T* weights;
   T* gradient;

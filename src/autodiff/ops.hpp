@@ -10,6 +10,7 @@
 
 namespace depthscope::autodiff {
 
+using kernels::ActivationFunction;
 using kernels::Curve;
 using kernels::NormKind;
 
@@ -29,6 +30,9 @@ struct Terms {
 // x·weight + bias, for parameters [cols, out] and [1, out].
 template <class T>
 Tensor<T> linear(Tensor<T> x, Tensor<T> weight, Optional<T> bias = nullptr);
+// x·weightᵀ, for a parameter [out, cols]. This lets an embedding table serve as a head.
+template <class T>
+Tensor<T> linear_transposed(Tensor<T> x, Tensor<T> weight);
 
 template <class T>
 Tensor<T> sum(const Terms<T>& terms);
@@ -39,7 +43,7 @@ template <class T>
 Tensor<T> broadcast(Tensor<T> parameter, int64_t cols);
 
 template <class T>
-Tensor<T> activate(Curve curve, Tensor<T> x);
+Tensor<T> activate(ActivationFunction function, Tensor<T> x);
 // x + c, x^c, exp(x), log(x)
 enum class Elementary { shift, power, exp, log };
 template <class T>
@@ -73,10 +77,10 @@ struct AttentionOptions {
 // softmax(q·kᵀ/√head size)·v within each group.
 template <class T>
 Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options);
-// Turns neighbouring pairs of each head's features. `turns` [group_size, head_size] holds the
+// Turns neighbouring pairs of each head's features. `rope_table` [group_size, head_size] holds the
 // sine and the cosine of each pair's angle.
 template <class T>
-Tensor<T> rotate_pairs(Tensor<T> x, const T* turns, int64_t head_size);
+Tensor<T> rotate_pairs(Tensor<T> x, const T* rope_table, int64_t head_size);
 
 // scale·table[token] + offsets[position], with tokens [rows] and offsets [group_size, cols] or
 // null.
@@ -90,6 +94,14 @@ Tensor<T> load(Tape<T>& tape, const float* values, int64_t cols);
 // The losses are [rows, 1]. Rows whose target is negative give 0.
 template <class T>
 Tensor<T> cross_entropy(Tensor<T> logits, const int32_t* targets);
+template <class T>
+struct PenalisedLoss {
+  Tensor<T> total;
+  Tensor<T> cross_entropy;  // without the penalty; has no gradient
+};
+// The cross-entropy plus weight·(log Z)², where Z is the denominator of the softmax.
+template <class T>
+PenalisedLoss<T> cross_entropy_with_z_loss(Tensor<T> logits, const int32_t* targets, double weight);
 // Σ (x − target)² of each row.
 template <class T>
 Tensor<T> squared_error(Tensor<T> x, Tensor<T> target);

@@ -15,12 +15,17 @@ struct ChainShape {
   Rows rows;
   int64_t width = 1;
   int streams = 1;
-  // A side tensor is published by one stage and read by any later ones; its gradients add up.
+  // Whether one stage publishes a tensor [rows, width] that any later stage may read, as a
+  // decoder's blocks read the encoder's output. The gradients of all its readers add up.
   bool has_side = false;
+
+  bool has_encoder_memory() const { return has_side; }  // the field keeps its name from release 1
 };
 
 template <class T>
 class Chain;
+template <class T>
+class LossSum;
 
 template <class T>
 class Stage {
@@ -36,7 +41,9 @@ class Stage {
   // These return the tensor that is handed on: x, or a copy where x has another role already.
   Tensor<T> output(Tensor<T> x, int stream = 0);
   Tensor<T> publish(Tensor<T> x);
-  Tensor<T> side();
+  // What an earlier stage gave to publish().
+  Tensor<T> encoder_memory();
+  Tensor<T> side() { return encoder_memory(); }  // the name in release 1
   // Adds weight × the sum of x, which is [rows, 1], to the chain's value. Any stage may do so.
   void loss(Tensor<T> x, double weight);
 
@@ -45,7 +52,8 @@ class Stage {
 
  private:
   friend class Chain<T>;
-  static constexpr int kSide = kMaxStreams;  // the side tensor's place among the ports
+  friend class LossSum<T>;
+  static constexpr int kEncoderMemory = kMaxStreams;  // the encoder memory's place among the ports
 
   struct Port {
     T *data = nullptr, *grad = nullptr;
@@ -70,11 +78,12 @@ class Stage {
 
 enum class Direction { forward, backward };
 
-// What a chain runs. Every worker makes every call, with a Stage of its own.
+// What a chain calls as it visits each stage. Every worker makes every call, with a Stage object of
+// its own. All those objects describe the same memory.
 template <class T>
-class Stages {
+class StageVisitor {
  public:
-  virtual ~Stages() = default;
+  virtual ~StageVisitor() = default;
 
   // Records the stage. It is called again for each pass over it, and must record the same ops.
   virtual void build(const Worker<T>& worker, Stage<T>& stage) = 0;
@@ -84,13 +93,21 @@ class Stages {
   // Fills the worker's rows of parameters that were recorded without data.
   virtual void fill_parameters(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
 
-  // These come once a stage. In the first two, the worker's own rows of every value or gradient
-  // are ready, and parameters may be changed after the backward pass. Each is followed by a barrier
-  // and its `shared` call. By then other workers may be one stage further, but not two.
+  // The `done` calls come when this worker has finished its own part of the stage. It may read its
+  // own rows of each value or gradient (Worker::rows, and Value::owned of a parameter), and after
+  // the backward pass it may change those rows of a parameter. Other workers' rows may not be
+  // ready.
   virtual void forward_done(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
   virtual void backward_done(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
+  // The `shared` calls come after the next barrier, so they can add up what every worker wrote in
+  // its `done` call. They must not read the stage's tensors, because other workers may already be
+  // computing the next stage in the same memory. No worker can be two stages ahead, so two buffers
+  // that take turns are enough to hand results from `done` to `shared`.
   virtual void forward_shared(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
   virtual void backward_shared(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
 };
+
+template <class T>
+using Stages = StageVisitor<T>;  // the name in release 1
 
 }  // namespace depthscope::autodiff

@@ -143,13 +143,13 @@ void Tape<T>::share_parameters(const Worker<T>& worker) {
 
 template <class T>
 void Tape<T>::forward(const Worker<T>& worker, bool for_backward) {
-  bool met = false;  // the last thing done was a barrier
+  bool after_barrier = false;
   for (Op<T>* op : ops_) {
     const bool local = op->local(worker);
-    if (!local && !met) worker.barrier();
+    if (!local && !after_barrier) worker.barrier();
     op->forward(worker, for_backward);
     if (!local) worker.barrier();
-    met = !local;
+    after_barrier = !local;
   }
 }
 

@@ -123,8 +123,10 @@ class Tape {
   void share_parameters(const Worker<T>& worker);
 
   void forward(const Worker<T>& worker, bool for_backward);
-  // From the values whose has_grad is set. A barrier must part the two.
+  // Makes the worker's rows of the activations' gradients, from the values whose has_grad is set.
   void backward(const Worker<T>& worker);
+  // Makes the worker's slabs of the parameters' gradients. Each is a sum over every worker's rows,
+  // so all workers must pass a barrier between backward() and this call.
   void backward_parameters(const Worker<T>& worker);
 
   Tensor<T> value(int number) const { return values_[number]; }

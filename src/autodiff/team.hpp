@@ -37,10 +37,11 @@ struct Worker {
   const kernels::Kernels<T>& kernels;
   T* workspace;
   kernels::Lookahead& lookahead;
-  Barrier& meeting;
+  Barrier& team_barrier;
+  Barrier& meeting = team_barrier;  // the name in release 1
 
   // Returns true on every worker if the team was asked to stop.
-  bool barrier() const { return meeting.wait(count); }
+  bool barrier() const { return team_barrier.wait(count); }
   Range share(int64_t n) const { return part_of(n, index, count); }
   // Its share of `per_group` items in each group: those of its own groups, if they are whole.
   Range share_of_groups(int64_t per_group) const {

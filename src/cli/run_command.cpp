@@ -64,7 +64,7 @@ size_t print_table(const study::Summary& summary, const StudyRequest& request) {
   std::vector<std::filesystem::path> files;
   files.reserve(summary.complete.size());
   for (const options::RunSpec* run : summary.complete) {
-    files.push_back(request.settings.folder.record(*run));
+    files.push_back(request.settings.folder.run_file(*run));
   }
   std::sort(files.begin(), files.end());
   const report::Comparison comparison = report::compare(files, {});

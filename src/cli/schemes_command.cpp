@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "cli/flags.hpp"
+#include "options/architecture.hpp"
 #include "options/option.hpp"
 #include "scheme/listing.hpp"
 
@@ -37,13 +38,16 @@ int schemes_command(const std::vector<std::string>& args) {
     throw InputError(
         fmt::format("schemes takes one NAME, and '{}' is a second", arguments->positional[1]));
   }
-  const int64_t depth = std::stoll(option_value(*arguments, "depth", "100"));
-  const std::string arch = option_value(*arguments, "arch", "decoder");
-  const scheme::Network network{.encoder_blocks = arch == "decoder" ? 0 : depth,
-                                .decoder_blocks = arch == "encoder" ? 0 : depth};
+  RunOptions run;
+  for (const auto& [name, fallback] : {std::pair("depth", "100"), {"arch", "decoder"}}) {
+    options::store_value(*options::find_option(name), option_value(*arguments, name, fallback),
+                         run);
+  }
+  run.model.encoder_depth = run.model.depth;
+  const scheme::Context context = context_of(run);
   std::cout << (arguments->positional.empty()
-                    ? scheme::list_builtins(network)
-                    : scheme::pasteable_builtin(arguments->positional[0], network));
+                    ? scheme::list_builtins(context)
+                    : scheme::pasteable_builtin(arguments->positional[0], context));
   return 0;
 }
 

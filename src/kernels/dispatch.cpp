@@ -53,7 +53,7 @@ void fill_table(Kernels<T>& table) {
            .attend = attend<T>,
            .attend_gradient = attend_gradient<T>,
            .softmax_loss = softmax_loss<T>,
-           .curve = curve<T>,
+           .activate = activate<T>,
            .combine = combine<T>,
            .multiply = multiply<T>,
            .column_sums = column_sums<T>,
@@ -62,7 +62,9 @@ void fill_table(Kernels<T>& table) {
            .angle_sum = angle_sum<T>,
            .cosine_sum = cosine_sum<T>,
            .update = update<T>,
-           .draw = draw<T>};
+           .draw = draw<T>,
+           .sgd_update = sgd_update<T>,
+           .adamw_update = adamw_update<T>};
 }
 
 void fill_tables(Kernels<float>& single, Kernels<double>& twice) {

@@ -35,7 +35,8 @@ inline constexpr int64_t kWorkspace = 256 * (512 + 64);
 // layer: (z - mean)/√(variance + eps). rms: z/√(mean(z²) + eps). length: z/max(‖z‖, eps).
 enum class NormKind { layer, rms, length };
 
-// out = gain ⊙ unit + bias, where unit is each row of z = a·x + b·y normalised.
+// out = gain ⊙ normalized + bias, where `normalized` is each row of z = a·x + b·y, normalised.
+// Here and below, the second name in a union is the one that release 1 had for the same field.
 template <class T>
 struct Normalize {
   NormKind kind;
@@ -43,8 +44,14 @@ struct Normalize {
   T eps, a, b;
   const T *x, *y;        // [rows, width]; y may be null
   const T *gain, *bias;  // [width]; either may be null
-  T *out, *unit;         // [rows, width]; unit may be null
-  T *inverse, *length;   // [rows]: the factor that made the unit; ‖z‖
+  T* out;                // [rows, width]
+  union {
+    T *normalized, *unit;  // [rows, width]; may be null
+  };
+  union {
+    T *rstd, *inverse;  // [rows]: the reciprocal of what z was divided by
+  };
+  T* length;  // [rows]: ‖z‖
 };
 
 template <class T>
@@ -52,12 +59,20 @@ struct NormalizeGradient {
   NormKind kind;
   int64_t rows, width;
   T eps, a, b;
-  const T *d_out, *gain, *unit, *inverse, *length;
+  const T *d_out, *gain;
+  union {
+    const T *normalized, *unit;
+  };
+  union {
+    const T *rstd, *inverse;
+  };
+  const T* length;
   T *d_x, *d_y;        // either may be null
   T *d_gain, *d_bias;  // [width], summed over these rows
 };
 
-enum class Curve { gelu, relu, silu, tanh };
+enum class ActivationFunction { gelu, relu, silu, tanh };
+using Curve = ActivationFunction;  // the name in release 1
 
 // One head of one sequence. Probabilities are stored by key, so that the softmax runs down
 // columns and needs no sums across a vector.
@@ -75,6 +90,7 @@ constexpr int64_t padded_row(int64_t elements) { return (elements + 15) / 16 * 1
 struct HeadSummary {
   int64_t queries;  // how many to summarise; given by the caller
   double entropy_sum, max_logit;
+  double first_key_sum = 0;  // of the weight on key 0, over the queries after the first
 };
 
 template <class T>
@@ -88,8 +104,9 @@ struct Moments {
   double count = 0, mean = 0, centred_squares = 0;
 };
 
-// With g = gradient_scale·gradient. Adam: m and v are updated, then
-// w = keep·w − rate·m/(root_scale·√v + eps). SGD, where m is null: w = keep·w − rate·g.
+// One step on `size` weights, whose true gradient is g = gradient_scale·gradient.
+// SGD: w = keep·w − rate·g. It reads neither the moments m and v nor their settings.
+// AdamW: m and v are updated, and then w = keep·w − rate·m/(root_scale·√v + eps).
 template <class T>
 struct Update {
   int64_t size;
@@ -120,8 +137,11 @@ struct Kernels {
   void (*attend_gradient)(const Head<T>&, const HeadGradient<T>&, T* workspace);
   // Returns log Σ exp(logits) − logits[target].
   double (*softmax_loss)(int64_t n, const T* logits, int64_t target, T* probabilities);
-  // `slope`, the derivative at x, may be null.
-  void (*curve)(Curve, int64_t n, const T* x, T* out, T* slope);
+  // out = function(x). `derivative` receives the function's derivative at x, and may be null.
+  using Activate = void (*)(ActivationFunction, int64_t n, const T* x, T* out, T* derivative);
+  union {
+    Activate activate, curve;
+  };
   // out = a·x + b·y; y may be null, and out may be x or y.
   void (*combine)(int64_t n, T a, const T* x, T b, const T* y, T* out);
   void (*multiply)(int64_t n, const T* x, const T* y, T* out);
@@ -135,9 +155,12 @@ struct Kernels {
   // Σ over ordered pairs of different rows of their cosine. `sum` is working space [width].
   double (*cosine_sum)(int64_t rows, int64_t width, const T* x, double* sum);
 
+  // As in release 1: sgd_update if Update::m is null, and otherwise adamw_update.
   UpdateSummary (*update)(const Update<T>&);
   // out[i] = scale × element (first + i), the product rounded to float32.
   void (*draw)(Distribution, DrawKey, int64_t first, int64_t n, float scale, T* out);
+  UpdateSummary (*sgd_update)(const Update<T>&);
+  UpdateSummary (*adamw_update)(const Update<T>&);
 };
 
 // `isa` is one of isa_names(), or empty for the best. Throws std::invalid_argument otherwise.

@@ -1,1 +1,1 @@
-depthscope_layer(model depthscope_options depthscope_autodiff)
+depthscope_layer(model depthscope_data depthscope_autodiff)

@@ -14,11 +14,11 @@ struct Start {
   std::optional<Distribution> distribution = std::nullopt;
 };
 
-Start weight_start(const Blueprint& blueprint, const scheme::Place& place, const Parameter& p) {
-  const ModelOptions& model = blueprint.model();
+Start weight_start(const StageMap& stages, const scheme::Place& place, const Parameter& p) {
+  const Architecture& model = stages.architecture();
   const auto matrix = static_cast<scheme::Matrix>(p.key.index);
-  const double gain = blueprint.scheme().gain(matrix, place);
-  const std::optional<double> given = blueprint.scheme().weight_std(matrix, place);
+  const double gain = stages.scheme().gain(matrix, place);
+  const std::optional<double> given = stages.scheme().weight_std(matrix, place);
   if (model.init == Init::torch) {  // uniform within ±1/√fan-in; its deviation is the bound/√3
     return {gain * (given ? *given * std::sqrt(3.0) : 1 / std::sqrt(double(p.rows))),
             Distribution::uniform};
@@ -28,18 +28,17 @@ Start weight_start(const Blueprint& blueprint, const scheme::Place& place, const
   return {gain * given.value_or(base), Distribution::normal};
 }
 
-Start start_of(const Blueprint& blueprint, const Site& site, const Layout& layout,
+Start start_of(const StageMap& stages, const StageInfo& info, const ParameterList& list,
                const Parameter& p) {
-  const ModelOptions& model = blueprint.model();
-  const scheme::Place place = blueprint.place(site, p.key.sublayer);
-  const double unit = 1 / std::sqrt(double(model.width));
+  const Architecture& model = stages.architecture();
+  const scheme::Place place = stages.place(info, p.key.sublayer);
+  const double inverse_root_width = 1 / std::sqrt(double(model.width));
   switch (p.key.role) {
     case Role::weight:
-      return weight_start(blueprint, place, p);
+      return weight_start(stages, place, p);
     case Role::bias: {
       if (model.init != Init::torch) return {0};
-      const Parameter& weight =
-          layout.parameters()[layout.find({p.key.sublayer, Role::weight, p.key.index})];
+      const Parameter& weight = *list.find(ParameterKey{p.key.sublayer, Role::weight, p.key.index});
       return {1 / std::sqrt(double(weight.rows)), Distribution::uniform};
     }
     case Role::norm_gain: {
@@ -52,36 +51,36 @@ Start start_of(const Blueprint& blueprint, const Site& site, const Layout& layou
     case Role::norm_slope:
       return {0.5};
     case Role::learned:
-      return {blueprint.scheme().learned_start(p.key.index, place)};
+      return {stages.scheme().learned_start(p.key.index, place)};
     case Role::embedding:
-      return {unit * blueprint.scheme().embedding_gain(place), Distribution::normal};
+      return {inverse_root_width * stages.scheme().embedding_gain(place), Distribution::normal};
     case Role::head:
       break;
   }
-  return {unit, Distribution::normal};
+  return {inverse_root_width, Distribution::normal};
 }
 
 }  // namespace
 
 template <class T>
-void draw_initial(const kernels::Kernels<T>& kernels, const Blueprint& blueprint, const Site& site,
-                  const Layout& layout, const Parameter& parameter, autodiff::Range rows,
-                  T* values) {
+void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& table, uint64_t seed,
+                  const Home& home, autodiff::Range rows, T* values) {
   if (rows.empty()) return;
-  const Start start = start_of(blueprint, site, layout, parameter);
+  const Parameter& parameter = *home.parameter;
+  const Start start =
+      start_of(table.stages(), table.stages().info(home.stage), table.list(home.stage), parameter);
   const int64_t first = rows.begin * parameter.cols, count = rows.size() * parameter.cols;
   if (!start.distribution) {
     std::fill_n(values + first, count, T(start.scale));
     return;
   }
-  const kernels::DrawKey key{blueprint.options().seed,
-                             ParameterName(blueprint, site, parameter).hash()};
-  kernels.draw(*start.distribution, key, first, count, float(start.scale), values + first);
+  kernels.draw(*start.distribution, {seed, table.name(home).hash()}, first, count,
+               float(start.scale), values + first);
 }
 
-template void draw_initial(const kernels::Kernels<float>&, const Blueprint&, const Site&,
-                           const Layout&, const Parameter&, autodiff::Range, float*);
-template void draw_initial(const kernels::Kernels<double>&, const Blueprint&, const Site&,
-                           const Layout&, const Parameter&, autodiff::Range, double*);
+template void draw_initial(const kernels::Kernels<float>&, const ParameterTable&, uint64_t,
+                           const Home&, autodiff::Range, float*);
+template void draw_initial(const kernels::Kernels<double>&, const ParameterTable&, uint64_t,
+                           const Home&, autodiff::Range, double*);
 
 }  // namespace depthscope::model

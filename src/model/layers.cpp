@@ -4,7 +4,7 @@
 
 namespace depthscope::model {
 
-using autodiff::Curve;
+using autodiff::ActivationFunction;
 using autodiff::NormKind;
 using scheme::Matrix;
 
@@ -27,49 +27,52 @@ std::vector<T> sinusoids(int64_t positions, int64_t features) {
 }  // namespace
 
 template <class T>
-PositionTables<T>::PositionTables(const RunOptions& options) {
-  const ModelOptions& model = options.model;
-  if (model.positions == Positions::sinusoidal) added = sinusoids<T>(options.data.seq, model.width);
-  if (model.positions == Positions::rope)
-    turns = sinusoids<T>(options.data.seq, model.width / model.heads);
+PositionTables<T>::PositionTables(const Architecture& model, int64_t seq) {
+  if (model.positions == Positions::sinusoidal) added = sinusoids<T>(seq, model.width);
+  if (model.positions == Positions::rope) rope = sinusoids<T>(seq, model.width / model.heads);
 }
 
 template <class T>
-autodiff::Tensor<T> Recording<T>::parameter(const ParameterKey& key, int64_t rows, int64_t cols) {
-  int index = layout.find(key);
-  if (index < 0) {
-    if (growing == nullptr)
+autodiff::Tensor<T> StageBuilder<T>::parameter(const ParameterKey& key, int64_t rows,
+                                               int64_t cols) {
+  const Parameter* known = list.find(key);
+  if (known == nullptr) {
+    if (discovery == nullptr)
       throw std::logic_error("a stage uses a parameter that it does not have");
-    index = growing->add(key, rows, cols);
+    known = &discovery->list.add(key, rows, cols);
     stage.tape().parameter(nullptr, rows, cols);
   }
-  return stage.tape().parameters()[index];
+  return tensor_of(stage, *known);
 }
 
-// `site` tells the masks of one stage apart.
+// `mask` tells the masks of one stage apart.
 template <class T>
-autodiff::Tensor<T> Recording<T>::dropped(autodiff::Tensor<T> x, int64_t site) {
-  const double rate = blueprint.model().dropout;
+autodiff::Tensor<T> StageBuilder<T>::dropped(autodiff::Tensor<T> x, int64_t mask) {
+  // This is part of every mask's key, so changing it would change the results of stored runs. A
+  // block with more sublayers needs keys from another range.
+  constexpr int64_t kMasksPerStage = 3;
+  static_assert(kMaxSublayers <= kMasksPerStage);
+  const double rate = stages.architecture().dropout;
   if (rate == 0 || !pass.training) return x;
   const auto stream = static_cast<uint64_t>(pass.step) << 32 |
-                      static_cast<uint64_t>(stage.index() * kMaxSublayers + site);
-  return autodiff::dropout(x, rate, {blueprint.options().seed, stream});
+                      static_cast<uint64_t>(stage.index() * kMasksPerStage + mask);
+  return autodiff::dropout(x, rate, {seed, stream});
 }
 
 template <class T>
-Layers<T>::Layers(Recording<T>& recording, int sublayer)
-    : recording_(recording),
-      model_(recording.blueprint.model()),
+Layers<T>::Layers(StageBuilder<T>& builder, int sublayer)
+    : builder_(builder),
+      model_(builder.stages.architecture()),
       sublayer_(sublayer),
-      place_(recording.blueprint.place(recording.taps.site, sublayer, recording.pass.step)) {}
+      place_(builder.stages.place(builder.taps.info, sublayer, builder.pass.step)) {}
 
 template <class T>
 auto Layers<T>::project(Matrix matrix, Tensor x, int64_t cols) -> Tensor {
   const auto index = static_cast<int>(matrix);
-  Tensor weight = recording_.parameter({sublayer_, Role::weight, index}, x->cols, cols);
+  Tensor weight = builder_.parameter({sublayer_, Role::weight, index}, x->cols, cols);
   return autodiff::linear(
       x, weight,
-      model_.bias ? recording_.parameter({sublayer_, Role::bias, index}, 1, cols) : nullptr);
+      model_.bias ? builder_.parameter({sublayer_, Role::bias, index}, 1, cols) : nullptr);
 }
 
 // Layer norm if that is the run's kind, else RMS norm.
@@ -78,9 +81,9 @@ autodiff::Normalized<T> Layers<T>::fused_norm(int number, const autodiff::Terms<
                                               int64_t parts) {
   const int64_t size = terms.x->cols / parts;
   const bool centred = model_.norm == Norm::layer;
-  Tensor gain = recording_.parameter({sublayer_, Role::norm_gain, number}, 1, size);
+  Tensor gain = builder_.parameter({sublayer_, Role::norm_gain, number}, 1, size);
   Tensor bias = centred && model_.bias
-                    ? recording_.parameter({sublayer_, Role::norm_bias, number}, 1, size)
+                    ? builder_.parameter({sublayer_, Role::norm_bias, number}, 1, size)
                     : nullptr;
   return autodiff::normalize(centred ? NormKind::layer : NormKind::rms, terms, gain, bias,
                              model_.eps, parts);
@@ -88,12 +91,12 @@ autodiff::Normalized<T> Layers<T>::fused_norm(int number, const autodiff::Terms<
 
 template <class T>
 auto Layers<T>::repeated(Role role, int number, int64_t size, int64_t cols) -> Tensor {
-  return autodiff::broadcast(recording_.parameter({sublayer_, role, number}, 1, size), cols);
+  return autodiff::broadcast(builder_.parameter({sublayer_, role, number}, 1, size), cols);
 }
 
 template <class T>
 auto Layers<T>::norm(int number, const autodiff::Terms<T>& terms, SublayerTaps<T>* taps) -> Tensor {
-  if (recording_.growing != nullptr) recording_.growing->has_norm = true;
+  if (builder_.discovery != nullptr) builder_.discovery->has_norm = true;
   SublayerTaps<T> unused;
   SublayerTaps<T>& seen = taps != nullptr ? *taps : unused;
   const int64_t cols = terms.x->cols;
@@ -103,16 +106,16 @@ auto Layers<T>::norm(int number, const autodiff::Terms<T>& terms, SublayerTaps<T
     return out;
   }
   if (model_.norm == Norm::scale) {
-    const auto [unit, length] =
+    const auto [normalized, length] =
         autodiff::normalize(NormKind::length, terms, nullptr, nullptr, model_.eps);
     seen.norm_input_length = length;
-    return autodiff::multiply(unit, repeated(Role::norm_gain, number, 1, cols));
+    return autodiff::multiply(normalized, repeated(Role::norm_gain, number, 1, cols));
   }
   Tensor x = seen.norm_input = autodiff::sum(terms);
   x = model_.norm == Norm::dyt
-          ? autodiff::activate(Curve::tanh,
+          ? autodiff::activate(ActivationFunction::tanh,
                                autodiff::multiply(x, repeated(Role::norm_slope, number, 1, cols)))
-          : autodiff::standardize_columns(x, model_.norm == Norm::instance, recording_.taps.lengths,
+          : autodiff::standardize_columns(x, model_.norm == Norm::instance, builder_.taps.lengths,
                                           model_.eps);
   x = autodiff::multiply(x, repeated(Role::norm_gain, number, cols, cols));
   return model_.bias ? autodiff::sum<T>({1, x, 1, repeated(Role::norm_bias, number, cols, cols)})
@@ -128,29 +131,30 @@ auto Layers<T>::queries_or_keys(Matrix matrix, Tensor x) -> Tensor {
             .out;
   }
   if (model_.positions == Positions::rope && place_.kind == scheme::Kind::attn) {
-    x = autodiff::rotate_pairs(x, recording_.positions.turns.data(), model_.width / model_.heads);
+    x = autodiff::rotate_pairs(x, builder_.positions.rope.data(), model_.width / model_.heads);
   }
   return x;
 }
 
 template <class T>
 auto Layers<T>::attention(Tensor x) -> Tensor {
-  const Pass<T>& pass = recording_.pass;
+  const Pass<T>& pass = builder_.pass;
   const bool cross = place_.kind == scheme::Kind::cross;
   const std::vector<int32_t>& source_length = pass.batch->source_length;
-  const int64_t heads = recording_.blueprint.shape().rows.groups * model_.heads;
-  Tensor memory = cross ? recording_.stage.side() : x;
+  const int64_t heads = builder_.stages.shape().rows.groups * model_.heads;
+  Tensor memory = cross ? builder_.stage.encoder_memory() : x;
   Tensor q = queries_or_keys(Matrix::q, x);
   Tensor k = queries_or_keys(Matrix::k, memory);
   return autodiff::attention(
       q, k, project(Matrix::v, memory, model_.width),
       {.heads = model_.heads,
        .causal = !cross && place_.stack == scheme::Stack::decoder,
-       .key_lengths = !cross                  ? recording_.taps.lengths
+       .key_lengths = !cross                  ? builder_.taps.lengths
                       : source_length.empty() ? nullptr
                                               : source_length.data(),
-       .summaries = pass.summaries != nullptr ? pass.summaries + sublayer_ * heads : nullptr,
-       .query_lengths = recording_.taps.lengths});
+       .summaries =
+           pass.attention_heads != nullptr ? pass.attention_heads + sublayer_ * heads : nullptr,
+       .query_lengths = builder_.taps.lengths});
 }
 
 template <class T>
@@ -158,32 +162,32 @@ auto Layers<T>::feed_forward(Tensor x) -> Tensor {
   Tensor up = project(Matrix::up, x, model_.ffn);
   switch (model_.activation) {
     case Activation::gelu:
-      return autodiff::activate(Curve::gelu, up);
+      return autodiff::activate(ActivationFunction::gelu, up);
     case Activation::relu:
-      return autodiff::activate(Curve::relu, up);
+      return autodiff::activate(ActivationFunction::relu, up);
     case Activation::silu:
-      return autodiff::activate(Curve::silu, up);
+      return autodiff::activate(ActivationFunction::silu, up);
     case Activation::swiglu:
       break;
   }
-  return autodiff::multiply(autodiff::activate(Curve::silu, project(Matrix::gate, x, model_.ffn)),
-                            up);
+  return autodiff::multiply(
+      autodiff::activate(ActivationFunction::silu, project(Matrix::gate, x, model_.ffn)), up);
 }
 
 template <class T>
 auto Layers<T>::branch(Tensor x) -> Tensor {
   const bool ffn = place_.kind == scheme::Kind::ffn;
   Tensor hidden = ffn ? feed_forward(x) : attention(x);
-  if (recording_.blueprint.scheme().inner_norm(place_)) hidden = norm(kInnerNorm, {1, hidden});
+  if (builder_.stages.scheme().inner_norm(place_)) hidden = norm(kInnerNorm, {1, hidden});
   Tensor out = project(ffn ? Matrix::down : Matrix::o, hidden, model_.width);
-  recording_.taps.sublayers[sublayer_].branch = out;
-  return recording_.dropped(out, sublayer_);
+  builder_.taps.sublayers[sublayer_].branch = out;
+  return builder_.dropped(out, sublayer_);
 }
 
 template struct PositionTables<float>;
 template struct PositionTables<double>;
-template struct Recording<float>;
-template struct Recording<double>;
+template struct StageBuilder<float>;
+template struct StageBuilder<double>;
 template class Layers<float>;
 template class Layers<double>;
 

@@ -1,8 +1,8 @@
-// The branches and norms of one sublayer, recorded on a tape.
+// The branches and norms of one sublayer, as ops on a tape.
 #pragma once
 
 #include "autodiff/ops.hpp"
-#include "model/layout.hpp"
+#include "model/parameter_store.hpp"
 #include "model/pass.hpp"
 
 namespace depthscope::model {
@@ -10,28 +10,33 @@ namespace depthscope::model {
 // Sine at even and cosine at odd features, base 10000.
 template <class T>
 struct PositionTables {
-  explicit PositionTables(const RunOptions& options);
+  PositionTables(const Architecture& model, int64_t seq);
   std::vector<T> added;  // [seq, width]; empty unless sinusoidal
-  std::vector<T> turns;  // [seq, head size]; empty unless rope
+  std::vector<T> rope;   // [seq, head size]; empty unless rope
 };
 
-// What all parts of a stage are recorded with.
+// A stage's parameters are not declared. They are found by building it without computing it.
+struct Discovery {
+  ParameterList& list;   // takes each parameter that is asked for
+  uint32_t answers = 0;  // to give to StreamOps::choose, one bit each
+  int questions = 0;     // that were asked
+  bool has_norm = false;
+};
+
+// What all parts of a stage are built with.
 template <class T>
-struct Recording {
-  const Blueprint& blueprint;
+struct StageBuilder {
+  const StageMap& stages;
   const PositionTables<T>& positions;
+  uint64_t seed;
   const Pass<T>& pass;
   autodiff::Stage<T>& stage;
   Taps<T>& taps;
-  const Layout& layout;
-  // While a layout is being found: the layout again, which takes each new parameter, and the
-  // answers to StreamOps::choose, one bit each.
-  Layout* growing = nullptr;
-  uint32_t answers = 0;
-  int questions = 0;
+  const ParameterList& list;
+  Discovery* discovery = nullptr;
 
   autodiff::Tensor<T> parameter(const ParameterKey& key, int64_t rows, int64_t cols);
-  autodiff::Tensor<T> dropped(autodiff::Tensor<T> x, int64_t site);
+  autodiff::Tensor<T> dropped(autodiff::Tensor<T> x, int64_t mask);
 };
 
 template <class T>
@@ -39,7 +44,7 @@ class Layers {
  public:
   using Tensor = autodiff::Tensor<T>;
 
-  Layers(Recording<T>& recording, int sublayer);
+  Layers(StageBuilder<T>& builder, int sublayer);
 
   const scheme::Place& place() const { return place_; }
   Tensor branch(Tensor x);
@@ -54,8 +59,8 @@ class Layers {
   Tensor repeated(Role role, int number, int64_t size, int64_t cols);
   autodiff::Normalized<T> fused_norm(int number, const autodiff::Terms<T>& terms, int64_t parts);
 
-  Recording<T>& recording_;
-  const ModelOptions& model_;
+  StageBuilder<T>& builder_;
+  const Architecture& model_;
   int sublayer_;
   scheme::Place place_;
 };

@@ -1,21 +1,25 @@
-// What goes into recording a stage, and the tensors that statistics may read afterwards.
+// What goes into building a stage, and the tensors that statistics may read afterwards.
 #pragma once
 
 #include <array>
 
 #include "autodiff/tape.hpp"
-#include "model/batch.hpp"
-#include "model/blueprint.hpp"
+#include "data/batch.hpp"
+#include "model/stage_map.hpp"
 
 namespace depthscope::model {
 
 template <class T>
+class ParameterStore;
+
+template <class T>
 struct Pass {
-  const Batch* batch = nullptr;
-  T* weights = nullptr;  // null: the tape holds each stage's, and they are drawn on each visit
+  const data::Batch* batch = nullptr;
+  const ParameterStore<T>* parameters = nullptr;
   int64_t step = 0;
-  bool training = false;                      // dropout is on
-  kernels::HeadSummary* summaries = nullptr;  // [kMaxSublayers, batch, heads], if wanted
+  bool training = false;  // dropout is on
+  double z_loss = 0;
+  kernels::HeadSummary* attention_heads = nullptr;  // [sublayers, batch, heads], filled if given
 };
 
 template <class T>
@@ -27,10 +31,14 @@ struct SublayerTaps {
 
 template <class T>
 struct Taps {
-  Site site{};
+  StageInfo info{};
   const int32_t* lengths = nullptr;  // of this stack's sequences; null without padding
   std::array<SublayerTaps<T>, kMaxSublayers> sublayers{};
-  autodiff::Tensor<T> head_input = nullptr;
+  // These are set in the last stage only. A regression has no logits.
+  autodiff::Tensor<T> head_input = nullptr, logits = nullptr;
+  // With a z-loss: each token's cross-entropy alone, and the weight that makes their sum a mean.
+  autodiff::Tensor<T> unpenalised_loss = nullptr;
+  double loss_weight = 0;
 };
 
 }  // namespace depthscope::model

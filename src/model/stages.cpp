@@ -18,10 +18,10 @@ class Rule : scheme::StreamOps {
  public:
   using Tensor = autodiff::Tensor<T>;
 
-  Rule(Recording<T>& recording, int sublayer, const Streams<T>& streams)
-      : recording_(recording),
-        scheme_(recording.blueprint.scheme()),
-        layers_(recording, sublayer),
+  Rule(StageBuilder<T>& builder, int sublayer, const Streams<T>& streams)
+      : builder_(builder),
+        scheme_(builder.stages.scheme()),
+        layers_(builder, sublayer),
         sublayer_(sublayer) {
     for (int s = 0; s < scheme_.stream_count(); ++s) handles_[s] = handle(streams[s]);
   }
@@ -41,15 +41,15 @@ class Rule : scheme::StreamOps {
  private:
   Stream handle(Tensor x) const { return x->number; }
   Tensor tensor(Stream x) const {
-    return x == scheme::kNoStream ? nullptr : recording_.stage.tape().value(x);
+    return x == scheme::kNoStream ? nullptr : builder_.stage.tape().value(x);
   }
   autodiff::Terms<T> terms(const scheme::Sum& sum) const {
     return {sum.a, tensor(sum.x), sum.b, tensor(sum.y)};
   }
 
   Stream sum(const scheme::Sum& sum) override { return handle(autodiff::sum(terms(sum))); }
-  Stream norm(int site, const scheme::Sum& sum) override {
-    return handle(layers_.norm(site, terms(sum), &recording_.taps.sublayers[sublayer_]));
+  Stream norm(int number, const scheme::Sum& sum) override {
+    return handle(layers_.norm(number, terms(sum), &builder_.taps.sublayers[sublayer_]));
   }
   Stream branch(Stream x) override { return handle(layers_.branch(tensor(x))); }
   Stream multiply(Stream x, Stream y) override {
@@ -58,10 +58,10 @@ class Rule : scheme::StreamOps {
 
   Stream learned(int index) override {
     const scheme::Learned& learned = scheme_.learned()[index];
-    const int64_t width = recording_.blueprint.model().width;
+    const int64_t width = builder_.stages.architecture().width;
     const ParameterKey key{learned.shared ? 0 : sublayer_, Role::learned, index};
     return handle(
-        autodiff::broadcast(recording_.parameter(key, 1, learned.vector ? width : 1), width));
+        autodiff::broadcast(builder_.parameter(key, 1, learned.vector ? width : 1), width));
   }
 
   Stream map(scheme::Function function, Stream x, double c) override {
@@ -76,19 +76,20 @@ class Rule : scheme::StreamOps {
       case scheme::Function::log:
         return handle(autodiff::apply(Elementary::log, tensor(x)));
       case scheme::Function::tanh:
-        return handle(autodiff::activate(autodiff::Curve::tanh, tensor(x)));
+        return handle(autodiff::activate(autodiff::ActivationFunction::tanh, tensor(x)));
       case scheme::Function::relu:
         break;
     }
-    return handle(autodiff::activate(autodiff::Curve::relu, tensor(x)));
+    return handle(autodiff::activate(autodiff::ActivationFunction::relu, tensor(x)));
   }
 
   bool choose(bool condition) override {
-    if (recording_.growing == nullptr) return condition;
-    return (recording_.answers >> recording_.questions++ & 1) != 0;
+    Discovery* const discovery = builder_.discovery;
+    return discovery == nullptr ? condition
+                                : (discovery->answers >> discovery->questions++ & 1) != 0;
   }
 
-  Recording<T>& recording_;
+  StageBuilder<T>& builder_;
   const scheme::Scheme& scheme_;
   Layers<T> layers_;
   int sublayer_;
@@ -96,88 +97,107 @@ class Rule : scheme::StreamOps {
 };
 
 template <class T>
-Streams<T> inputs(Recording<T>& r) {
+Streams<T> inputs(StageBuilder<T>& builder) {
   Streams<T> streams{};
-  for (int s = 0; s < r.blueprint.shape().streams; ++s) streams[s] = r.stage.input(s);
+  for (int s = 0; s < builder.stages.shape().streams; ++s) streams[s] = builder.stage.input(s);
   return streams;
 }
 
 template <class T>
-void record_embedding(Recording<T>& r) {
-  const RunOptions& options = r.blueprint.options();
-  const Batch& batch = *r.pass.batch;
-  const int64_t width = options.model.width;
+void build_embedding(StageBuilder<T>& builder) {
+  const Architecture& model = builder.stages.architecture();
+  const data::Batch& batch = *builder.pass.batch;
+  const int64_t width = model.width;
   autodiff::Tensor<T> x = nullptr;
-  if (options.data.task == TaskName::regression) {
-    x = autodiff::load(r.stage.tape(), batch.input_vectors.data(), width);
+  if (model.modality == Modality::vectors) {
+    x = autodiff::load(builder.stage.tape(), batch.input_vectors.data(), width);
   } else {
     const std::vector<int32_t>& tokens =
-        r.blueprint.in_last_stack(r.taps.site) ? batch.input : batch.source;
-    x = autodiff::embed(r.parameter({0, Role::embedding}, options.data.vocab, width), tokens.data(),
+        builder.stages.in_last_stack(builder.taps.info) ? batch.input : batch.source;
+    x = autodiff::embed(builder.parameter({0, Role::embedding}, model.vocab, width), tokens.data(),
                         std::sqrt(double(width)),
-                        r.positions.added.empty() ? nullptr : r.positions.added.data());
-    x = r.dropped(x, 0);
+                        builder.positions.added.empty() ? nullptr : builder.positions.added.data());
+    x = builder.dropped(x, 0);
   }
-  for (int s = 0; s < r.blueprint.shape().streams; ++s) r.stage.output(x, s);
+  for (int s = 0; s < builder.stages.shape().streams; ++s) builder.stage.output(x, s);
 }
 
 template <class T>
-void record_block(Recording<T>& r) {
-  const int count = r.blueprint.shape().streams;
-  Streams<T> streams = inputs(r);
-  for (int sublayer = 0; sublayer < r.taps.site.sublayers; ++sublayer) {
+void build_block(StageBuilder<T>& builder) {
+  const int count = builder.stages.shape().streams;
+  Streams<T> streams = inputs(builder);
+  for (int sublayer = 0; sublayer < builder.taps.info.sublayers; ++sublayer) {
     const Streams<T> before = streams;
-    streams = Rule<T>(r, sublayer, before).update();
+    streams = Rule<T>(builder, sublayer, before).update();
     // The sublayer's output needs a tensor of its own, for a gradient of its own.
     const auto is_output = [&](autodiff::Tensor<T> x) { return x == streams[0]; };
     if (std::any_of(before.begin(), before.end(), is_output) ||
         std::any_of(streams.begin() + 1, streams.end(), is_output)) {
       streams[0] = autodiff::sum<T>({1, streams[0]});
     }
-    r.taps.sublayers[sublayer].input = before[0];
-    r.taps.sublayers[sublayer].output = streams[0];
+    builder.taps.sublayers[sublayer].input = before[0];
+    builder.taps.sublayers[sublayer].output = streams[0];
   }
-  for (int s = 0; s < count; ++s) r.stage.output(streams[s], s);
+  for (int s = 0; s < count; ++s) builder.stage.output(streams[s], s);
 }
 
 template <class T>
-void record_end(Recording<T>& r) {
-  autodiff::Tensor<T> x = Rule<T>(r, 0, inputs(r)).final();
-  if (!r.blueprint.in_last_stack(r.taps.site)) {
-    r.stage.publish(x);
+void build_regression_head(StageBuilder<T>& builder, autodiff::Tensor<T> x) {
+  x = autodiff::linear(x, builder.parameter({0, Role::head}, x->cols, x->cols));
+  const auto target =
+      autodiff::load(builder.stage.tape(), builder.pass.batch->target_vectors.data(), x->cols);
+  builder.stage.loss(autodiff::squared_error(x, target), 1 / double(x->size()));
+}
+
+template <class T>
+void build_token_head(StageBuilder<T>& builder, autodiff::Tensor<T> x) {
+  const Architecture& model = builder.stages.architecture();
+  const autodiff::Tensor<T> logits = builder.taps.logits =
+      model.tie_embeddings
+          ? autodiff::linear_transposed(
+                x, builder.parameter({0, Role::embedding}, model.vocab, x->cols))
+          : autodiff::linear(x, builder.parameter({0, Role::head}, x->cols, model.vocab));
+  const std::vector<int32_t>& targets = builder.pass.batch->target;
+  const auto scored =
+      std::count_if(targets.begin(), targets.end(), [](int32_t t) { return t >= 0; });
+  builder.taps.loss_weight = 1 / double(std::max<int64_t>(scored, 1));
+  if (builder.pass.z_loss == 0) {
+    builder.stage.loss(autodiff::cross_entropy(logits, targets.data()), builder.taps.loss_weight);
     return;
   }
-  r.taps.head_input = x;
-  const DataOptions& data = r.blueprint.options().data;
-  const Batch& batch = *r.pass.batch;
-  const bool regression = data.task == TaskName::regression;
-  x = autodiff::linear(x, r.parameter({0, Role::head}, x->cols, regression ? x->cols : data.vocab));
-  if (regression) {
-    const auto target = autodiff::load(r.stage.tape(), batch.target_vectors.data(), x->cols);
-    r.stage.loss(autodiff::squared_error(x, target), 1 / double(x->size()));
-  } else {
-    const auto targets =
-        std::count_if(batch.target.begin(), batch.target.end(), [](int32_t t) { return t >= 0; });
-    r.stage.loss(autodiff::cross_entropy(x, batch.target.data()),
-                 1 / double(std::max<int64_t>(targets, 1)));
+  const auto [total, plain] =
+      autodiff::cross_entropy_with_z_loss(logits, targets.data(), builder.pass.z_loss);
+  builder.stage.loss(total, builder.taps.loss_weight);
+  builder.taps.unpenalised_loss = plain;
+}
+
+template <class T>
+void build_end(StageBuilder<T>& builder) {
+  autodiff::Tensor<T> x = Rule<T>(builder, 0, inputs(builder)).final();
+  if (!builder.stages.in_last_stack(builder.taps.info)) {
+    builder.stage.publish(x);
+    return;
   }
+  builder.taps.head_input = x;
+  builder.stages.architecture().modality == Modality::tokens ? build_token_head(builder, x)
+                                                             : build_regression_head(builder, x);
 }
 
 }  // namespace
 
 template <class T>
-void record_stage(Recording<T>& recording) {
-  switch (recording.taps.site.part) {
+void build_stage(StageBuilder<T>& builder) {
+  switch (builder.taps.info.part) {
     case Part::embedding:
-      return record_embedding(recording);
+      return build_embedding(builder);
     case Part::block:
-      return record_block(recording);
+      return build_block(builder);
     case Part::end:
-      return record_end(recording);
+      return build_end(builder);
   }
 }
 
-template void record_stage(Recording<float>&);
-template void record_stage(Recording<double>&);
+template void build_stage(StageBuilder<float>&);
+template void build_stage(StageBuilder<double>&);
 
 }  // namespace depthscope::model

@@ -4,8 +4,9 @@
 
 namespace depthscope::model {
 
-// Records the ops of the stage at recording.taps.site. Its parameters are on the tape already.
+// Puts the ops of the stage that taps.info describes on its tape. Its parameters are on the tape
+// already.
 template <class T>
-void record_stage(Recording<T>& recording);
+void build_stage(StageBuilder<T>& builder);
 
 }  // namespace depthscope::model

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "options/architecture.hpp"
 #include "options/digest.hpp"
 
 namespace depthscope::options {
@@ -48,12 +49,20 @@ const char* idle_schedule(const RunOptions& run) {
   return run.training.steps <= std::max<int64_t>(run.training.warmup, 1) ? "constant" : nullptr;
 }
 
-constexpr std::array<Equivalence, 6> kEquivalences{{
+const char* no_loops(const RunOptions& run) {
+  const auto has_one_loop = [](const scheme::StackShape& stack) {
+    return stack.unique_blocks == stack.blocks;
+  };
+  return std::ranges::all_of(architecture_of(run).stacks, has_one_loop) ? "0" : nullptr;
+}
+
+constexpr std::array<Equivalence, 7> kEquivalences{{
     {"positions", idle_positions,
      "sinusoids need an embedding, which regression lacks, and rope needs attention"},
     {"norm", idle_norm, "the scheme has no norm"},
     {"eps", idle_eps, "none of its norms has an epsilon"},
     {"qk_norm", qk_norm_of_one_head, "one head is the whole width"},
+    {"unique_blocks", no_loops, "every block has weights of its own in both"},
     {"warmup", no_warmup, "the first update has the full rate in both"},
     {"schedule", idle_schedule, "the run ends within the warm-up"},
 }};

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -17,17 +16,6 @@ namespace depthscope::options {
 namespace {
 
 using Type = Domain::Type;
-
-constexpr std::array<std::pair<const char*, bool ExtraStats::*>, 8> kExtraStats{{
-    {"matrix_std", &ExtraStats::matrix_std},
-    {"update_ratio", &ExtraStats::update_ratio},
-    {"token_similarity", &ExtraStats::token_similarity},
-    {"angular_distance", &ExtraStats::angular_distance},
-    {"attention_entropy", &ExtraStats::attention_entropy},
-    {"attention_max_logit", &ExtraStats::attention_max_logit},
-    {"probe_loss", &ExtraStats::probe_loss},
-    {"model_update", &ExtraStats::model_update},
-}};
 
 std::optional<double> finite_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
@@ -47,22 +35,6 @@ std::string canonical_number(const Domain& domain, std::string_view typed,
         fmt::format("{} is '{}', but must be {}", origin, typed, allowed_values(domain)));
   }
   return fmt::format(fmt::runtime(domain.type == Type::count ? "{:.0f}" : "{}"), *value);
-}
-
-std::string canonical_stats(std::string_view typed, const std::string& origin) {
-  std::vector<std::string> names{"all", "basic"};
-  for (const auto& stat : kExtraStats) names.emplace_back(stat.first);
-  std::vector<bool> chosen(names.size());
-  for (size_t start = 0, end = 0; start <= typed.size(); start = end + 1) {
-    end = std::min(typed.find('+', start), typed.size());
-    chosen[one_of(origin, trimmed(typed.substr(start, end - start)), names)] = true;
-  }
-  if (chosen[0] || std::find(chosen.begin() + 2, chosen.end(), false) == chosen.end()) return "all";
-  std::string text = "basic";
-  for (size_t i = 2; i < names.size(); ++i) {
-    if (chosen[i]) text += "+" + names[i];
-  }
-  return text;
 }
 
 std::string canonical_choice(const Domain& domain, std::string_view typed,
@@ -95,7 +67,7 @@ std::string canonical(const Domain& domain, std::string_view typed, const std::s
     case Type::choice:
       return canonical_choice(domain, typed, origin);
     case Type::stats:
-      return canonical_stats(typed, origin);
+      return chosen_statistics(typed, origin).text();
     case Type::scheme:
       return folded(typed);
     case Type::path:
@@ -133,12 +105,14 @@ std::string canonical_constant(std::string_view typed) {
   return value ? fmt::format("{}", *value) : std::string(typed);
 }
 
-ExtraStats extra_stats(const std::string& text) {
-  ExtraStats stats;
-  for (const auto& [name, field] : kExtraStats) {
-    stats.*field = text == "all" || text.find(name) != std::string::npos;
+stats::Selection chosen_statistics(std::string_view typed, const std::string& origin) {
+  static const std::vector<std::string> words = stats::Selection::words();
+  stats::Selection chosen = stats::Selection::basic();
+  for (size_t start = 0, end = 0; start <= typed.size(); start = end + 1) {
+    end = std::min(typed.find('+', start), typed.size());
+    chosen.add(words[one_of(origin, trimmed(typed.substr(start, end - start)), words)]);
   }
-  return stats;
+  return chosen;
 }
 
 }  // namespace depthscope::options

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -35,7 +36,7 @@ struct Option {
   // Is handed a choice's index, and any other value as it is.
   void (*store)(RunOptions&, const Value&);
   // Whether the option changes this run; null if it always does.
-  bool (*has_effect)(const RunOptions&) = nullptr;
+  std::function<bool(const RunOptions&)> has_effect = nullptr;
   // A default that follows from the options before this one.
   std::string (*follow)(const RunOptions&) = nullptr;
   std::vector<std::string> follows = {};  // the options on which its default depends
@@ -64,6 +65,7 @@ std::string allowed_values(const Domain& domain);
 // A constant's value is kept as typed unless it is a number.
 std::string canonical_constant(std::string_view typed);
 
-ExtraStats extra_stats(const std::string& text);
+// From a value of --stats. The InputError for an unknown name starts with `origin`.
+stats::Selection chosen_statistics(std::string_view typed, const std::string& origin);
 
 }  // namespace depthscope::options

@@ -1,5 +1,8 @@
+#include <fmt/format.h>
+
 #include <type_traits>
 
+#include "optim/catalogue.hpp"
 #include "options/option.hpp"
 
 namespace depthscope::options {
@@ -17,6 +20,7 @@ Domain count(double least, double most) { return {Type::count, least, most}; }
 Domain positive() { return {Type::number, 0, kMostNumber, true}; }
 Domain not_negative() { return {Type::number, 0, kMostNumber}; }
 Domain fraction() { return {Type::number, 0, 1, false, true}; }
+Domain share() { return {Type::number, 0, 1}; }
 Domain choice(std::vector<std::string> names) {
   return {.type = Type::choice, .choices = std::move(names)};
 }
@@ -30,8 +34,8 @@ void field(Run& run, const Value& value) {
     target = std::get<double>(value);
   } else if constexpr (std::is_same_v<Target, std::filesystem::path>) {
     target = std::get<std::string>(value);
-  } else if constexpr (std::is_same_v<Target, ExtraStats>) {
-    target = extra_stats(std::get<std::string>(value));
+  } else if constexpr (std::is_same_v<Target, stats::Selection>) {
+    target = chosen_statistics(std::get<std::string>(value), "--stats");
   } else {
     target = static_cast<Target>(std::get<int64_t>(value));
   }
@@ -43,17 +47,24 @@ constexpr auto data = field<&Run::data, Member>;
 template <auto Member>
 constexpr auto training = field<&Run::training, Member>;
 template <auto Member>
+constexpr auto hyperparameter = field<&Run::training, &TrainOptions::hyperparameters, Member>;
+template <auto Member>
 constexpr auto record = field<&Run::record, Member>;
 
 bool two_stacks(const Run& run) { return run.model.arch == Arch::encoder_decoder; }
 bool attends(const Run& run) { return run.model.block_type == BlockType::transformer; }
 bool normal_init(const Run& run) { return run.model.init == Init::normal; }
 bool reads_text(const Run& run) { return run.data.task == TaskName::text; }
-bool draws_tokens(const Run& run) {
-  return !reads_text(run) && run.data.task != TaskName::regression;
-}
+bool has_logits(const Run& run) { return run.data.task != TaskName::regression; }
+bool draws_tokens(const Run& run) { return !reads_text(run) && has_logits(run); }
 bool trains(const Run& run) { return run.training.steps > 0; }
-bool uses_adam(const Run& run) { return trains(run) && run.training.optimizer == Optimizer::adam; }
+bool holds_then_decays(const Run& run) {
+  return trains(run) && run.training.schedule == Schedule::wsd;
+}
+bool rate_decays(const Run& run) {
+  return trains(run) && run.training.schedule != Schedule::constant;
+}
+bool weights_decay(const Run& run) { return trains(run) && run.training.weight_decay > 0; }
 bool may_skip_steps(const Run& run) { return run.training.steps > 2; }
 
 std::string the_depth(const Run& run) { return std::to_string(run.model.depth); }
@@ -61,6 +72,26 @@ std::string four_widths(const Run& run) { return std::to_string(4 * run.model.wi
 std::string task_that_fits(const Run& run) {
   if (!run.data.data.empty()) return "text";
   return two_stacks(run) ? "translate" : "markov";
+}
+
+Domain optimizers() {
+  std::vector<std::string> names;
+  for (const optim::Definition& definition : optim::catalogue()) names.push_back(definition.name);
+  return choice(names);
+}
+void store_optimizer(Run& run, const Value& index) {
+  run.training.optimizer = optim::catalogue().at(std::get<int64_t>(index)).name;
+}
+std::string the_optimizers_momentum(const Run& run) {
+  return fmt::format("{}", optim::for_block_matrices(run.training.optimizer).default_momentum);
+}
+
+// A hyperparameter has an effect where an optimiser's definition says that it reads it.
+Option of_optimizers(Option option) {
+  option.has_effect = [name = option.name](const Run& run) {
+    return run.training.optimizer_reads(name);
+  };
+  return option;
 }
 
 Option opens(std::string heading, Option option) {
@@ -81,6 +112,7 @@ const std::vector<Option>& option_table() {
   using M = ModelOptions;
   using D = DataOptions;
   using T = TrainOptions;
+  using H = optim::Hyperparameters;
   static const std::vector<Option> table{
       opens("The model",
             {"scheme", {Type::scheme}, "post-ln,pre-ln,deepnorm",
@@ -120,6 +152,11 @@ const std::vector<Option>& option_table() {
                       "share of values dropped", model<&M::dropout>}),
       scheme_chooses({"bias", choice({"off", "on"}), "on",
                       "biases in the blocks", model<&M::bias>}),
+      {"tie_embeddings", choice({"off", "on"}), "off",
+       "the head uses the embedding's weights", model<&M::tie_embeddings>, has_logits},
+      {"unique_blocks", count(0, kMostDepth), "0",
+       "K loops the blocks: block l has the weights of block l mod K; 0 is off",
+       model<&M::unique_blocks>},
 
       opens("The data",
             {"data", {Type::path}, "",
@@ -139,22 +176,39 @@ const std::vector<Option>& option_table() {
       opens("Training",
             {"steps", count(0, kMostSteps), "0",
              "updates; 0 is a probe, one forward and backward pass", training<&T::steps>}),
-      {"optimizer", choice({"adam", "sgd"}), "adam",
-       "the update rule", training<&T::optimizer>, trains},
+      {"optimizer", optimizers(), "adam",
+       "the update rule", store_optimizer, trains},
       {"lr", not_negative(), "0.0002",
        "learning rate", training<&T::lr>, trains},
       {"warmup", count(0, kMostSteps), "0",
        "updates over which the rate rises linearly", training<&T::warmup>, trains},
-      {"schedule", choice({"constant", "inverse-sqrt", "cosine"}), "constant",
+      {"schedule", choice({"constant", "inverse-sqrt", "cosine", "linear", "wsd"}), "constant",
        "the rate after warm-up", training<&T::schedule>, trains},
-      {"adam_beta1", fraction(), "0.9",
-       "decay of Adam's first moment", training<&T::adam_beta1>, uses_adam},
-      {"adam_beta2", fraction(), "0.98",
-       "decay of Adam's second moment", training<&T::adam_beta2>, uses_adam},
-      {"adam_eps", positive(), "1e-08",
-       "Adam's epsilon", training<&T::adam_eps>, uses_adam},
+      {"decay_fraction", share(), "0.2",
+       "share of the steps, at the end, over which wsd decays", training<&T::decay_fraction>,
+       holds_then_decays},
+      {"min_lr_ratio", share(), "0",
+       "floor of the decayed rate, as a share of --lr", training<&T::min_lr_ratio>, rate_decays},
+      of_optimizers({"momentum", fraction(), "0.95 for muon, else 0",
+                     "momentum of SGD and Muon", hyperparameter<&H::momentum>, nullptr,
+                     the_optimizers_momentum, {"optimizer"}}),
+      of_optimizers({"muon_scale", choice({"rms", "original"}), "rms",
+                     "size of Muon's step; rms suits AdamW's rates", hyperparameter<&H::muon_scale>}),
+      of_optimizers({"adam_beta1", fraction(), "0.9",
+                     "decay of Adam's first moment", hyperparameter<&H::adam_beta1>}),
+      of_optimizers({"adam_beta2", fraction(), "0.98",
+                     "decay of Adam's second moment", hyperparameter<&H::adam_beta2>}),
+      of_optimizers({"adam_eps", positive(), "1e-08",
+                     "Adam's epsilon", hyperparameter<&H::adam_eps>}),
       {"weight_decay", not_negative(), "0",
-       "decoupled decay, on 2-D weights only", training<&T::weight_decay>, trains},
+       "2-D weights shrink by this times the rate in each update", training<&T::weight_decay>,
+       trains},
+      {"independent_weight_decay", choice({"off", "on"}), "off",
+       "the decay follows the schedule, but is not multiplied by --lr",
+       training<&T::independent_weight_decay>, weights_decay},
+      {"z_loss", not_negative(), "0",
+       "weight of mean((log Z)^2) in the gradient, for the softmax's denominator Z",
+       training<&T::z_loss>, has_logits},
       {"clip", not_negative(), "0",
        "largest gradient norm; 0 is off", training<&T::clip>, trains},
       {"train", choice({"all", "matrices"}), "all",
@@ -166,7 +220,7 @@ const std::vector<Option>& option_table() {
 
       opens("What is recorded",
             {"stats", {Type::stats}, "all",
-             "all, basic, or additions such as basic+token_similarity",
+             "all, basic, or additions such as basic+token_similarity and all+effective_rank",
              record<&RecordOptions::stats>}),
       {"record_every", count(0, kMostSteps), "0",
        "steps between records of each layer; 0 is ever more sparsely",

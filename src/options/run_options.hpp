@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "optim/optimizer.hpp"
 #include "scheme/scheme.hpp"
+#include "stats/catalogue.hpp"
 
 namespace depthscope {
 
@@ -19,8 +21,7 @@ enum class Activation { gelu, relu, silu, swiglu };
 enum class Positions { sinusoidal, rope, none };
 enum class QkNorm { off, on, width };  // on: each head by itself; width: all heads together
 enum class TaskName { markov, translate, text, regression };
-enum class Optimizer { adam, sgd };
-enum class Schedule { constant, inverse_sqrt, cosine };
+enum class Schedule { constant, inverse_sqrt, cosine, linear, wsd };
 enum class Trained { all, matrices };
 enum class Precision { float32, float64 };
 
@@ -42,6 +43,8 @@ struct ModelOptions {
   QkNorm qk_norm = QkNorm::off;
   double dropout = 0;
   bool bias = true;
+  bool tie_embeddings = false;
+  int64_t unique_blocks = 0;  // 0: every block has weights of its own
 };
 
 struct DataOptions {
@@ -59,32 +62,29 @@ inline constexpr int64_t kTextVocab = 258;
 
 struct TrainOptions {
   int64_t steps = 0;
-  Optimizer optimizer = Optimizer::adam;
+  std::string optimizer = "adam";  // a name in optim::catalogue()
   double lr = 2e-4;
   int64_t warmup = 0;
   Schedule schedule = Schedule::constant;
-  double adam_beta1 = 0.9;
-  double adam_beta2 = 0.98;
-  double adam_eps = 1e-8;
+  double decay_fraction = 0.2;
+  double min_lr_ratio = 0;
+  optim::Hyperparameters hyperparameters = {};
   double weight_decay = 0;
+  bool independent_weight_decay = false;
+  double z_loss = 0;
   double clip = 0;
   Trained train = Trained::all;
-};
 
-// The statistics beyond `basic`.
-struct ExtraStats {
-  bool matrix_std = true;
-  bool update_ratio = true;
-  bool token_similarity = true;
-  bool angular_distance = true;
-  bool attention_entropy = true;
-  bool attention_max_logit = true;
-  bool probe_loss = true;
-  bool model_update = true;
+  // Whether an optimiser that moves something in this run reads the hyperparameter `option`.
+  bool optimizer_reads(std::string_view option) const;
+  // Whether the rates depend on `steps`, so that a longer run does not begin as a shorter one does.
+  bool decays_to_the_end() const {
+    return schedule != Schedule::constant && schedule != Schedule::inverse_sqrt;
+  }
 };
 
 struct RecordOptions {
-  ExtraStats stats;
+  stats::Selection stats = stats::Selection::all();
   int64_t record_every = 0;  // 0: ever more sparsely
   bool replay = false;
 };
@@ -97,22 +97,5 @@ struct RunOptions {
   Precision precision = Precision::float32;
   uint64_t seed = 0;
 };
-
-// What a scheme can know of the run.
-inline scheme::Network network_of(const RunOptions& options) {
-  const ModelOptions& m = options.model;
-  const TrainOptions& training = options.training;
-  const bool adam = training.steps > 0 && training.optimizer == Optimizer::adam;
-  return {.encoder_blocks = m.arch == Arch::encoder_decoder ? m.encoder_depth
-                            : m.arch == Arch::encoder       ? m.depth
-                                                            : 0,
-          .decoder_blocks = m.arch == Arch::encoder ? 0 : m.depth,
-          .ffn_only = m.block_type == BlockType::ffn,
-          .width = m.width,
-          .ffn = m.ffn,
-          .steps = training.steps,
-          .float32 = options.precision == Precision::float32,
-          .adam_eps = adam ? training.adam_eps : 0};
-}
 
 }  // namespace depthscope

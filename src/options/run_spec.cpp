@@ -195,7 +195,8 @@ std::string readable_name(const Choices& changed) {
     } else if (option.domain.type == Domain::Type::choice) {
       add(option.flag() + "-" + found->second);
     } else {
-      add(option.name == "stats" ? "basic" : option.flag());
+      add(option.name == "stats" ? found->second.substr(0, found->second.find('+'))
+                                 : option.flag());
     }
   }
   for (const auto& [name, value] : changed) {

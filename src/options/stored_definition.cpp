@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
+#include "options/architecture.hpp"
 
 namespace depthscope::options {
 namespace {
@@ -30,7 +31,7 @@ bool is_outdated(const scheme::Definition& stored, const Choices& choices,
   if (without_constants(stored) != without_constants(current)) return true;
   const scheme::Replacements replacements = replacements_in(choices);
   return !scheme::compile(stored, replacements)
-              ->has_constants_of(*scheme::compile(current, replacements), network_of(options));
+              ->has_constants_of(*scheme::compile(current, replacements), context_of(options));
 }
 
 }  // namespace depthscope::options

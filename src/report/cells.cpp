@@ -41,19 +41,4 @@ std::string csv_text(std::string_view text) {
   return cell;
 }
 
-std::string json_text(std::string_view text) {
-  std::string cell = "\"";
-  for (const char c : valid_utf8(text)) {
-    if (c == '\n') {
-      cell += "\\n";
-    } else if (static_cast<unsigned char>(c) < 0x20) {
-      cell += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      if (c == '"' || c == '\\') cell += '\\';
-      cell += c;
-    }
-  }
-  return cell + '"';
-}
-
 }  // namespace depthscope::report

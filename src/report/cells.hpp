@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/json.hpp"
+
 namespace depthscope::report {
 
 // The shortest digits that read back as the same double; NaN, Inf and -Inf are spelt so.
@@ -15,8 +17,5 @@ std::string json_number(double value);
 // Quoted as in RFC 4180 where needed. Text that a spreadsheet would take for a formula (it starts
 // with = + - @, a tab or a carriage return) gets an apostrophe in front, unless it is a number.
 std::string csv_text(std::string_view text);
-
-// With its quotes.
-std::string json_text(std::string_view text);
 
 }  // namespace depthscope::report

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "report/estimate.hpp"
+#include "stats/catalogue.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -46,6 +47,13 @@ template <class Iterator>
 double first_value(Iterator begin, int64_t count) {
   const auto found = std::find_if(begin, begin + count, [](double v) { return !std::isnan(v); });
   return found == begin + count ? kNone : *found;
+}
+
+std::optional<stats::Axes> axes_of(const std::string& dataset) {
+  for (const stats::Entry& entry : stats::catalogue()) {
+    if (entry.statistic().name == dataset) return entry.definition->axes;
+  }
+  return std::nullopt;
 }
 
 // A run records what is too small for a double as the smallest one: a bound, not a measurement.
@@ -114,9 +122,9 @@ Recording::Recording(const std::filesystem::path& path)
       }
     } else if (shape == store::Shape{whole[0], whole[1]}) {
       sources_[dataset] = {dataset, Axes::layer};
-    } else if (dataset == "model_update" || dataset == "probe_loss") {
+    } else if (axes_of(dataset) == stats::Axes::step) {
       sources_[dataset] = {dataset, Axes::step};
-    } else if (dataset == "loss" || dataset == "grad_norm") {
+    } else if (axes_of(dataset) == stats::Axes::train_step) {
       sources_[dataset] = {dataset, Axes::train_step};
     }
   }

@@ -197,7 +197,9 @@ class Checker {
     }
     const std::string_view name = named ? formula_.spelling(statement.target) : "x";
     const auto found = names_.find(name);
-    if (is_keyword(name) || (found != names_.end() && found->second.op != Op::slot)) {
+    const bool declared = found != names_.end() &&
+                          (found->second.op == Op::constant || found->second.op == Op::learned);
+    if (declared || (is_reserved(name) && name != "x")) {
       formula_.refuse(statement.target, fmt::format("'{}' is taken; choose another name", name));
     }
     if (std::count(program_.streams.begin(), program_.streams.end(), name) != 0) {
@@ -245,8 +247,9 @@ Checked check(Syntax syntax, Role role, const Program& program) {
 
 bool is_reserved(std::string_view name) {
   return name == "x" || is_keyword(name) ||
-         std::any_of(kVariables.begin(), kVariables.end(),
-                     [&](const Variable& variable) { return variable.name == name; });
+         std::any_of(kVariables.begin(), kVariables.end(), [&](const Variable& variable) {
+           return variable.name == name && !variable.yields;
+         });
 }
 
 }  // namespace depthscope::scheme

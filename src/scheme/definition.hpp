@@ -47,6 +47,9 @@ Definition inherit(Definition definition, const Definition& base);
 // The table [define.NAME], in a canonical form that parse_definitions reads back.
 std::string to_toml(const Definition& definition);
 
+// `text` as a basic string of TOML, in quotes.
+std::string toml_string(std::string_view text);
+
 // What to hash: the definition without its name, description, source and the formulas' spacing.
 std::string fingerprint(const Definition& definition);
 

@@ -13,27 +13,10 @@ namespace {
 
 constexpr size_t kColumns = 100;
 
-// Written here, not by toml++: a fingerprint must not change with that library's version.
-std::string in_quotes(std::string_view text) {
-  std::string result = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') {
-      result += {'\\', c};
-    } else if (c == '\n') {
-      result += "\\n";
-    } else if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') {
-      result += fmt::format("\\u{:04X}", static_cast<int>(c));
-    } else {
-      result += c;
-    }
-  }
-  return result + '"';
-}
-
 // Long prose is folded by a backslash at each line's end, which TOML drops with the line break.
 std::string prose(std::string_view key, std::string_view text) {
   if (text.empty()) return "";
-  const std::string one_line = in_quotes(text);
+  const std::string one_line = toml_string(text);
   if (key.size() + 3 + one_line.size() <= kColumns || text[0] == ' ') {
     return fmt::format("{} = {}\n", key, one_line);
   }
@@ -56,7 +39,7 @@ std::string prose(std::string_view key, std::string_view text) {
 std::string as_key(const std::string& name) {
   std::string word = name;
   std::ranges::replace(word, '-', '_');
-  return is_identifier(word) ? name : in_quotes(name);
+  return is_identifier(word) ? name : toml_string(name);
 }
 
 // One inline table if that fits a line, else a dotted key for each of the "key = value" entries.
@@ -80,7 +63,7 @@ std::string rule_text(const Definition& definition, std::string (*spell)(const F
     const auto found = definition.formulas.find(key);
     if (found != definition.formulas.end()) line(key, spell(found->second));
   };
-  if (!definition.base.empty()) line("base", in_quotes(definition.base));
+  if (!definition.base.empty()) line("base", toml_string(definition.base));
 
   std::vector<std::string> entries;
   for (const auto& [name, formula] : definition.let) {
@@ -95,7 +78,7 @@ std::string rule_text(const Definition& definition, std::string (*spell)(const F
   }
   if (definition.streams) {
     entries.clear();
-    for (const std::string& name : *definition.streams) entries.push_back(in_quotes(name));
+    for (const std::string& name : *definition.streams) entries.push_back(toml_string(name));
     line("streams", fmt::format("[{}]", fmt::join(entries, ", ")));
   }
   for (const char* key : {"update", "final", "inner_norm"}) formula_line(key);
@@ -112,19 +95,36 @@ std::string rule_text(const Definition& definition, std::string (*spell)(const F
     text += table(key, entries, columns);
   }
   for (const char* key : {"lr_scale", "adam_eps_scale"}) formula_line(key);
-  for (const auto& [key, value] : definition.options) line(key, in_quotes(value));
+  for (const auto& [key, value] : definition.options) line(key, toml_string(value));
   return text;
 }
 
-std::string as_typed(const Formula& formula) { return in_quotes(formula.text); }
+std::string as_typed(const Formula& formula) { return toml_string(formula.text); }
 
 std::string without_spacing(const Formula& formula) {
   std::string text = formula.text;
   std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
-  return in_quotes(text);
+  return toml_string(text);
 }
 
 }  // namespace
+
+// Written here, not by toml++: a fingerprint must not change with that library's version.
+std::string toml_string(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') {
+      result += {'\\', c};
+    } else if (c == '\n') {
+      result += "\\n";
+    } else if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') {
+      result += fmt::format("\\u{:04X}", static_cast<int>(c));
+    } else {
+      result += c;
+    }
+  }
+  return result + '"';
+}
 
 std::string to_toml(const Definition& definition) {
   return fmt::format("[define.{}]\n", as_key(definition.name)) +

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "base/precision.hpp"
-#include "scheme/network.hpp"
+#include "scheme/context.hpp"
 #include "scheme/numbers.hpp"
 #include "scheme/rule.hpp"
 #include "scheme/variables.hpp"
@@ -29,14 +29,14 @@ bool applies(Where where, const Place& place) {
 
 using Visit = std::function<void(const Place&)>;
 
-void visit_stack(const Network& network, Stack stack, Where where, unsigned reads,
+void visit_stack(const Context& context, Stack stack, Where where, unsigned reads,
                  const Visit& visit) {
-  const int64_t blocks = blocks_in(network, stack);
+  const int64_t blocks = blocks_in(context, stack);
   const int64_t first = where == Where::last_sublayer ? blocks : 1;
   const int64_t last =
       (reads & kReadsBlock) != 0 && where != Where::first_sublayer ? blocks : first;
-  const int64_t last_step = (reads & kReadsStep) != 0 ? network.steps : 0;
-  const std::vector<Place> places = places_in(network, stack, first);
+  const int64_t last_step = (reads & kReadsStep) != 0 ? context.steps : 0;
+  const std::vector<Place> places = places_in(context, stack, first);
   for (int64_t block = first; block <= last; ++block) {
     const bool every_step = block == first || block == last || last_step < kMaxStepsTried / blocks;
     const int64_t steps = std::min(last_step, every_step ? kMaxStepsTried : 1);
@@ -69,13 +69,13 @@ enum class Use { constant, start, gain, deviation, rate_scale, eps_scale };
 
 struct FiniteCheck {
   const Program& program;
-  const Network& network;
+  const Context& context;
   int64_t tried = 0;
 
   void visit(const Checked& formula, Where where, const Visit& at) {
     for (const Stack stack : {Stack::encoder, Stack::decoder}) {
-      if (blocks_in(network, stack) == 0) continue;
-      visit_stack(network, stack, where, formula.reads, [&](const Place& place) {
+      if (blocks_in(context, stack) == 0) continue;
+      visit_stack(context, stack, where, formula.reads, [&](const Place& place) {
         ++tried;
         at(place);
       });
@@ -91,14 +91,14 @@ struct FiniteCheck {
       if (value < 0 && (use == Use::deviation || use == Use::rate_scale || use == Use::eps_scale)) {
         numbers.refuse(root, fmt::format("cannot be negative, and is {:g}", value));
       }
-      if (use == Use::start) numbers.require_range(root, value, network.float32, "the value");
+      if (use == Use::start) numbers.require_range(root, value, context.float32, "the value");
       if (use == Use::gain || use == Use::deviation) {
         // Weights are drawn in float32, whatever the run's precision.
         numbers.require_range(root, value, true, "the initial weights' factor");
       }
-      if (use == Use::eps_scale && network.adam_eps > 0) {
-        const NumberRange range = number_range(network.float32);
-        const double eps = value * network.adam_eps;
+      if (use == Use::eps_scale && context.adam_eps > 0) {
+        const NumberRange range = number_range(context.float32);
+        const double eps = value * context.adam_eps;
         if (eps >= range.smallest && eps <= range.largest) return;
         numbers.refuse(root, fmt::format("this makes --adam-eps {:g}, which {} cannot divide by,",
                                          eps, range.name));
@@ -114,18 +114,18 @@ struct FiniteCheck {
     NoTensors ops;
     const std::array<Stream, kMaxStreams> streams{};
     visit(formula, where, [&](const Place& place) {
-      run_rule(program, formula, place, streams, {}, ops, &network);
+      run_rule(program, formula, place, streams, {}, ops, &context);
     });
   }
 };
 
 }  // namespace
 
-int64_t Scheme::check_finite(const Network& network) const {
+int64_t Scheme::check_finite(const Context& context) const {
   const std::lock_guard held(mutex_);
-  if (passed_.contains(network)) return 0;
+  if (passed_.contains(context)) return 0;
   const Program& program = *program_;
-  FiniteCheck check{program, network};
+  FiniteCheck check{program, context};
   for (const int index : program.constant_order) {
     check.number(program.constants[index], Where::everywhere, Use::constant);
   }
@@ -143,7 +143,7 @@ int64_t Scheme::check_finite(const Network& network) const {
   check.setting(program.adam_eps_scale, Where::everywhere, Use::eps_scale);
   check.rule(program.update, Where::everywhere);
   check.rule(program.final, Where::last_sublayer);
-  passed_.insert(network);
+  passed_.insert(context);
   return check.tried;
 }
 

@@ -4,16 +4,16 @@
 #include <fmt/ranges.h>
 
 #include "scheme/catalogue.hpp"
-#include "scheme/network.hpp"
+#include "scheme/context.hpp"
 
 namespace depthscope::scheme {
 namespace {
 
 // "an encoder of 6 blocks (12 sublayers) and a decoder of 6 blocks (18 sublayers)"
-std::string describe(const Network& network) {
+std::string describe(const Context& context) {
   std::vector<std::string> stacks;
   for (const Stack stack : {Stack::encoder, Stack::decoder}) {
-    const std::vector<Place> places = places_in(network, stack, 1);
+    const std::vector<Place> places = places_in(context, stack, 1);
     if (places.empty()) continue;
     stacks.push_back(fmt::format(
         "{} of {} block{} ({} sublayers)", stack == Stack::encoder ? "an encoder" : "a decoder",
@@ -23,19 +23,19 @@ std::string describe(const Network& network) {
 }
 
 // One line a stack. A constant that differs between the stack's ends is shown at both.
-std::vector<std::string> constant_lines(const Scheme& scheme, const Network& network) {
+std::vector<std::string> constant_lines(const Scheme& scheme, const Context& context) {
   std::vector<std::string> lines;
   for (const Stack stack : {Stack::encoder, Stack::decoder}) {
-    const int64_t blocks = blocks_in(network, stack);
+    const int64_t blocks = blocks_in(context, stack);
     if (blocks == 0 || scheme.constant_names().empty()) continue;
     std::vector<std::string> values;
     for (int i = 0; i < std::ssize(scheme.constant_names()); ++i) {
-      const double first = scheme.constant(i, places_in(network, stack, 1).front());
-      const double last = scheme.constant(i, places_in(network, stack, blocks).back());
+      const double first = scheme.constant(i, places_in(context, stack, 1).front());
+      const double last = scheme.constant(i, places_in(context, stack, blocks).back());
       values.push_back(fmt::format("{} = {:.7g}{}", scheme.constant_names()[i], first,
                                    first == last ? "" : fmt::format(" to {:.7g}", last)));
     }
-    const bool two_stacks = network.encoder_blocks > 0 && network.decoder_blocks > 0;
+    const bool two_stacks = context.stacks.size() == 2;
     const std::string stack_name(kStackNames[static_cast<size_t>(stack)]);
     lines.push_back(
         fmt::format("{}{}", two_stacks ? stack_name + ": " : "", fmt::join(values, ", ")));
@@ -45,29 +45,29 @@ std::vector<std::string> constant_lines(const Scheme& scheme, const Network& net
 
 }  // namespace
 
-std::string list_builtins(const Network& network) {
+std::string list_builtins(const Context& context) {
   const Catalogue catalogue;
-  std::string text = fmt::format("Constants are for {}.\n\n", describe(network));
+  std::string text = fmt::format("Constants are for {}.\n\n", describe(context));
   for (const std::string& name : catalogue.names()) {
     const Definition& definition = catalogue.find(name);
     const auto final = definition.formulas.find("final");
     text +=
         fmt::format("{:<15}{}{}\n", name, definition.formulas.at("update").text,
                     final == definition.formulas.end() ? "" : ", finally " + final->second.text);
-    for (const std::string& line : constant_lines(*compile(definition), network)) {
+    for (const std::string& line : constant_lines(*compile(definition), context)) {
       text += fmt::format("{:<17}{}\n", "", line);
     }
   }
   return text + "\n'depthscope schemes NAME' prints a whole definition, with gains and source.\n";
 }
 
-std::string pasteable_builtin(std::string_view name, const Network& network) {
+std::string pasteable_builtin(std::string_view name, const Context& context) {
   const Catalogue catalogue;
   Definition copy = catalogue.find(name);
   std::string text = fmt::format(
       "# A copy of {0}. Paste it at the end of a study file and run --scheme my-{0}.\n", copy.name);
-  const std::vector<std::string> lines = constant_lines(*compile(copy), network);
-  if (!lines.empty()) text += fmt::format("# For {}:\n", describe(network));
+  const std::vector<std::string> lines = constant_lines(*compile(copy), context);
+  if (!lines.empty()) text += fmt::format("# For {}:\n", describe(context));
   for (const std::string& line : lines) text += fmt::format("#   {}\n", line);
   copy.name = "my-" + copy.name;
   return text + to_toml(copy);

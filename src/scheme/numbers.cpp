@@ -72,7 +72,7 @@ Numbers::Numbers(const Program& program, const Checked& formula, const Place& pl
 
 double Numbers::value(const Checked& formula, const Node& node) const {
   if (node.op == Op::literal) return node.value;
-  if (node.op == Op::variable) return static_cast<double>(kVariables[node.index].value(place_));
+  if (node.op == Op::variable) return kVariables[node.index].value(place_);
   if (node.op == Op::constant) return constants_[node.index];
   if (node.op == Op::slot) return slots_[node.index - kMaxStreams];
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <string_view>
 
@@ -30,20 +29,7 @@ struct Place {
   int64_t width = 64;          // d
   int64_t ffn = 256;           // d_ffn
   int64_t step = 0;            // t
-};
-
-// All that a scheme can know of a run.
-struct Network {
-  int64_t encoder_blocks = 0;  // 0 without an encoder
-  int64_t decoder_blocks = 1;  // 0 without a decoder
-  bool ffn_only = false;       // --block-type ffn
-  int64_t width = 64;
-  int64_t ffn = 256;
-  int64_t steps = 0;     // t runs from 0 to steps
-  bool float32 = false;  // else float64
-  double adam_eps = 0;   // 0 unless Adam makes an update
-
-  auto operator<=>(const Network&) const = default;  // NOLINT(modernize-use-nullptr): false alarm
+  double loops = 1;            // N over the number of blocks that have weights of their own
 };
 
 }  // namespace depthscope::scheme

@@ -28,7 +28,7 @@ Value scaled(Value value, double factor) {
 class Rule {
  public:
   Rule(const Program& program, const Checked& rule, const Place& place, StreamOps& ops,
-       const Network* checked)
+       const Context* checked)
       : rule_(rule), numbers_(program, rule, place), ops_(ops), checked_(checked) {}
 
   void run(std::span<const Stream> inputs, std::span<Stream> outputs) {
@@ -139,7 +139,7 @@ class Rule {
   const Checked& rule_;
   const Numbers numbers_;
   StreamOps& ops_;
-  const Network* const checked_;
+  const Context* const checked_;
   std::array<Value, kSlots> slots_;
 };
 
@@ -147,7 +147,7 @@ class Rule {
 
 void run_rule(const Program& program, const Checked& rule, const Place& place,
               std::span<const Stream> inputs, std::span<Stream> outputs, StreamOps& ops,
-              const Network* checked) {
+              const Context* checked) {
   Rule(program, rule, place, ops, checked).run(inputs, outputs);
 }
 

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "scheme/context.hpp"
 #include "scheme/program.hpp"
 
 namespace depthscope::scheme {
@@ -11,6 +12,6 @@ namespace depthscope::scheme {
 // InputError at a coefficient that its precision cannot hold; otherwise passes that on.
 void run_rule(const Program& program, const Checked& rule, const Place& place,
               std::span<const Stream> inputs, std::span<Stream> outputs, StreamOps& ops,
-              const Network* checked = nullptr);
+              const Context* checked = nullptr);
 
 }  // namespace depthscope::scheme

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "scheme/network.hpp"
+#include "scheme/context.hpp"
 #include "scheme/numbers.hpp"
 #include "scheme/rule.hpp"
 #include "scheme/variables.hpp"
@@ -97,14 +97,14 @@ bool Scheme::has_norm() const {
   return program_->inner_norm || calls_norm(program_->update) || calls_norm(program_->final);
 }
 
-bool Scheme::has_constants_of(const Scheme& other, const Network& network) const {
+bool Scheme::has_constants_of(const Scheme& other, const Context& context) const {
   if (constant_names() != other.constant_names()) return false;
   for (int index = 0; index < std::ssize(constant_names()); ++index) {
     const Checked &mine = program_->constants[index], &theirs = other.program_->constants[index];
     if (mine.text == theirs.text) continue;
     if (((mine.reads | theirs.reads) & (kReadsBlock | kReadsStep)) != 0) return false;
     for (const Stack stack : {Stack::encoder, Stack::decoder}) {
-      for (const Place& place : places_in(network, stack, 1)) {
+      for (const Place& place : places_in(context, stack, 1)) {
         if (constant(index, place) != other.constant(index, place)) return false;
       }
     }

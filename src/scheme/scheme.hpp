@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "scheme/place.hpp"
+#include "scheme/context.hpp"
 #include "scheme/stream_ops.hpp"
 
 namespace depthscope::scheme {
@@ -62,19 +62,19 @@ class Scheme {
   bool has_norm() const;
 
   // Throws InputError, with the key, a caret and the cause, if a constant, gain, start value,
-  // multiplier or coefficient is not finite, or beyond the precision, somewhere in `network`. Tries
+  // multiplier or coefficient is not finite, or beyond the precision, somewhere in `context`. Tries
   // only the places that can differ, which are many if the scheme reads l, i or t. Returns how many
   // it tried: none for a network that has passed before.
-  int64_t check_finite(const Network& network) const;
+  int64_t check_finite(const Context& context) const;
 
   // For a scheme that has the same formulas apart from its constants: whether these have the same
-  // values throughout `network`. One that changes with the block or step must have the same text.
-  bool has_constants_of(const Scheme& other, const Network& network) const;
+  // values throughout `context`. One that changes with the block or step must have the same text.
+  bool has_constants_of(const Scheme& other, const Context& context) const;
 
  private:
   std::shared_ptr<const Program> program_;
   mutable std::mutex mutex_;
-  mutable std::set<Network> passed_;
+  mutable std::set<Context> passed_;
 };
 
 }  // namespace depthscope::scheme

@@ -14,26 +14,30 @@ enum Reads : unsigned { kReadsKind = 1, kReadsBlock = 2, kReadsStep = 4 };
 struct Variable {
   std::string_view name;
   unsigned reads;
-  int64_t (*value)(const Place&);
+  double (*value)(const Place&);
+  // A definition may use this name for something of its own, as it could before the variable
+  // existed.
+  bool yields = false;
 };
 
-inline constexpr std::array<Variable, 15> kVariables{{
-    {"N", 0, [](const Place& p) { return p.blocks; }},
-    {"L", 0, [](const Place& p) { return p.sublayers; }},
-    {"l", kReadsBlock, [](const Place& p) { return p.block; }},
-    {"i", kReadsBlock | kReadsKind, [](const Place& p) { return p.sublayer; }},
-    {"d", 0, [](const Place& p) { return p.width; }},
-    {"d_ffn", 0, [](const Place& p) { return p.ffn; }},
-    {"t", kReadsStep, [](const Place& p) { return p.step; }},
-    {"N_enc", 0, [](const Place& p) { return p.encoder_blocks; }},
-    {"N_dec", 0, [](const Place& p) { return p.decoder_blocks; }},
-    {"is_attn", kReadsKind, [](const Place& p) -> int64_t { return p.kind == Kind::attn; }},
-    {"is_cross", kReadsKind, [](const Place& p) -> int64_t { return p.kind == Kind::cross; }},
-    {"is_ffn", kReadsKind, [](const Place& p) -> int64_t { return p.kind == Kind::ffn; }},
-    {"is_encoder", 0, [](const Place& p) -> int64_t { return p.stack == Stack::encoder; }},
-    {"is_decoder", 0, [](const Place& p) -> int64_t { return p.stack == Stack::decoder; }},
+inline constexpr std::array<Variable, 16> kVariables{{
+    {"N", 0, [](const Place& p) -> double { return p.blocks; }},
+    {"L", 0, [](const Place& p) -> double { return p.sublayers; }},
+    {"l", kReadsBlock, [](const Place& p) -> double { return p.block; }},
+    {"i", kReadsBlock | kReadsKind, [](const Place& p) -> double { return p.sublayer; }},
+    {"d", 0, [](const Place& p) -> double { return p.width; }},
+    {"d_ffn", 0, [](const Place& p) -> double { return p.ffn; }},
+    {"t", kReadsStep, [](const Place& p) -> double { return p.step; }},
+    {"N_enc", 0, [](const Place& p) -> double { return p.encoder_blocks; }},
+    {"N_dec", 0, [](const Place& p) -> double { return p.decoder_blocks; }},
+    {"is_attn", kReadsKind, [](const Place& p) -> double { return p.kind == Kind::attn; }},
+    {"is_cross", kReadsKind, [](const Place& p) -> double { return p.kind == Kind::cross; }},
+    {"is_ffn", kReadsKind, [](const Place& p) -> double { return p.kind == Kind::ffn; }},
+    {"is_encoder", 0, [](const Place& p) -> double { return p.stack == Stack::encoder; }},
+    {"is_decoder", 0, [](const Place& p) -> double { return p.stack == Stack::decoder; }},
     {"two_stacks", 0,
-     [](const Place& p) -> int64_t { return p.encoder_blocks > 0 && p.decoder_blocks > 0; }},
+     [](const Place& p) -> double { return p.encoder_blocks > 0 && p.decoder_blocks > 0; }},
+    {"loops", 0, [](const Place& p) { return p.loops; }, true},
 }};
 
 }  // namespace depthscope::scheme

@@ -1,1 +1,3 @@
-depthscope_layer(stats depthscope_model)
+depthscope_layer(stats depthscope_kernels)
+depthscope_definitions(stats)
+target_link_libraries(depthscope_stats PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)

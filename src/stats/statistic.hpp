@@ -1,82 +1,80 @@
-// Every statistic of a run file: its name, axes and definition.
+// What the rest of the program knows of a statistic. To write one, see accumulator.hpp.
 #pragma once
 
-#include <array>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <vector>
 
-#include "options/run_options.hpp"
+#include "stats/pieces.hpp"
 
 namespace depthscope::stats {
 
-enum class Statistic {
-  loss,
-  grad_norm,
-  step_lr,
-  stream_mean,
-  stream_variance,
-  branch_variance,
-  norm_input_norm,
-  stream_grad_norm,
-  stream_grad_variance,
-  param_grad_norm,
-  matrix_grad_norm,
-  matrix_std,
-  update_ratio,
-  token_similarity,
-  angular_distance,
-  attention_entropy,
-  attention_max_logit,
-  probe_loss,
-  model_update,
+// What a statistic reads, and the type in pieces.hpp that it arrives as. Those marked "merged" are
+// cut into parts for the threads, so their accumulator must be able to merge().
+enum class Reads {
+  batch,              // Tokens: each sequence of the batch in turn, whole
+  sequences,          // Tokens: whole sequences, merged
+  tokens,             // Tokens: runs of any length, merged; the fastest of the three
+  attention_heads,    // AttentionHead: each head of each sequence in turn
+  output,             // Output on the training batch, merged
+  validation_output,  // Output on the validation batch, merged
+  validation_loss,    // ValidationLoss
+  stream_gradient,    // Gradient at the sublayer's output, [tokens, width], merged
+  weights,            // Weights, merged
+  gradient_norms,     // GradientNorm: each parameter in turn
+  changes,            // Change: each part in turn
+  step,               // Step
 };
 
-enum class Axes { train_step, step, step_layer, step_layer_matrix };
+// There is one value for each of these.
+enum class Axes {
+  train_step,          // step
+  step,                // recorded step
+  step_layer,          // recorded step and sublayer
+  step_layer_matrix,   // recorded step, sublayer and weight matrix of its branch
+  step_layer_learned,  // recorded step, sublayer and learned value, each in a dataset NAME_<value>
+};
 
+// `basic` statistics are computed at every step, and the others at recorded steps if --stats asks.
+// `by_name` is for those that cost too much to be part of `all`.
+enum class Tier { basic, all, by_name };
+
+struct Statistic {
+  std::string_view name;
+  std::string_view long_name;  // its definition, as the run file gives it
+};
+
+// The largest tensors of a run.
+struct Sizes {
+  int64_t tokens, width;
+};
+
+// Accumulators of one definition, in numbered slots. Different slots may be used at the same time.
+template <class T>
+class Accumulators {
+ public:
+  virtual ~Accumulators() = default;
+  virtual void reset(int64_t slot) = 0;
+  virtual void add(int64_t slot, const Piece<T>& piece) = 0;
+  virtual void merge(int64_t slot, int64_t from) = 0;
+  // Writes one value for each of Definition::statistics.
+  virtual void finish(int64_t slot, std::span<double> values) = 0;
+};
+
+// The statistics that one accumulator yields.
 struct Definition {
-  const char* name;
+  static constexpr size_t kMostStatistics = 4;
+  template <class T>
+  using Factory = std::unique_ptr<Accumulators<T>> (*)(const Sizes&, int64_t slots);
+
+  Reads reads;
   Axes axes;
-  bool ExtraStats::*extra;  // null for those in `basic`
-  const char* long_name;
+  Tier tier;
+  std::vector<Statistic> statistics;
+  std::tuple<Factory<float>, Factory<double>> factories;
+  int64_t (*bytes_per_slot)(const Sizes&);
 };
-
-// In the order of Statistic.
-inline constexpr std::array<Definition, 19> kDefinitions{{
-    {"loss", Axes::train_step, nullptr, "training loss of batch s on the weights after s updates"},
-    {"grad_norm", Axes::train_step, nullptr,
-     "L2 norm of the gradient over all parameters, frozen ones too, before clipping"},
-    {"step_lr", Axes::train_step, nullptr, "learning rate of the update that follows"},
-    {"stream_mean", Axes::step_layer, nullptr, "mean of the sublayer's output"},
-    {"stream_variance", Axes::step_layer, nullptr, "population variance of the sublayer's output"},
-    {"branch_variance", Axes::step_layer, nullptr, "population variance of the branch's output"},
-    {"norm_input_norm", Axes::step_layer, nullptr,
-     "mean over tokens of the L2 norm of what enters the last norm that the rule evaluates"},
-    {"stream_grad_norm", Axes::step_layer, nullptr,
-     "L2 norm of the gradient at the sublayer's output"},
-    {"stream_grad_variance", Axes::step_layer, nullptr,
-     "population variance of the gradient at the sublayer's output"},
-    {"param_grad_norm", Axes::step_layer, nullptr,
-     "L2 norm of the gradient over the sublayer's parameters, its norms' included"},
-    {"matrix_grad_norm", Axes::step_layer_matrix, nullptr,
-     "Frobenius norm of the weight matrix's gradient"},
-    {"matrix_std", Axes::step_layer_matrix, &ExtraStats::matrix_std,
-     "population standard deviation of the weight matrix"},
-    {"update_ratio", Axes::step_layer, &ExtraStats::update_ratio,
-     "L2 norm of the last update of the sublayer's weight matrices over their norm before it"},
-    {"token_similarity", Axes::step_layer, &ExtraStats::token_similarity,
-     "mean cosine between the sublayer's outputs at different positions of a sequence"},
-    {"angular_distance", Axes::step_layer, &ExtraStats::angular_distance,
-     "mean over tokens of the angle between the sublayer's input and output, over pi"},
-    {"attention_entropy", Axes::step_layer, &ExtraStats::attention_entropy,
-     "mean entropy of the rows of attention weights, in nats"},
-    {"attention_max_logit", Axes::step_layer, &ExtraStats::attention_max_logit,
-     "largest unmasked attention logit"},
-    {"probe_loss", Axes::step, &ExtraStats::probe_loss,
-     "loss on one fixed held-out batch, without dropout"},
-    {"model_update", Axes::step, &ExtraStats::model_update,
-     "RMS change since step 0 of what enters the head, on the probe batch"},
-}};
-
-inline bool selected(const Definition& definition, const ExtraStats& extras) {
-  return definition.extra == nullptr || extras.*definition.extra;
-}
 
 }  // namespace depthscope::stats

@@ -29,7 +29,7 @@ class Attempt {
   // The scheduler must stop watching the run before the run goes.
   ~Attempt() {
     around_.scheduler.watch(job_, [] { return 1.0; });
-    around_.progress.discount(job_.work * (1 - share(rows_)));
+    around_.progress.discount(job_.work * (1 - share(steps_done_)));
   }
 
   Outcome carry_out() {
@@ -45,7 +45,8 @@ class Attempt {
     try {
       compute();
     } catch (const DataLost&) {
-      if (rows_ > saved_rows_) write_state(false);  // to go on from, once the data is put back
+      if (steps_done_ > saved_steps_)
+        write_state(false);  // to go on from, once the data is put back
       throw;
     }
     if (!run_->finished()) {
@@ -57,7 +58,7 @@ class Attempt {
   }
 
  private:
-  double share(double rows) const { return rows / static_cast<double>(steps_ + 1); }
+  double share(double steps) const { return steps / static_cast<double>(steps_ + 1); }
 
   void create() {
     run_.reset();
@@ -74,9 +75,9 @@ class Attempt {
     } else if (!continue_shorter_run()) {
       create();
     }
-    rows_ = saved_rows_ = run_->rows_done();
-    around_.progress.discount(job_.work * share(rows_));
-    around_.scheduler.watch(job_, [this] { return share(rows_ + run_->row_progress()); });
+    steps_done_ = saved_steps_ = run_->steps_done();
+    around_.progress.discount(job_.work * share(steps_done_));
+    around_.scheduler.watch(job_, [this] { return share(steps_done_ + run_->step_progress()); });
   }
 
   void resume(const fs::path& checkpoint) {
@@ -133,11 +134,11 @@ class Attempt {
   bool continue_shorter_run() {
     if (steps_ == 0) return false;
     for (const auto& [updates, path] : earlier_states()) {
-      if (spec_.options.training.schedule == Schedule::cosine) {
+      if (spec_.options.training.decays_to_the_end()) {
         around_.progress.warn(
             fmt::format("{}: starts at step 0, not from the state at step {}: under --schedule "
-                        "cosine every rate depends on --steps",
-                        spec_.name, updates));
+                        "{} the rates depend on --steps",
+                        spec_.name, updates, spec_.typed.at("schedule")));
         return false;
       }
       try {
@@ -164,19 +165,19 @@ class Attempt {
         last_save = Clock::now();
       }
       run_->advance(around_.scheduler.threads_for(job_), stop_requested());
-      rows_ = run_->rows_done();
+      steps_done_ = run_->steps_done();
     }
   }
 
   void save_progress() {
     // Where the file system has no locks, another process may have overtaken this one.
-    if (rows_ == saved_rows_ || folder_.state(spec_).status == Status::complete) return;
+    if (steps_done_ == saved_steps_ || folder_.state(spec_).status == Status::complete) return;
     write_state(false);
-    write_record("interrupted");
-    saved_rows_ = rows_;
+    write_run_file("interrupted");
+    saved_steps_ = steps_done_;
   }
 
-  // The state goes first: once the record is complete, nothing comes back for this run.
+  // The state goes first: once the run file is complete, nothing comes back for this run.
   void complete() {
     const bool keep = around_.settings.keep_state && steps_ > 0 && !run_->failed();
     std::exception_ptr state_lost;
@@ -185,7 +186,7 @@ class Attempt {
     } catch (const std::runtime_error&) {
       state_lost = std::current_exception();
     }
-    write_record("complete");
+    write_run_file("complete");
     around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
     folder_.tidy(spec_);
@@ -212,12 +213,12 @@ class Attempt {
     around_.saved_work = true;
   }
 
-  void write_record(const std::string& status) const {
+  void write_run_file(const std::string& status) const {
     folder_.prepare();
-    store::Writer file(folder_.record(spec_));
+    store::Writer file(folder_.run_file(spec_));
     describe(file);
     file.attribute("status", status);
-    run_->write_record(file);
+    run_->write_results(file);
     file.commit();
   }
 
@@ -229,8 +230,8 @@ class Attempt {
   const Clock::time_point start_ = Clock::now();
   std::string isa_;
   std::unique_ptr<train::Run> run_;
-  std::atomic<int64_t> rows_ = 0;  // read by the scheduler's other threads
-  int64_t saved_rows_ = 0;
+  std::atomic<int64_t> steps_done_ = 0;  // read by the scheduler's other threads
+  int64_t saved_steps_ = 0;
 };
 
 }  // namespace

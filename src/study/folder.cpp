@@ -45,7 +45,7 @@ std::string outdated_notice(const store::Reader& file, const options::RunSpec& r
                      file.path().string(), stored.name);
 }
 
-fs::path Folder::record(const options::RunSpec& run) const { return path_ / (run.name + ".h5"); }
+fs::path Folder::run_file(const options::RunSpec& run) const { return path_ / (run.name + ".h5"); }
 
 fs::path Folder::checkpoint(const options::RunSpec& run) const {
   return path_ / (run.name + kCheckpointExtension);
@@ -56,11 +56,11 @@ fs::path Folder::lock(const options::RunSpec& run) const {
 }
 
 RunState Folder::state(const options::RunSpec& run) const {
-  if (!is_there(record(run))) {
+  if (!is_there(run_file(run))) {
     return {is_there(checkpoint(run)) ? Status::interrupted : Status::missing};
   }
   try {
-    const store::Reader file(record(run));
+    const store::Reader file(run_file(run));
     if (const std::string notice = outdated_notice(file, run); !notice.empty()) {
       return {Status::outdated, "", notice};
     }

@@ -23,8 +23,8 @@ struct RunState {
 
 inline constexpr const char* kCheckpointExtension = ".checkpoint";
 
-// Says so if `file`, a record or checkpoint of `run`, was made by a scheme that has been corrected
-// since. Otherwise it is empty.
+// Says so if `file`, a run file or checkpoint of `run`, was made by a scheme that has been
+// corrected since. Otherwise it is empty.
 std::string outdated_notice(const store::Reader& file, const options::RunSpec& run);
 
 class Folder {
@@ -32,7 +32,7 @@ class Folder {
   explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path record(const options::RunSpec& run) const;
+  std::filesystem::path run_file(const options::RunSpec& run) const;
   std::filesystem::path checkpoint(const options::RunSpec& run) const;
   std::filesystem::path lock(const options::RunSpec& run) const;
 

@@ -6,10 +6,10 @@
 #include <thread>
 #include <tuple>
 
+#include "data/task.hpp"
 #include "store/pending_file.hpp"
 #include "study/attempt.hpp"
 #include "study/signals.hpp"
-#include "train/task.hpp"
 
 namespace depthscope::study {
 namespace {
@@ -138,7 +138,7 @@ std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& ru
     const Arch arch = run.options.model.arch;
     if (checked.emplace(data.task, arch, data.data, data.target_data, data.vocab, data.seq)
             .second) {
-      for (const std::string& note : train::check_data(run.options)) notes.insert(note);
+      for (const std::string& note : data::check_data(run.options)) notes.insert(note);
     }
   }
   return {notes.begin(), notes.end()};

@@ -1,2 +1,2 @@
-depthscope_layer(train depthscope_stats depthscope_store)
+depthscope_layer(train depthscope_model depthscope_store)
 target_link_libraries(depthscope_train PRIVATE OpenMP::OpenMP_CXX)

@@ -3,11 +3,11 @@
 
 #include <fmt/format.h>
 
-#include "stats/recorder.hpp"
+#include "data/task.hpp"
 #include "train/outcome.hpp"
-#include "train/record.hpp"
+#include "train/recorder.hpp"
 #include "train/run.hpp"
-#include "train/task.hpp"
+#include "train/run_file.hpp"
 #include "train/updater.hpp"
 
 namespace depthscope::train {
@@ -19,27 +19,39 @@ namespace {
 constexpr double kFlopsPerKeptByte = 16, kFlopsPerFreshByte = 184;
 
 // What writing the run file needs at once: the labels of the layers, or one array of a replay.
-template <class T>
-int64_t writing_bytes(const model::Network<T>& network) {
-  const RunOptions& options = network.blueprint().options();
-  int64_t bytes = 64 * network.blueprint().layers() + 8 * options.training.steps;
+int64_t writing_bytes(const RunOptions& options, const model::StageMap& stages, int64_t element) {
+  const int64_t bytes = 64 * stages.layers() + 8 * options.training.steps;
   if (!options.record.replay) return bytes;
-  const int64_t row = options.data.task == TaskName::regression ? options.model.width : 1;
-  return bytes + 2 * largest_parameter(options) * sizeof(T) +
-         4 * (options.training.steps + 1) * network.shape().rows.count() * row;
+  const int64_t per_token = options.data.task == TaskName::regression ? options.model.width : 1;
+  return bytes + 2 * largest_parameter(options) * element +
+         4 * (options.training.steps + 1) * stages.shape().rows.count() * per_token;
 }
 
 template <class T>
-int64_t fixed_bytes(const model::Network<T>& network, int threads) {
-  const RunOptions& options = network.blueprint().options();
-  const int64_t tokens = network.shape().rows.count(), stream = tokens * options.model.width;
+int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int threads) {
+  const int64_t tokens = model.shape().rows.count(), stream = tokens * options.model.width;
   const int64_t batch = 4 * (options.data.task == TaskName::regression ? 2 * stream : 3 * tokens);
-  return (streams_weights(options) ? 0 : network.elements() * sizeof(T)) +
-         Updater<T>::bytes(network) + stats::History::bytes(network.blueprint()) +
-         stats::Recorder<T>::bytes(network, threads) +
-         (options.record.stats.model_update ? stream * sizeof(T) : 0) +
-         autodiff::Team<T>::bytes(threads) + network.bytes() + task_bytes(options) + 3 * batch +
-         writing_bytes(network);
+  const ParameterGroups<T> groups(options.training);
+  return model::ParameterStore<T>::bytes(model.parameters(), model::source_for(options),
+                                         groups.state_tensors()) +
+         GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options.training)) +
+         GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
+         History::bytes(options, model.stages()) + Recorder<T>::bytes(options, model, threads) +
+         autodiff::Team<T>::bytes(threads) + model.bytes() + data::task_bytes(options) + 3 * batch +
+         writing_bytes(options, model.stages(), sizeof(T));
+}
+
+// Of the optimiser's matrix products in one update.
+template <class T>
+double update_flops(const RunOptions& options, const model::Model<T>& model) {
+  if (options.training.steps == 0) return 0;
+  const ParameterGroups<T> groups(options.training);
+  double flops = 0;
+  model.parameters().for_homes([&](const model::Home& home) {
+    const model::Parameter& p = *home.parameter;
+    flops += groups.optimizer(p).flops(p.rows, p.cols);
+  });
+  return flops;
 }
 
 std::string strategy_of(const autodiff::ChainPlan& chain, int64_t stages, bool streamed) {
@@ -52,26 +64,30 @@ std::string strategy_of(const autodiff::ChainPlan& chain, int64_t stages, bool s
 
 template <class T>
 Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int threads) {
-  const model::Network<T> network(options);
-  const MemoryPlan plan = plan_memory(network, budget_bytes, threads);
-  const autodiff::ChainShape& shape = network.shape();
-  Estimate estimate{.parameters = network.parameters(),
-                    .flops_per_step = 3 * network.forward_flops(),
-                    .least_bytes = plan_memory(network, 0, threads).bytes,
+  const model::Model<T> model(options);
+  const MemoryPlan plan = plan_memory(options, model, budget_bytes, threads);
+  const autodiff::ChainShape& shape = model.shape();
+  Estimate estimate{.parameters = model.parameters().values(),
+                    .flops_per_step = 3 * model.forward_flops(),
+                    .least_bytes = plan_memory(options, model, 0, threads).bytes,
                     .bytes = plan.bytes,
-                    .strategy = strategy_of(plan.chain, shape.stages, streams_weights(options))};
+                    .strategy = strategy_of(plan.chain, shape.stages,
+                                            model::source_for(options) == model::Source::drawn)};
 
   // Besides the products, a pass pays for each element of the stream, each parameter and each
   // stage.
   const double elements =
-      double(network.blueprint().layers()) * double(shape.rows.count() * shape.width);
-  const double pass = network.forward_flops() + 100 * elements + 30 * double(network.parameters()) +
+      double(model.stages().layers()) * double(shape.rows.count() * shape.width);
+  const double pass = model.forward_flops() + 100 * elements + 30 * model.values_read() +
                       2e5 * double(shape.stages);
   const int64_t steps = options.training.steps;
-  const int64_t passes = 4 * (steps + 1) +
-                         (uses_probe_batch(options) ? stats::History::recorded_rows(options) : 0) +
+  const stats::Selection& chosen = options.record.stats;
+  const bool validates =
+      chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
+  const int64_t passes = 4 * (steps + 1) + (validates ? History::recorded_count(options) : 0) +
                          (steps >= kStepsToJudge ? kEvalBatches : 0);
-  estimate.work = pass * double(passes) * double(sizeof(T)) / 4;
+  estimate.work = (pass * double(passes) + update_flops(options, model) * double(steps)) *
+                  double(sizeof(T)) / 4;
 
   // A thread needs a chunk of rows, or a panel of a wide product, and enough work between barriers.
   const double shares = double(shape.rows.chunks()) * std::max(1.0, double(shape.width) / 128);
@@ -83,18 +99,19 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
 }  // namespace
 
 template <class T>
-MemoryPlan plan_memory(const model::Network<T>& network, int64_t budget_bytes, int threads) {
-  const int64_t fixed = fixed_bytes(network, threads);
-  const auto passes = double(network.blueprint().options().training.steps + 1);
+MemoryPlan plan_memory(const RunOptions& options, const model::Model<T>& model,
+                       int64_t budget_bytes, int threads) {
+  const int64_t fixed = fixed_bytes(options, model, threads);
+  const auto passes = double(options.training.steps + 1);
   const double keep_above = kFlopsPerKeptByte + kFlopsPerFreshByte / passes;
   const autodiff::ChainPlan chain = autodiff::plan_chain(
-      network.shape(), sizeof(T), [&](int64_t stage) { return network.layout(stage).cost; },
+      model.shape(), sizeof(T), [&](int64_t stage) { return model.cost(stage); },
       {budget_bytes - fixed, keep_above});
   return {chain, fixed + chain.bytes};
 }
 
-template MemoryPlan plan_memory(const model::Network<float>&, int64_t, int);
-template MemoryPlan plan_memory(const model::Network<double>&, int64_t, int);
+template MemoryPlan plan_memory(const RunOptions&, const model::Model<float>&, int64_t, int);
+template MemoryPlan plan_memory(const RunOptions&, const model::Model<double>&, int64_t, int);
 
 Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads) {
   return options.precision == Precision::float32

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/network.hpp"
+#include "model/model.hpp"
 
 namespace depthscope::train {
 
@@ -11,13 +11,7 @@ struct MemoryPlan {
 
 // The fastest way to run within the budget, or else the smallest.
 template <class T>
-MemoryPlan plan_memory(const model::Network<T>& network, int64_t budget_bytes, int threads);
-
-// A probe never holds its weights: drawing them again costs no more than fetching them.
-inline bool streams_weights(const RunOptions& options) { return options.training.steps == 0; }
-
-inline bool uses_probe_batch(const RunOptions& options) {
-  return options.record.stats.probe_loss || options.record.stats.model_update;
-}
+MemoryPlan plan_memory(const RunOptions& options, const model::Model<T>& model,
+                       int64_t budget_bytes, int threads);
 
 }  // namespace depthscope::train

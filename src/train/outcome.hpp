@@ -19,7 +19,7 @@ struct Failure {
   explicit operator bool() const { return step >= 0; }
 };
 
-// The mean over the last tenth of the steps, or at least the last row. `losses` is [steps + 1].
+// The mean over the last tenth of the steps, or at least the last step. `losses` is [steps + 1].
 double final_loss_of(std::span<const double> losses);
 
 // Of a run that stayed finite.

@@ -1,107 +1,153 @@
-// The passes that a run makes over its model.
+// The passes that a run makes over its model. Each worker has pass objects of its own.
 #pragma once
 
 #include <atomic>
+#include <numeric>
 
 #include "autodiff/chain.hpp"
-#include "stats/recorder.hpp"
+#include "train/recorder.hpp"
 #include "train/updater.hpp"
 
 namespace depthscope::train {
 
-// A plain forward pass. Each worker has one of its own.
+// A plain forward pass.
 template <class T>
-class ModelPass : public autodiff::Stages<T> {
+class ModelPass : public autodiff::StageVisitor<T> {
  public:
   using Worker = autodiff::Worker<T>;
   using Stage = autodiff::Stage<T>;
 
-  ModelPass(const model::Network<T>& network, const model::Pass<T>& pass)
-      : network_(network), pass_(pass) {}
+  ModelPass(const model::Model<T>& model, const model::Pass<T>& pass)
+      : model_(model), pass_(pass) {}
 
-  void build(const Worker& /*worker*/, Stage& stage) override {
-    network_.record(stage, pass_, taps_);
-  }
+  void build(const Worker& /*worker*/, Stage& stage) override { model_.build(stage, pass_, taps_); }
   void fill_parameters(const Worker& worker, const Stage& stage) override {
-    network_.initialise(worker, stage);
+    pass_.parameters->draw(worker, stage);
   }
 
   void look_ahead(const Worker& worker, const Stage& stage,
                   autodiff::Direction direction) override {
     const int64_t next = stage.index() + (direction == autodiff::Direction::forward ? 1 : -1);
-    if (pass_.weights == nullptr || next < 0 || next == network_.shape().stages) return;
-    worker.lookahead.add(pass_.weights + network_.offset(next),
-                         network_.layout(next).elements() * sizeof(T));
+    if (next >= 0 && next < model_.shape().stages) pass_.parameters->prefetch_values(worker, next);
   }
 
-  // Of the last stage recorded.
-  const model::Taps<T>& taps() const { return taps_; }
-
  protected:
-  const model::Network<T>& network_;
+  const model::Model<T>& model_;
   model::Pass<T> pass_;
-  model::Taps<T> taps_;
+  model::Taps<T> taps_;  // of the stage that was built last
 };
 
-// Forward and backward on a training batch. `recorder` and `updater` may be null.
+// A forward pass on the validation batch.
+template <class T>
+class ValidationPass : public ModelPass<T> {
+ public:
+  using Worker = autodiff::Worker<T>;
+  using Stage = autodiff::Stage<T>;
+
+  ValidationPass(const model::Model<T>& model, const model::Pass<T>& pass, Recorder<T>& recorder)
+      : ModelPass<T>(model, pass), recorder_(recorder) {}
+
+  void forward_done(const Worker& worker, const Stage& stage) override {
+    recorder_.read_validation(worker, stage, this->taps_);
+  }
+  void forward_shared(const Worker& worker, const Stage& stage) override {
+    recorder_.add_up_validation(worker, stage, this->taps_);
+  }
+
+ private:
+  Recorder<T>& recorder_;
+};
+
+// What takes part in a training step.
+template <class T>
+struct Participants {
+  GradientSums<T>& sums;
+  GradientNorms<T>* norms;  // null, with the recorder, only to time a step without statistics
+  Recorder<T>* recorder;
+  Updater<T>* updater;  // null unless weights are updated during the backward pass
+  std::atomic<double>& progress;
+};
+
+// Forward and backward on a training batch.
 template <class T>
 class TrainingPass : public ModelPass<T> {
  public:
   using Worker = autodiff::Worker<T>;
   using Stage = autodiff::Stage<T>;
 
-  TrainingPass(const model::Network<T>& network, const model::Pass<T>& pass,
-               stats::Recorder<T>* recorder, Updater<T>* updater, std::atomic<double>& progress)
-      : ModelPass<T>(network, pass), recorder_(recorder), updater_(updater), progress_(progress) {}
+  TrainingPass(const model::Model<T>& model, const model::Pass<T>& pass,
+               const Participants<T>& participants)
+      : ModelPass<T>(model, pass), with_(participants) {}
+
+  // The loss without the z-loss. Every worker calls this straight after the forward pass, whose
+  // value is `objective`.
+  double plain_loss(const Worker& worker, double objective) const {
+    const autodiff::Tensor<T> losses = this->taps_.unpenalised_loss;
+    if (losses == nullptr) return objective;
+    double sum = 0;
+    for (int64_t chunk = 0; chunk < worker.shape.chunks(); ++chunk) {
+      const autodiff::Range rows = worker.shape.chunk(chunk);
+      sum += std::accumulate(losses->row(rows.begin), losses->row(rows.end), 0.0);
+    }
+    worker.barrier();  // the backward pass writes these rows again
+    return this->taps_.loss_weight * sum;
+  }
 
   void build(const Worker& worker, Stage& stage) override {
-    this->pass_.summaries =
-        recorder_ != nullptr && going_forward_ ? recorder_->summaries(stage.index()) : nullptr;
+    const bool wanted = with_.recorder != nullptr && going_forward_;
+    this->pass_.attention_heads = wanted ? with_.recorder->attention_heads(stage.index()) : nullptr;
     ModelPass<T>::build(worker, stage);
   }
 
   void look_ahead(const Worker& worker, const Stage& stage,
                   autodiff::Direction direction) override {
-    if (updater_ != nullptr && direction == autodiff::Direction::backward)
-      updater_->look_ahead(worker, stage);
+    if (with_.updater != nullptr && direction == autodiff::Direction::backward) {
+      this->pass_.parameters->prefetch_state(worker, stage.index());
+    }
     ModelPass<T>::look_ahead(worker, stage, direction);
   }
 
   void forward_done(const Worker& worker, const Stage& stage) override {
-    if (recorder_ != nullptr) recorder_->forward_done(worker, stage, this->taps_);
+    if (with_.recorder != nullptr) with_.recorder->read_forward(worker, stage, this->taps_);
   }
 
   void forward_shared(const Worker& worker, const Stage& stage) override {
-    if (recorder_ != nullptr) recorder_->forward_shared(worker, stage, this->taps_);
-    going_forward_ = stage.index() + 1 < this->network_.shape().stages;
+    if (with_.recorder != nullptr) with_.recorder->add_up_forward(worker, stage, this->taps_);
+    going_forward_ = stage.index() + 1 < this->model_.shape().stages;
     report(worker, kForwardShare * share_below(stage));
   }
 
+  // The statistics come before the update, because they are of the weights that made the gradient.
   void backward_done(const Worker& worker, const Stage& stage) override {
-    if (recorder_ != nullptr) recorder_->backward_done(worker, stage, this->taps_);
-    if (updater_ == nullptr) return;
-    updater_->holds_back() ? updater_->hold_back(worker, stage) : updater_->update(worker, stage);
+    with_.sums.add(worker, stage);
+    if (with_.recorder != nullptr) {
+      with_.norms->measure_own_slabs(worker, stage);
+      with_.recorder->read_backward(worker, stage, this->taps_);
+    }
+    if (with_.updater != nullptr) with_.updater->update(worker, stage);
   }
 
   void backward_shared(const Worker& worker, const Stage& stage) override {
-    if (recorder_ != nullptr) recorder_->backward_shared(worker, stage, this->taps_);
-    if (updater_ != nullptr && !updater_->holds_back()) updater_->add_up(worker, stage);
+    if (with_.updater != nullptr) with_.updater->look_for_overflow(worker, stage);
     report(worker, 1 - (1 - kForwardShare) * share_below(stage));
+    if (with_.recorder == nullptr) return;
+    with_.norms->add_up(worker, stage);
+    with_.recorder->add_up_backward(worker, stage, this->taps_, *with_.norms);
+    if (with_.updater != nullptr)
+      with_.recorder->add_up_changes(worker, stage, with_.updater->changes());
   }
 
  private:
-  static constexpr double kForwardShare = 0.25;  // of a row's time
+  static constexpr double kForwardShare = 0.25;  // of a step's time
 
   double share_below(const Stage& stage) const {
-    return double(stage.index()) / double(this->network_.shape().stages);
+    return double(stage.index()) / double(this->model_.shape().stages);
   }
   void report(const Worker& worker, double done) {
-    if (worker.index == 0) progress_.store(done, std::memory_order_relaxed);
+    if (worker.index == 0) with_.progress.store(done, std::memory_order_relaxed);
   }
 
-  stats::Recorder<T>* recorder_;
-  Updater<T>* updater_;
-  std::atomic<double>& progress_;
+  Participants<T> with_;
   bool going_forward_ = true;
 };
 

@@ -1,4 +1,4 @@
-// One run: options in, record out.
+// One run: options in, results out.
 #pragma once
 
 #include <atomic>
@@ -37,27 +37,27 @@ class Run {
   static std::unique_ptr<Run> create(const RunOptions& options, const Resources& resources);
   virtual ~Run() = default;
 
-  virtual int64_t rows_done() const = 0;  // of steps + 1
-  virtual bool finished() const = 0;      // all rows done, or stopped by a non-finite value
+  virtual int64_t steps_done() const = 0;  // of steps + 1
+  virtual bool finished() const = 0;       // all steps done, or stopped by a non-finite value
   virtual bool failed() const = 0;  // stopped by a non-finite value: there is no state to keep
-  // Of the row in progress, from 0 to 1; may be read from any thread.
-  virtual double row_progress() const = 0;
+  // Of the step in progress, from 0 to 1; may be read from any thread.
+  virtual double step_progress() const = 0;
 
-  // Computes the next row on an OpenMP team of its own; `threads` may differ from call to call.
-  // Once `stop` is set it returns early, with the row undone, unless its update has begun.
-  // DataLost also leaves the row undone, and the state fit to be saved.
+  // Computes the next step on an OpenMP team of its own; `threads` may differ from call to call.
+  // Once `stop` is set it returns early, with the step undone, unless its update has begun.
+  // DataLost also leaves the step undone, and the state fit to be saved.
   virtual void advance(int threads, const std::atomic<bool>& stop) = 0;
 
-  // Axes, datasets and replay group of the rows done, and the attributes that the run measures:
+  // Axes, datasets and replay group of the steps done, and the attributes that the run measures:
   // isa, threads, parameters, flops_per_step, seconds_per_step, the task's levels, final_loss,
   // eval_loss, verdict, sees_future, failure_*. The caller adds options, label and status.
-  virtual void write_record(store::Writer& file) const = 0;
+  virtual void write_results(store::Writer& file) const = 0;
   virtual std::string verdict() const = 0;
   virtual double final_loss() const = 0;
 
   // Weights, optimiser state and statistics, as arrays under "state/" and attributes "state_*".
-  // A run with the same options loads them before its first row. Its `steps` may differ, if it is
-  // at least the attribute state_updates and the schedule is not cosine.
+  // A run with the same options loads them before its first step. Its `steps` may differ, if it is
+  // at least the attribute state_updates and its schedule does not decay to the end.
   virtual void save_state(store::Writer& file) const = 0;
   virtual void load_state(const store::Reader& file) = 0;
 };

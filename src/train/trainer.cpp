@@ -2,140 +2,127 @@
 
 #include <algorithm>
 #include <chrono>
-#include <numeric>
 
 #include "kernels/isa.hpp"
+#include "train/divergence.hpp"
+#include "train/schedule.hpp"
 
 namespace depthscope::train {
 
 template <class T>
 Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
-    : network_(options),
-      options_(network_.blueprint().options()),
+    : options_(options),
+      model_(options),
       isa_(resources.isa.empty() ? kernels::isa_names().front() : resources.isa),
-      task_(make_task(options)),
-      team_(network_.shape().rows, isa_, resources.max_threads),
-      chain_(network_.shape(),
-             plan_memory(network_, resources.budget_bytes, team_.max_threads()).chain,
+      task_(data::make_task(options)),
+      team_(model_.shape().rows, isa_, resources.max_threads),
+      chain_(model_.shape(),
+             plan_memory(options, model_, resources.budget_bytes, team_.max_threads()).chain,
              team_.max_threads()),
-      weights_(streams_weights(options) ? 0 : network_.elements() * sizeof(T)),
-      updater_(network_),
-      history_(network_.blueprint()),
-      recorder_(network_, history_, team_.max_threads()),
-      first_head_input_(options.record.stats.model_update
-                            ? network_.shape().rows.count() * options.model.width
-                            : 0),
-      change_squares_(network_.shape().rows.chunks()) {
+      groups_(options.training),
+      parameters_(model_.parameters(), options.seed, model::source_for(options),
+                  groups_.state_tensors()),
+      sums_(model_.parameters(), Updater<T>::waits_for_norm(options.training)),
+      norms_(model_, sums_),
+      updater_(options_, model_, groups_, parameters_, sums_, team_.max_threads()),
+      history_(options, model_.stages()),
+      recorder_(options, model_, history_, team_.max_threads()) {
   team_.unbind_when_nested();
-  task_->fill(Split::probe, 0, probe_batch_);
+  task_->fill(data::Split::validation, 0, validation_batch_);
 }
 
 template <class T>
-model::Pass<T> Trainer<T>::pass_on(const model::Batch& batch, bool training) const {
-  return {
-      .batch = &batch, .weights = weights_.data<T>(), .step = rows_done(), .training = training};
+model::Pass<T> Trainer<T>::pass_on(const data::Batch& batch, bool training) const {
+  return {.batch = &batch,
+          .parameters = &parameters_,
+          .step = steps_done(),
+          .training = training,
+          .z_loss = training ? options_.training.z_loss : 0};
 }
 
 template <class T>
 void Trainer<T>::initialise(int threads) {
-  if (std::exchange(initialised_, true) || streams_weights(options_)) return;
+  if (std::exchange(initialised_, true) || parameters_.source() == model::Source::drawn) return;
   team_.run(threads, nullptr, [&](const Worker& worker) {
-    ModelPass<T> pass(network_, pass_on(probe_batch_, false));
-    for (int64_t stage = 0; stage < network_.shape().stages; ++stage) {
-      network_.initialise(worker, chain_.inspect(worker, pass, stage));
+    ModelPass<T> pass(model_, pass_on(validation_batch_, false));
+    for (int64_t stage = 0; stage < model_.shape().stages; ++stage) {
+      parameters_.draw(worker, chain_.inspect(worker, pass, stage));
     }
   });
 }
 
 template <class T>
-void Trainer<T>::compare_head_input(const Worker& worker, const model::Taps<T>& taps) {
-  const int64_t width = options_.model.width;
-  for (int64_t chunk = worker.chunks.begin; chunk < worker.chunks.end; ++chunk) {
-    const autodiff::Range rows = worker.shape.unpadded_chunk(chunk, taps.lengths);
-    const T* const now = taps.head_input->row(rows.begin);
-    T* const first = first_head_input_.data() + rows.begin * width;
-    if (rows_done() == 0) std::copy_n(now, rows.size() * width, first);
-    change_squares_[chunk] =
-        std::inner_product(now, now + rows.size() * width, first, 0.0, std::plus(),
-                           [](double a, double b) { return (a - b) * (a - b); });
-  }
-}
-
-template <class T>
-bool Trainer<T>::probe(int threads, const std::atomic<bool>& stop) {
+bool Trainer<T>::validate(int threads, const std::atomic<bool>& stop) {
   std::optional<double> loss;
   team_.run(threads, &stop, [&](const Worker& worker) {
-    ModelPass<T> pass(network_, pass_on(probe_batch_, false));
+    ValidationPass<T> pass(model_, pass_on(validation_batch_, false), recorder_);
     const std::optional<double> value = chain_.forward(worker, pass, false);
-    if (value && history_.has(Statistic::model_update)) compare_head_input(worker, pass.taps());
     if (worker.index == 0) loss = value;
   });
-  if (!loss) return false;
-  std::ranges::fill(history_.current(Statistic::probe_loss), *loss);
-  const std::vector<int32_t>& lengths = probe_batch_.input_length;
-  const int64_t tokens = lengths.empty()
-                             ? network_.shape().rows.count()
-                             : std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
-  const double squares = std::accumulate(change_squares_.begin(), change_squares_.end(), 0.0);
-  std::ranges::fill(history_.current(Statistic::model_update),
-                    std::sqrt(squares / double(tokens * options_.model.width)));
-  return true;
+  if (loss) recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{*loss});
+  return loss.has_value();
 }
 
 template <class T>
 void Trainer<T>::fail(std::optional<int64_t> layer, const char* pass) {
-  if (layer && !failure_) failure_ = {rows_done(), *layer, pass};
+  if (layer && !failure_) failure_ = {steps_done(), *layer, pass};
 }
 
 template <class T>
-void Trainer<T>::apply_held_back(int threads) {
-  updater_.clip_to(history_.current(Statistic::grad_norm)[0]);
+void Trainer<T>::update_with_clipping(int threads, double gradient_norm) {
+  updater_.clip_to(gradient_norm);
   team_.run(threads, nullptr, [&](const Worker& worker) {
-    ModelPass<T> pass(network_, pass_on(batch_, false));
-    for (int64_t index = 0; index < network_.shape().stages; ++index) {
+    ModelPass<T> pass(model_, pass_on(batch_, false));
+    for (int64_t index = 0; index < model_.shape().stages; ++index) {
       const autodiff::Stage<T>& stage = chain_.inspect(worker, pass, index);
       updater_.update(worker, stage);
       worker.barrier();
-      updater_.add_up(worker, stage);
+      updater_.look_for_overflow(worker, stage);
+      recorder_.add_up_changes(worker, stage, updater_.changes());
     }
   });
 }
 
 template <class T>
 bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
-  const bool updating = rows_done() < options_.training.steps;
-  if (updating) {
-    updater_.begin_update(rows_done() + 1);
-    history_.current(Statistic::step_lr)[0] = scheduled_rate(options_.training, rows_done() + 1);
+  const TrainOptions& training = options_.training;
+  const bool updates = steps_done() < training.steps;
+  // An update cannot be taken back, so a backward pass that makes it cannot be stopped.
+  const bool updates_in_backward = updates && !updater_.waits_for_norm();
+  stats::Step step{std::nan(""), std::nan(""), std::nan("")};
+  if (updates) {
+    updater_.begin_update(steps_done() + 1);
+    step.learning_rate = scheduled(training, steps_done() + 1, training.lr);
   }
-  if (history_.due() && history_.has(Statistic::update_ratio)) {
-    std::ranges::copy(updater_.update_ratios(), history_.current(Statistic::update_ratio).begin());
-  }
-  task_->fill(Split::train, rows_done(), batch_);
-  recorder_.begin_row();
-  bool done = false;
+  task_->fill(data::Split::train, steps_done(), batch_);
+  sums_.begin_step();
+  std::optional<double> objective;
   team_.run(threads, &stop, [&](const Worker& worker) {
-    TrainingPass<T> pass(network_, pass_on(batch_, true), &recorder_,
-                         updating ? &updater_ : nullptr, progress_);
-    const std::optional<double> loss = chain_.forward(worker, pass, true);
-    if (!loss) return;
-    const bool finite = std::isfinite(*loss) && recorder_.forward_finite();
-    if (finite && !chain_.backward(worker, pass, !updating || updater_.holds_back())) return;
+    TrainingPass<T> pass(
+        model_, pass_on(batch_, true),
+        {sums_, &norms_, &recorder_, updates_in_backward ? &updater_ : nullptr, progress_});
+    const std::optional<double> value = chain_.forward(worker, pass, true);
+    if (!value) return;
+    const double loss = pass.plain_loss(worker, *value);
+    if (!forward_failure(history_, *value) && !chain_.backward(worker, pass, !updates_in_backward))
+      return;
     if (worker.index != 0) return;
-    history_.current(Statistic::loss)[0] = *loss;
-    done = true;
+    objective = value;
+    step.loss = loss;
   });
-  if (!done) return false;
+  if (!objective) return false;
 
-  fail(recorder_.forward_failure(), "forward");
+  fail(forward_failure(history_, *objective), "forward");
   if (failure_) {
     recorder_.skip_backward();
-    return true;
+  } else {
+    step.gradient_norm = norms_.total();
+    fail(backward_failure(history_, step.gradient_norm), "backward");
+    if (updates && !updates_in_backward && !failure_)
+      update_with_clipping(threads, step.gradient_norm);
+    fail(updater_.failure(), "update");
   }
-  history_.current(Statistic::grad_norm)[0] = recorder_.gradient_norm();
-  fail(recorder_.backward_failure(), "backward");
-  if (updating && updater_.holds_back() && !failure_) apply_held_back(threads);
-  fail(updater_.failure(), "update");
+  recorder_.record(stats::Reads::step, step);
   return true;
 }
 
@@ -143,10 +130,10 @@ template <class T>
 bool Trainer<T>::evaluate(int threads, const std::atomic<bool>& stop) {
   double total = 0;
   for (int64_t index = 0; index < kEvalBatches; ++index) {
-    task_->fill(Split::eval, index, batch_);
+    task_->fill(data::Split::eval, index, batch_);
     std::optional<double> loss;
     team_.run(threads, &stop, [&](const Worker& worker) {
-      ModelPass<T> pass(network_, pass_on(batch_, false));
+      ModelPass<T> pass(model_, pass_on(batch_, false));
       const std::optional<double> value = chain_.forward(worker, pass, false);
       if (worker.index == 0) loss = value;
     });
@@ -163,27 +150,27 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   most_threads_ = std::max(most_threads_, std::min(threads, team_.max_threads()));
   initialise(threads);
   const auto start = std::chrono::steady_clock::now();
-  if (history_.due() && uses_probe_batch(options_) && !probe(threads, stop)) return;
+  recorder_.begin_step();
+  if (recorder_.needs_validation_pass() && !validate(threads, stop)) return;
   if (!train(threads, stop)) return;
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   const bool judged =
-      rows_done() == options_.training.steps && rows_done() >= kStepsToJudge && !failure_;
+      steps_done() == options_.training.steps && steps_done() >= kStepsToJudge && !failure_;
   if (judged && !evaluate(threads, stop)) return;
   seconds_ += taken.count();
-  ++timed_rows_;
+  ++timed_steps_;
   progress_ = 0;
-  history_.finish_row(history_.due() || failed());
+  history_.finish_step(history_.due() || failed());
 }
 
 template <class T>
 double Trainer<T>::final_loss() const {
-  return failure_ ? std::nan("") : final_loss_of(history_.finished(Statistic::loss));
+  return failure_ ? std::nan("") : final_loss_of(losses());
 }
 
 template <class T>
 std::string Trainer<T>::verdict() const {
-  return failure_ ? "diverged"
-                  : verdict_of(history_.finished(Statistic::loss), task_->levels().baseline);
+  return failure_ ? "diverged" : verdict_of(losses(), task_->levels().baseline);
 }
 
 template class Trainer<float>;

@@ -1,65 +1,50 @@
 #include "train/updater.hpp"
 
+#include <algorithm>
 #include <cmath>
-#include <numbers>
+
+#include "train/schedule.hpp"
 
 namespace depthscope::train {
 
-double scheduled_rate(const TrainOptions& options, int64_t number) {
-  const auto u = double(number), w = double(std::max<int64_t>(options.warmup, 1));
-  if (u <= w) return options.lr * u / w;
-  switch (options.schedule) {
-    case Schedule::inverse_sqrt:
-      return options.lr * std::sqrt(w / u);
-    case Schedule::cosine:
-      return options.lr *
-             (1 + std::cos(std::numbers::pi * (u - w) / (double(options.steps) + 1 - w))) / 2;
-    case Schedule::constant:
-      break;
+template <class T>
+int64_t Updater<T>::workspace_size(const model::Model<T>& model, const ParameterGroups<T>& groups) {
+  int64_t size = 0;
+  for (const model::ParameterList& list : model.parameters().lists()) {
+    for (const model::Parameter& p : list.parameters()) {
+      size = std::max(size, groups.optimizer(p).workspace(p.rows, p.cols));
+    }
   }
-  return options.lr;
+  return kernels::padded_row(size);
 }
 
 template <class T>
-int64_t Updater<T>::moment_bytes(const model::Network<T>& network) {
-  const TrainOptions& options = network.blueprint().options().training;
-  return options.steps > 0 && options.optimizer == Optimizer::adam
-             ? 2 * network.elements() * sizeof(T)
-             : 0;
+int64_t Updater<T>::bytes(const model::Model<T>& model, const ParameterGroups<T>& groups,
+                          int max_threads) {
+  return workspace_size(model, groups) * std::min(max_threads, kMostWholeWorkers) * sizeof(T) +
+         SlabResults<optim::Change>::bytes(model.most_slabs());
 }
 
 template <class T>
-int64_t Updater<T>::held_bytes(const model::Network<T>& network) {
-  const TrainOptions& options = network.blueprint().options().training;
-  return options.steps > 0 && options.clip > 0 ? network.elements() * sizeof(T) : 0;
-}
-
-template <class T>
-int64_t Updater<T>::bytes(const model::Network<T>& network) {
-  const int64_t held = held_bytes(network);
-  return moment_bytes(network) + held +
-         (held > 0 ? network.shape().stages * network.most_parameters() * sizeof(int) : 0) +
-         stats::Partials<kernels::UpdateSummary>::bytes(network.most_slabs()) +
-         network.blueprint().layers() * sizeof(double);
-}
-
-template <class T>
-Updater<T>::Updater(const model::Network<T>& network)
-    : network_(network),
-      options_(network.blueprint().options().training),
-      moments_(moment_bytes(network)),
-      held_(held_bytes(network)),
-      held_exponents_(held_.bytes() > 0 ? network.shape().stages * network.most_parameters() : 0),
-      slabs_(network.most_slabs()),
-      update_ratios_(network.blueprint().layers(), std::nan("")) {}
+Updater<T>::Updater(const RunOptions& options, const model::Model<T>& model,
+                    ParameterGroups<T>& groups, const model::ParameterStore<T>& store,
+                    const GradientSums<T>& sums, int max_threads)
+    : options_(options.training),
+      model_(model),
+      groups_(groups),
+      store_(store),
+      sums_(sums),
+      measures_(options.record.stats.reads(stats::Reads::changes)),
+      workspace_size_(workspace_size(model, groups)),
+      workspaces_(workspace_size_ * std::min(max_threads, kMostWholeWorkers) * sizeof(T)),
+      changes_(model.most_slabs()) {}
 
 template <class T>
 void Updater<T>::begin_update(int64_t number) {
   number_ = number;
-  rate_ = scheduled_rate(options_, number);
-  if (options_.optimizer != Optimizer::adam) return;
-  first_correction_ = 1 - std::pow(options_.adam_beta1, double(number));
-  root_scale_ = 1 / std::sqrt(1 - std::pow(options_.adam_beta2, double(number)));
+  rate_ = scheduled(options_, number, options_.lr);
+  independent_decay_ = scheduled(options_, number, options_.weight_decay);
+  groups_.begin_update(number);
 }
 
 template <class T>
@@ -68,97 +53,121 @@ void Updater<T>::clip_to(double gradient_norm) {
 }
 
 template <class T>
-bool Updater<T>::moves(const model::Parameter& parameter) const {
-  return options_.train == Trained::all || parameter.key.role == model::Role::weight;
-}
-
-template <class T>
-void Updater<T>::look_ahead(const Worker& worker, const Stage& stage) const {
-  if (moments_.bytes() == 0 || holds_back()) return;
-  const autodiff::Range mine = worker.share(network_.layout(stage.index()).elements());
-  const T* first = moments_.data<T>() + network_.offset(stage.index()) + mine.begin;
-  worker.lookahead.add(first, mine.size() * sizeof(T));
-  worker.lookahead.add(first + network_.elements(), mine.size() * sizeof(T));
-}
-
-template <class T>
-void Updater<T>::hold_back(const Worker& worker, const Stage& stage) {
-  const std::vector<model::Parameter>& layout = network_.layout(stage.index()).parameters();
-  for (size_t i = 0; i < layout.size(); ++i) {
-    const autodiff::Tensor<T> p = stage.tape().parameters()[i];
-    std::copy(p->grad_row(p->owned.begin), p->grad_row(p->owned.end),
-              held_.data<T>() + network_.offset(stage.index()) + layout[i].offset +
-                  p->owned.begin * p->cols);
-    if (worker.index == 0)
-      held_exponents_[stage.index() * network_.most_parameters() + i] = p->exponent;
+auto Updater<T>::scales_of(int64_t stage) const -> Scales {
+  const model::StageMap& stages = model_.stages();
+  const model::StageInfo info = stages.info(stage);
+  Scales scales;
+  for (int sublayer = 0; sublayer < info.sublayers; ++sublayer) {
+    const scheme::Place place = stages.place(info, sublayer, number_ - 1);
+    scales.rate[sublayer] = stages.scheme().lr_scale(place);
+    scales.eps[sublayer] = stages.scheme().adam_eps_scale(place);
   }
+  return scales;
+}
+
+template <class T>
+optim::Change Updater<T>::apply(const Worker& worker, const model::Use<T>& use,
+                                const Scales& scales, const Slab& part, const T* gradient,
+                                double gradient_scale) const {
+  const model::Parameter& parameter = use.parameter;
+  const optim::Optimizer<T>& optimizer = groups_.optimizer(parameter);
+  optim::Update<T> update(worker.kernels, worker.workspace, gradient, gradient_scale,
+                          measures_ && parameter.is_block_matrix());
+  update.rows = part.rows;
+  update.cols = parameter.cols;
+  update.weights = use.tensor->data + part.first;
+  const auto state = store_.state(use.home);
+  for (int i = optimizer.state_tensors(); i-- > 0;) update.state[i] = state[i] + part.first;
+  if (!optimizer.is_elementwise())
+    update.workspace = workspaces_.data<T>() + worker.index * workspace_size_;
+  update.rate = rate_ * scales.rate[parameter.key.sublayer];
+  update.eps_scale = scales.eps[parameter.key.sublayer];
+  if (parameter.is_matrix() && options_.independent_weight_decay) {
+    update.independent_decay = independent_decay_;
+  } else if (parameter.is_matrix()) {
+    update.weight_decay = options_.weight_decay;
+  }
+  return optimizer.apply(update);
+}
+
+template <class T>
+void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use,
+                                  const Scales& scales) {
+  const std::span<optim::Change> changes = changes_.of(stage, use.tensor);
+  for_own_slabs(use.tensor, [&](const Slab& slab) {
+    const auto [gradient, exponent] = sums_.total(use, slab);
+    changes[slab.number] =
+        apply(worker, use, scales, slab, gradient, std::ldexp(clip_factor_, exponent));
+  });
+}
+
+// Each slab of a sum has its own exponent, so the true, clipped gradient is put back on the tape.
+template <class T>
+void Updater<T>::gather_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use) {
+  for_own_slabs(use.tensor, [&](const Slab& slab) {
+    changes_.of(stage, use.tensor)[slab.number] = {};
+    if (!sums_.holds(use.home)) return;
+    const auto [gradient, exponent] = sums_.total(use, slab);
+    worker.kernels.combine(slab.size, T(std::ldexp(clip_factor_, exponent)), gradient, 0, nullptr,
+                           use.tensor->grad + slab.first);
+  });
+}
+
+// Every worker makes the same choice: each parameter goes to the one that has the least work so
+// far.
+template <class T>
+void Updater<T>::update_whole_parameters(const Worker& worker, const Stage& stage,
+                                         const Scales& scales) {
+  std::array<double, kMostWholeWorkers> work{};
+  model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
+    const model::Parameter& p = use.parameter;
+    if (!updates(use) || groups_.optimizer(p).is_elementwise()) return;
+    const auto idlest =
+        std::min_element(work.begin(), work.begin() + std::min(worker.count, kMostWholeWorkers));
+    *idlest += groups_.optimizer(p).flops(p.rows, p.cols) + double(p.size());
+    if (idlest - work.begin() != worker.index) return;
+    const double scale = sums_.holds(use.home) ? 1 : std::ldexp(1.0, use.tensor->exponent);
+    changes_.of(stage.index(), use.tensor).front() =
+        apply(worker, use, scales, {0, 0, p.rows, p.size()}, use.tensor->grad, scale);
+  });
 }
 
 template <class T>
 void Updater<T>::update(const Worker& worker, const Stage& stage) {
-  const model::Blueprint& blueprint = network_.blueprint();
-  const model::Site site = blueprint.site(stage.index());
-  std::array<double, model::kMaxSublayers> rate_scales{1}, eps_scales{1};
-  for (int sublayer = 0; sublayer < site.sublayers; ++sublayer) {
-    const scheme::Place place = blueprint.place(site, sublayer, number_ - 1);
-    rate_scales[sublayer] = blueprint.scheme().lr_scale(place);
-    eps_scales[sublayer] = blueprint.scheme().adam_eps_scale(place);
-  }
-  const std::vector<model::Parameter>& layout = network_.layout(stage.index()).parameters();
-  for (size_t i = 0; i < layout.size(); ++i) {
-    const autodiff::Tensor<T> p = stage.tape().parameters()[i];
-    const model::Parameter& parameter = layout[i];
-    if (!moves(parameter) || p->owned.empty()) continue;
-    const int64_t offset = network_.offset(stage.index()) + parameter.offset;
-    const T* gradient = holds_back() ? held_.data<T>() + offset : p->grad;
-    const int exponent = holds_back()
-                             ? held_exponents_[stage.index() * network_.most_parameters() + i]
-                             : p->exponent;
-    const double rate = rate_ * rate_scales[parameter.key.sublayer];
-    kernels::Update<T> step{};
-    step.gradient_scale = std::ldexp(clip_factor_, exponent);
-    step.keep = parameter.is_matrix() ? 1 - rate * options_.weight_decay : 1;
-    step.rate = rate / first_correction_;
-    step.beta1 = options_.adam_beta1;
-    step.beta2 = options_.adam_beta2;
-    step.root_scale = root_scale_;
-    step.eps = options_.adam_eps * eps_scales[parameter.key.sublayer];
-    step.measure =
-        blueprint.options().record.stats.update_ratio && parameter.key.role == model::Role::weight;
-    stats::for_own_slabs(p, [&](int64_t slab, int64_t first, int64_t size) {
-      step.size = size;
-      step.weights = p->data + first;
-      step.gradient = gradient + first;
-      if (moments_.bytes() > 0) {
-        step.m = moments_.data<T>() + offset + first;
-        step.v = step.m + network_.elements();
-      }
-      slabs_.of(stage.index())[slab] = worker.kernels.update(step);
-    });
-  }
+  if (!model_.parameters().is_home_to_any(stage.index())) return;
+  const Scales scales = scales_of(stage.index());
+  bool any_whole = false;
+  model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
+    if (!updates(use)) return;
+    if (groups_.optimizer(use.parameter).is_elementwise()) {
+      update_own_slabs(worker, stage.index(), use, scales);
+    } else {
+      gather_own_slabs(worker, stage.index(), use);
+      any_whole = true;
+    }
+  });
+  if (!any_whole) return;
+  // Other workers make parts of these gradients, and read parts of these weights for the
+  // statistics.
+  worker.barrier();
+  update_whole_parameters(worker, stage, scales);
 }
 
 template <class T>
-void Updater<T>::add_up(const Worker& worker, const Stage& stage) {
-  const model::Site site = network_.blueprint().site(stage.index());
-  const std::vector<model::Parameter>& layout = network_.layout(stage.index()).parameters();
-  for (int sublayer = 0; sublayer < std::max(site.sublayers, 1); ++sublayer) {
-    if (!stats::adds_up(worker, stage.index(), sublayer)) continue;
-    kernels::UpdateSummary all;
-    for (size_t i = 0; i < layout.size(); ++i) {
-      if (layout[i].key.sublayer != sublayer || !moves(layout[i])) continue;
-      const autodiff::Tensor<T> p = stage.tape().parameters()[i];
-      for (const auto& slab : std::span(slabs_.of(stage.index()) + p->first_slab, p->slabs())) {
-        all = {all.finite && slab.finite, all.old_squares + slab.old_squares,
-               all.change_squares + slab.change_squares};
-      }
-    }
-    const int64_t layer = site.first_layer + sublayer;
-    if (layer >= 0) update_ratios_[layer] = std::sqrt(all.change_squares / all.old_squares);
+void Updater<T>::look_for_overflow(const Worker& worker, const Stage& stage) {
+  const model::StageInfo info = model_.stages().info(stage.index());
+  for_sublayers_to_add_up(worker, stage.index(), info, [&](int sublayer) {
+    bool finite = true;
+    model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
+      if (use.parameter.key.sublayer != sublayer || !updates(use)) return;
+      for (const optim::Change& change : changes_.of(stage.index(), use.tensor))
+        finite &= change.finite;
+    });
+    const int64_t layer = info.first_layer + sublayer;
     for (int64_t known = failure_;
-         !all.finite && known < layer && !failure_.compare_exchange_weak(known, layer);) {
+         !finite && known < layer && !failure_.compare_exchange_weak(known, layer);) {
     }
-  }
+  });
 }
 
 template <class T>

@@ -1,60 +1,77 @@
-// SGD and AdamW, a stage at a time.
+// Applies the optimisers to one stage's parameters at a time, and shares that out between threads.
 #pragma once
 
+#include <atomic>
 #include <optional>
-#include <span>
 
-#include "model/network.hpp"
-#include "stats/partials.hpp"
+#include "model/model.hpp"
+#include "train/gradient_sums.hpp"
+#include "train/parameter_groups.hpp"
 
 namespace depthscope::train {
 
-// The learning rate of update `number`, counted from 1.
-double scheduled_rate(const TrainOptions& options, int64_t number);
-
-// Without clipping, each stage is updated as soon as its gradient is made, and the whole gradient
-// never exists. Clipping needs its norm first, so it is held back for a second walk over the
-// stages.
+// A parameter is updated as soon as the backward pass has done its home stage, so the whole
+// gradient never exists. Clipping needs the gradient's norm first, so there the updates wait for a
+// second walk over the stages.
 template <class T>
 class Updater {
  public:
   using Worker = autodiff::Worker<T>;
   using Stage = autodiff::Stage<T>;
 
-  explicit Updater(const model::Network<T>& network);
-  static int64_t bytes(const model::Network<T>& network);
+  Updater(const RunOptions& options, const model::Model<T>& model, ParameterGroups<T>& groups,
+          const model::ParameterStore<T>& store, const GradientSums<T>& sums, int max_threads);
+  static int64_t bytes(const model::Model<T>& model, const ParameterGroups<T>& groups,
+                       int max_threads);
 
-  bool holds_back() const { return options_.clip > 0; }
+  static bool waits_for_norm(const TrainOptions& options) {
+    return options.steps > 0 && options.clip > 0;
+  }
+  bool waits_for_norm() const { return waits_for_norm(options_); }
   void begin_update(int64_t number);
   void clip_to(double gradient_norm);
 
-  void look_ahead(const Worker& worker, const Stage& stage) const;
-  void hold_back(const Worker& worker, const Stage& stage);
-  // Updates the worker's rows; add_up() follows after a barrier.
+  // Does the worker's part of updating the parameters that are at home in the stage.
   void update(const Worker& worker, const Stage& stage);
-  void add_up(const Worker& worker, const Stage& stage);
+  // These two need a barrier after update(). Only the blocks' matrices have their changes measured.
+  const SlabResults<optim::Change>& changes() const { return changes_; }
+  void look_for_overflow(const Worker& worker, const Stage& stage);
 
-  // The last layer whose weights or second moments overflowed; −1 for one outside the blocks.
+  // The last layer whose weights or state overflowed; −1 for one outside the blocks.
   std::optional<int64_t> failure() const;
-  std::span<double> update_ratios() { return update_ratios_; }  // of the last update, if recorded
-  std::span<const double> update_ratios() const { return update_ratios_; }
-  std::span<T> moments() const { return {moments_.data<T>(), moments_.bytes() / sizeof(T)}; }
 
  private:
-  static int64_t moment_bytes(const model::Network<T>& network);
-  static int64_t held_bytes(const model::Network<T>& network);
-  bool moves(const model::Parameter& parameter) const;
+  // The scheme's multipliers for each sublayer of a stage.
+  struct Scales {
+    std::array<double, model::kMaxSublayers> rate{1}, eps{1};
+  };
+  // At most this many workers update whole parameters. No block has more matrices.
+  static constexpr int kMostWholeWorkers = 11;
+  static int64_t workspace_size(const model::Model<T>& model, const ParameterGroups<T>& groups);
 
-  const model::Network<T>& network_;
+  bool updates(const model::Use<T>& use) const {
+    return use.at_home && groups_.moves(use.parameter);
+  }
+  Scales scales_of(int64_t stage) const;
+  optim::Change apply(const Worker& worker, const model::Use<T>& use, const Scales& scales,
+                      const Slab& part, const T* gradient, double gradient_scale) const;
+  void update_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use,
+                        const Scales& scales);
+  void gather_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use);
+  void update_whole_parameters(const Worker& worker, const Stage& stage, const Scales& scales);
+
   const TrainOptions& options_;
-  autodiff::Arena moments_;  // all first moments, then all second
-  autodiff::Arena held_;
-  std::vector<int> held_exponents_;  // [stages, most parameters]
-  stats::Partials<kernels::UpdateSummary> slabs_;
-  std::vector<double> update_ratios_;
+  const model::Model<T>& model_;
+  ParameterGroups<T>& groups_;
+  const model::ParameterStore<T>& store_;
+  const GradientSums<T>& sums_;
+  const bool measures_;
+  const int64_t workspace_size_;
+  autodiff::Arena workspaces_;
+  SlabResults<optim::Change> changes_;
   std::atomic<int64_t> failure_ = -2;
   int64_t number_ = 0;
-  double rate_ = 0, clip_factor_ = 1, first_correction_ = 1, root_scale_ = 1;
+  double rate_ = 0, independent_decay_ = 0, clip_factor_ = 1;
 };
 
 }  // namespace depthscope::train

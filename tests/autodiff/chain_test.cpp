@@ -17,7 +17,8 @@ std::vector<T> normals(size_t n, double scale, unsigned seed = 5) {
   return values;
 }
 
-// A recurrence with momentum: two streams, and a side tensor from stage 3 that later ones add in.
+// A recurrence with momentum: two streams, and a encoder memory from stage 3 that later ones add
+// in.
 struct Recurrence {
   static constexpr int64_t kStages = 12, kWidth = 4;
   static constexpr Rows kRows{3, 35};
@@ -28,9 +29,9 @@ struct Recurrence {
     const int64_t i = stage.index();
     const auto w = stage.tape().parameter(&weights[i * kWidth * kWidth], kWidth, kWidth);
     const auto given = stage.tape().constant(data.data(), kWidth);
-    auto push = activate(Curve::tanh, linear(i == 0 ? given : stage.input(0), w));
+    auto push = activate(ActivationFunction::tanh, linear(i == 0 ? given : stage.input(0), w));
     if (i == 3) stage.publish(push);
-    if (i > 3) push = multiply(push, stage.side());
+    if (i > 3) push = multiply(push, stage.encoder_memory());
     const auto speed = i == 0 ? push : sum<double>({0.8, stage.input(1), 1, push});
     const auto x = i == 0 ? push : sum<double>({1, stage.input(0), 0.3, speed});
     if (i + 1 == kStages) return stage.loss(squared_error(x, given), 0.01);
@@ -49,7 +50,7 @@ struct Recurrence {
 // Stream 0 is all zeros and is multiplied by `factor` at each stage, as is its gradient.
 // Stream 1 passes through unchanged.
 template <class T>
-struct Cascade : Stages<T> {
+struct Cascade : StageVisitor<T> {
   static constexpr int64_t kStages = 32;
   static constexpr ChainShape kShape{kStages, {1, 40}, 3, 2};
   double factor = 1;
@@ -98,7 +99,7 @@ struct Cascade : Stages<T> {
 
 }  // namespace
 
-TEST_CASE("a chain with two streams and a side tensor agrees with finite differences") {
+TEST_CASE("a chain with two streams and a encoder memory agrees with finite differences") {
   Recurrence model;
   auto objective = model.objective({.memory = 0});
   CHECK(gradient_error(objective, 1e-6, 3) < 1e-7);
@@ -113,7 +114,8 @@ TEST_CASE("every stage's losses enter both the value and the gradient") {
   const auto record = [&](Stage<double>& stage) {
     const int64_t i = stage.index();
     const auto x = i == 0 ? stage.tape().constant(data.data(), 1) : stage.input();
-    const auto y = activate(Curve::tanh, linear(x, stage.tape().parameter(&weights[i], 1, 1)));
+    const auto y =
+        activate(ActivationFunction::tanh, linear(x, stage.tape().parameter(&weights[i], 1, 1)));
     if (i == 0) stage.loss(y, 0.5);
     if (i + 1 < kStages) stage.output(y);
     if (i == 1) stage.loss(y, 0.25);
@@ -178,10 +180,10 @@ TEST_CASE("a perceptron learns exclusive or") {
     Tape<float>& tape = stage.tape();
     const auto hidden = linear(tape.constant(points.data(), 2), tape.parameter(&weights[0], 2, 8),
                                tape.parameter(&weights[16], 1, 8));
-    stage.loss(
-        cross_entropy(linear(activate(Curve::tanh, hidden), tape.parameter(&weights[24], 8, 2)),
-                      classes.data()),
-        0.25);
+    stage.loss(cross_entropy(linear(activate(ActivationFunction::tanh, hidden),
+                                    tape.parameter(&weights[24], 8, 2)),
+                             classes.data()),
+               0.25);
   });
   CHECK(loss.value() > 0.5);
   for (int step = 0; step < 500; ++step) {

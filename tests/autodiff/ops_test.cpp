@@ -62,6 +62,8 @@ X normalized(Inputs& in, NormKind kind, double eps = 1e-3) {
 const std::vector<Case> kCases{
     {"linear", [](Inputs& in) { return linear(in.x(), in.parameter(6, 19), in.parameter(1, 19)); }},
     {"linear of a constant", [](Inputs& in) { return linear(in.constant(), in.parameter(6, 3)); }},
+    {"linear, transposed",
+     [](Inputs& in) { return linear_transposed(in.x(), in.parameter(19, 6)); }},
     {"one weight twice",
      [](Inputs& in) {
        X w = in.parameter(6, 6);
@@ -86,10 +88,10 @@ const std::vector<Case> kCases{
      [](Inputs& in) { return multiply(in.x(), broadcast(in.parameter(1, 6), 6)); }},
     {"broadcast a scalar",
      [](Inputs& in) { return multiply(in.x(), broadcast(in.parameter(1, 1), 6)); }},
-    {"gelu", [](Inputs& in) { return activate(Curve::gelu, in.x()); }},
-    {"relu", [](Inputs& in) { return activate(Curve::relu, in.x()); }},
-    {"silu", [](Inputs& in) { return activate(Curve::silu, in.x()); }},
-    {"tanh", [](Inputs& in) { return activate(Curve::tanh, in.x()); }},
+    {"gelu", [](Inputs& in) { return activate(ActivationFunction::gelu, in.x()); }},
+    {"relu", [](Inputs& in) { return activate(ActivationFunction::relu, in.x()); }},
+    {"silu", [](Inputs& in) { return activate(ActivationFunction::silu, in.x()); }},
+    {"tanh", [](Inputs& in) { return activate(ActivationFunction::tanh, in.x()); }},
     {"shift", [](Inputs& in) { return apply(Elementary::shift, in.x(), 2); }},
     {"exp", [](Inputs& in) { return in.positive(); }},
     {"power", [](Inputs& in) { return apply(Elementary::power, in.positive(), -0.5); }},
@@ -133,6 +135,8 @@ const std::vector<Case> kCases{
        return embed(in.parameter(20, 6), kTokens.data(), 3, Inputs::kFixed.data());
      }},
     {"cross entropy", [](Inputs& in) { return cross_entropy(in.x(), kTargets.data()); }},
+    {"z-loss",
+     [](Inputs& in) { return cross_entropy_with_z_loss(in.x(), kTargets.data(), 0.3).total; }},
     {"squared error", [](Inputs& in) { return squared_error(in.x(), in.x()); }},
 };
 

@@ -1,6 +1,7 @@
 // Kills, signals, full disks and second writers.
 #include <fmt/format.h>
 
+#include <cmath>
 #include <random>
 
 #include "cli/command.hpp"
@@ -174,4 +175,12 @@ TEST_CASE("files of format 1 still open, repeat and resume") {
   REQUIRE(resumed.size() == 21);
   CHECK(resumed[9] == Reader(old).read<double>("loss")[9]);
   CHECK_THAT(resumed, Catch::Matchers::Approx(Reader(fresh).read<double>("loss")).epsilon(1e-4));
+
+  // Release 1 had no attention_sink, so it starts where the run went on. Step 10 is the sixth
+  // recorded.
+  const auto sink = [&](const char* study, int64_t recorded) {
+    return Reader(folder / study / fresh.filename()).read_row("attention_sink", recorded).at(0);
+  };
+  CHECK(std::isnan(sink("old", 4)));
+  CHECK(sink("old", 5) == Approx(sink("new", 5)).epsilon(1e-4));
 }

@@ -186,6 +186,7 @@ TEMPLATE_TEST_CASE("attention and its gradient agree with Eigen", "", float, dou
       CHECK(epsilons(dv, plain_product(p.transpose(), d_out)) < 16);
       CHECK(epsilons<T>({T(summary.entropy_sum), T(summary.max_logit)},
                         Eigen::RowVector2d(entropy, top)) < 8);
+      CHECK(summary.first_key_sum == Approx(p.col(0).tail(n - 1).sum()).epsilon(1e-5));
 
       for (const double poison : {kNan, kInfinity}) {
         qs.back() = T(poison);

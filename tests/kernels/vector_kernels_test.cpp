@@ -7,22 +7,22 @@
 namespace depthscope::testing {
 namespace {
 
-using kernels::Curve;
+using kernels::ActivationFunction;
 using kernels::Distribution;
 
 constexpr std::array<int64_t, 6> kLengths{1, 7, 16, 33, 64, 203};
 
 // The value and the slope.
-std::pair<double, double> plain_curve(Curve curve, double x) {
+std::pair<double, double> plain_curve(ActivationFunction curve, double x) {
   const double below = std::erfc(-x / std::numbers::sqrt2) / 2, sigmoid = 1 / (1 + std::exp(-x));
   switch (curve) {
-    case Curve::gelu:
+    case ActivationFunction::gelu:
       return {x * below, below + x * std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi)};
-    case Curve::relu:
+    case ActivationFunction::relu:
       return {x < 0 ? 0 : x, x > 0 ? 1 : 0};
-    case Curve::silu:
+    case ActivationFunction::silu:
       return {x * sigmoid, sigmoid + x * sigmoid / (1 + std::exp(x))};
-    case Curve::tanh:
+    case ActivationFunction::tanh:
       break;
   }
   return {std::tanh(x), 1 / (std::cosh(x) * std::cosh(x))};
@@ -52,9 +52,10 @@ TEMPLATE_TEST_CASE("activations and their slopes are right at each point", "", f
   std::vector<T> x{0, 1e-20, -1e-6, 90, -90, 800, -800, 1e30, -1e30};
   for (int i = -1000; i <= 1000; ++i) x.push_back(T(i) / 77);
   std::vector<T> out(x.size()), slope(x.size());
-  for (const Curve curve : {Curve::gelu, Curve::relu, Curve::silu, Curve::tanh}) {
+  for (const ActivationFunction curve : {ActivationFunction::gelu, ActivationFunction::relu,
+                                         ActivationFunction::silu, ActivationFunction::tanh}) {
     CAPTURE(curve);
-    kernels.curve(curve, std::ssize(x), x.data(), out.data(), slope.data());
+    kernels.activate(curve, std::ssize(x), x.data(), out.data(), slope.data());
     double worst = 0;
     bool finite = true;
     for (size_t i = 0; i < x.size(); ++i) {
@@ -67,9 +68,9 @@ TEMPLATE_TEST_CASE("activations and their slopes are right at each point", "", f
     CHECK(worst < 4 * std::numeric_limits<T>::epsilon());
 
     const std::vector<T> wild{T(kNan), T(kInfinity)};
-    kernels.curve(curve, 2, wild.data(), out.data(), nullptr);
+    kernels.activate(curve, 2, wild.data(), out.data(), nullptr);
     CHECK(std::isnan(out[0]));
-    CHECK(out[1] == (curve == Curve::tanh ? 1 : kInfinity));
+    CHECK(out[1] == (curve == ActivationFunction::tanh ? 1 : kInfinity));
   }
 }
 
@@ -163,7 +164,8 @@ TEMPLATE_TEST_CASE("Adam and SGD agree with their equations", "", float, double)
                                       vs.data(), 0.5,       0.99,      0.1,
                                       0.9,       0.98,      1.5,       1e-3,
                                       true};
-      const kernels::UpdateSummary summary = kernels.update(update);
+      const kernels::UpdateSummary summary =
+          (adam ? kernels.adamw_update : kernels.sgd_update)(update);
       CHECK(summary.finite);
       CHECK(epsilons(ws, want) < 8);
       CHECK(epsilons(ms, adam ? new_m : m) < 4);

@@ -91,8 +91,14 @@ TEST_CASE("defaults are frozen, and stating one changes no hash") {
 }
 
 TEST_CASE("every option reaches the hash, the attributes and the study that repeats the run") {
-  const std::map<std::string, std::string> context{{"encoder_depth", "arch = 'encoder-decoder'\n"},
-                                                   {"init_std", "init = 'normal'\n"}};
+  const std::map<std::string, std::string> context{
+      {"encoder_depth", "arch = 'encoder-decoder'\n"},
+      {"init_std", "init = 'normal'\n"},
+      {"decay_fraction", "schedule = 'wsd'\n"},
+      {"min_lr_ratio", "schedule = 'cosine'\n"},
+      {"momentum", "optimizer = 'sgd'\n"},
+      {"muon_scale", "optimizer = 'muon'\n"},
+      {"independent_weight_decay", "weight_decay = 0.1\n"}};
   for (const Option& option : option_table()) {
     const Domain::Type type = option.domain.type;
     if (type == Domain::Type::path || option.name == "scheme" || option.name == "depth") continue;
@@ -109,6 +115,17 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
     CHECK(attributes(run).at(option.name) == value_of(option.domain, value));
     CHECK(names_of(grid_of(text_of(run, "study"))) == std::vector{run.name});
   }
+}
+
+TEST_CASE("momentum follows the optimiser, and counts only where one reads it") {
+  const auto with = [](const std::string& keys) { return run_with("steps = 5\n" + keys); };
+  CHECK(with("optimizer = 'muon'").options.training.hyperparameters.momentum == 0.95);
+  CHECK(with("optimizer = 'sgd'").options.training.hyperparameters.momentum == 0);
+  CHECK(with("optimizer = 'muon'\nmomentum = 0.95").name == with("optimizer = 'muon'").name);
+  CHECK(with("momentum = 0.9").name == with("").name);
+  CHECK(with("optimizer = 'muon'\nadam_eps = 1").name != with("optimizer = 'muon'").name);
+  const std::string muon_alone = "optimizer = 'muon'\ntrain = 'matrices'\n";
+  CHECK(with(muon_alone + "adam_eps = 1").name == with(muon_alone).name);
 }
 
 TEST_CASE("options are stored where the engine reads them") {
@@ -144,15 +161,15 @@ TEST_CASE("options are stored where the engine reads them") {
   CHECK(run.model.qk_norm == QkNorm::width);
   CHECK_FALSE(run.model.bias);
   CHECK(run.data.task == TaskName::translate);
-  CHECK(run.training.optimizer == Optimizer::sgd);
+  CHECK(run.training.optimizer == "sgd");
   CHECK(run.training.schedule == Schedule::cosine);
-  CHECK(run.training.adam_beta1 == 0.5);
-  CHECK(run.training.adam_beta2 == 0.98);
+  CHECK(run.training.hyperparameters.adam_beta1 == 0.5);
+  CHECK(run.training.hyperparameters.adam_beta2 == 0.98);
   CHECK(run.training.clip == 2);
   CHECK(run.precision == Precision::float64);
   CHECK(run.seed == 123456789012345);
-  CHECK(run.record.stats.model_update);
-  CHECK_FALSE(run.record.stats.probe_loss);
+  CHECK(run.record.stats.reads(stats::Reads::validation_output));
+  CHECK_FALSE(run.record.stats.reads(stats::Reads::validation_loss));
 }
 
 TEST_CASE("options without effect stay out of the hash, and the user is told") {

@@ -4,16 +4,17 @@
 #include <iterator>
 
 #include "base/error.hpp"
+#include "scheme/context.hpp"
 #include "scheme/listing.hpp"
-#include "scheme/network.hpp"
 #include "support/catch.hpp"
 #include "support/own_scheme.hpp"
+#include "support/scheme_context.hpp"
 
 namespace depthscope::scheme {
 namespace {
 
-Place first_of(const Network& network, Stack stack = Stack::decoder) {
-  return places_in(network, stack, 1).front();
+Place first_of(const Context& context, Stack stack = Stack::decoder) {
+  return places_in(context, stack, 1).front();
 }
 
 Definition only_definition(const std::string& toml) {
@@ -32,14 +33,15 @@ TEST_CASE("DeepNorm's alpha and beta") {
     REQUIRE(scheme->constant_names() == std::vector<std::string>{"alpha", "beta"});
     for (const Row row : {Row{6, 1.861210, 0.379918}, Row{100, 3.760603, 0.188030},
                           Row{1000, 6.687403, 0.105737}, Row{4000, 9.457416, 0.074767}}) {
-      for (const Place& place :
-           {first_of({0, row.blocks}), first_of({row.blocks, 0}, Stack::encoder)}) {
+      for (const Place& place : {first_of(testing::transformer(0, row.blocks)),
+                                 first_of(testing::transformer(row.blocks, 0), Stack::encoder)}) {
         CHECK(scheme->constant(0, place) == Approx(row.alpha).epsilon(0).margin(5e-7));
         CHECK(scheme->constant(1, place) == Approx(row.beta).epsilon(0).margin(5e-7));
       }
     }
   }
-  CHECK(builtin("deepnorm", {{"alpha", "9"}})->gain(Matrix::v, first_of({0, 2})) == 0.5);
+  CHECK(builtin("deepnorm", {{"alpha", "9"}})
+            ->gain(Matrix::v, first_of(testing::transformer(0, 2))) == 0.5);
   CHECK(builtin("post-ln")->constant_names().empty());
   CHECK(builtin("pre-ln")->constant_names().empty());
 }
@@ -50,31 +52,34 @@ TEST_CASE("every built-in scheme is finite in every kind of network") {
     const auto scheme = builtin(name);
     for (const int64_t n : {1, 2, 3, 1000}) {
       for (const bool ffn_only : {false, true}) {
-        for (Network network : {Network{0, n}, Network{n, 0}, Network{n, n}, Network{1, n}}) {
-          network.ffn_only = ffn_only;
-          network.steps = 5;
-          CHECK_NOTHROW(scheme->check_finite(network));
+        for (Context context : {testing::transformer(0, n), testing::transformer(n, 0),
+                                testing::transformer(n, n), testing::transformer(1, n)}) {
+          for (StackShape& stack : context.stacks) {
+            if (ffn_only) stack.sublayers = {Kind::ffn};
+          }
+          context.steps = 5;
+          CHECK_NOTHROW(scheme->check_finite(context));
         }
       }
     }
-    CHECK_NOTHROW(scheme->check_finite({100'000, 100'000}));
+    CHECK_NOTHROW(scheme->check_finite(testing::transformer(100'000, 100'000)));
   }
 }
 
 TEST_CASE("a network is checked once, however many runs share it") {
   const auto scheme = builtin("branchnorm");
-  Network network{.decoder_blocks = 4, .steps = 1000};
-  CHECK(scheme->check_finite(network) > 1000);
-  CHECK(scheme->check_finite(network) == 0);
-  network.decoder_blocks = 5;
-  CHECK(scheme->check_finite(network) > 1000);
+  Context context = testing::transformer(0, 4, 1000);
+  CHECK(scheme->check_finite(context) > 1000);
+  CHECK(scheme->check_finite(context) == 0);
+  context = testing::transformer(0, 5, 1000);
+  CHECK(scheme->check_finite(context) > 1000);
 }
 
 TEST_CASE("a printed scheme, pasted under its new name, is the same scheme") {
   const Catalogue builtins;
   for (const std::string& name : builtin_names()) {
     const Definition& original = builtins.find(name);
-    const std::string printed = pasteable_builtin(name, {6, 6});
+    const std::string printed = pasteable_builtin(name, testing::transformer(6, 6));
     INFO(printed);
     const Catalogue study(parse_definitions("depth = 6\n" + printed, "study.toml"));
     const Definition& copy = study.find("my-" + name);
@@ -89,7 +94,7 @@ TEST_CASE("a printed scheme, pasted under its new name, is the same scheme") {
 }
 
 TEST_CASE("the listing shows each stack's constants") {
-  const std::string listing = list_builtins({27, 27});
+  const std::string listing = list_builtins(testing::transformer(27, 27));
   CHECK_THAT(listing, Mentions("a decoder of 27 blocks (81 sublayers)"));
   CHECK_THAT(listing, Mentions("decoder: alpha = 3, beta = 0.2357023\n"));
   CHECK_THAT(listing, Mentions("encoder: scale = 1 to 0.1924501\n"));
@@ -120,7 +125,7 @@ TEST_CASE("a definition inherits what it leaves out, through a chain of bases") 
   CHECK(child.source.empty());
   CHECK(child.options == std::map<std::string, std::string>{{"norm", "rms"}, {"qk_norm", "on"}});
   const auto scheme = compile(child);
-  const Place place = first_of({0, 8});
+  const Place place = first_of(testing::transformer(0, 8));
   CHECK(scheme->constant(0, place) == 2);
   CHECK(scheme->gain(Matrix::q, place) == 1);
   CHECK(scheme->gain(Matrix::v, place) == 3);

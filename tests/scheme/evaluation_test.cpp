@@ -3,10 +3,11 @@
 #include <cmath>
 #include <set>
 
-#include "scheme/network.hpp"
+#include "scheme/context.hpp"
 #include "support/catch.hpp"
 #include "support/own_scheme.hpp"
 #include "support/random_rule.hpp"
+#include "support/scheme_context.hpp"
 
 namespace depthscope::scheme {
 namespace {
@@ -92,8 +93,10 @@ TEST_CASE("numbers follow the usual precedence") {
 }
 
 TEST_CASE("formulas read their place") {
-  const Network network{.encoder_blocks = 3, .decoder_blocks = 5, .width = 16, .ffn = 24};
-  Place place = places_in(network, Stack::decoder, 4).at(1);
+  Context context = testing::transformer(3, 5);
+  context.width = 16;
+  context.ffn = 24;
+  Place place = places_in(context, Stack::decoder, 4).at(1);
   place.step = 9;
   const std::map<std::string, double> expected{
       {"N", 5},        {"L", 15},     {"l", 4},          {"i", 11},         {"d", 16},
@@ -148,7 +151,8 @@ TEST_CASE("signatures part the sublayers that differ, and no others") {
   const auto signatures = [](const Scheme& scheme) {
     std::set<uint64_t> seen;
     for (int64_t block = 1; block <= 8; ++block) {
-      seen.insert(scheme.signature(places_in({.decoder_blocks = 8}, Stack::decoder, block)[0]));
+      seen.insert(
+          scheme.signature(places_in(testing::transformer(0, 8), Stack::decoder, block)[0]));
     }
     CHECK(scheme.varies_by_block() == (seen.size() > 1));
     return seen.size();
@@ -163,7 +167,7 @@ TEST_CASE("signatures part the sublayers that differ, and no others") {
 
 TEST_CASE("random rules give what their equations give") {
   for (unsigned seed = 0; seed < 300; ++seed) {
-    Place place = places_in({.decoder_blocks = 3}, Stack::decoder, 1 + seed % 3)[seed % 2];
+    Place place = places_in(testing::transformer(0, 3), Stack::decoder, 1 + seed % 3)[seed % 2];
     place.step = seed % 5;
     const RandomRule rule(seed, place);
     INFO(rule.definition);

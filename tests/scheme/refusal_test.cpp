@@ -5,17 +5,18 @@
 #include "base/error.hpp"
 #include "support/catch.hpp"
 #include "support/own_scheme.hpp"
+#include "support/scheme_context.hpp"
 
 namespace depthscope::scheme {
 namespace {
 
-const Network kTenBlocks{.decoder_blocks = 10, .steps = 50};
+const Context kTenBlocks = testing::transformer(0, 10, 50);
 
 // The message, or nothing if the definition is accepted.
-std::string refusal(const std::string& body, const Network& network = kTenBlocks,
+std::string refusal(const std::string& body, const Context& context = kTenBlocks,
                     const Replacements& replacements = {}) {
   try {
-    testing::own_scheme(body, replacements)->check_finite(network);
+    testing::own_scheme(body, replacements)->check_finite(context);
   } catch (const InputError& error) {
     return error.what();
   }
@@ -147,7 +148,7 @@ TEST_CASE("what is never evaluated need not be finite") {
 }
 
 TEST_CASE("one bad place among 100,000 blocks or a billion steps is found") {
-  const Network large{.decoder_blocks = 100'000, .steps = 1'000'000'000};
+  const Context large = testing::transformer(0, 100'000, 1'000'000'000);
   check_has(refusal(rule("f(x)/(l + t - 76543)"), large), "not finite");
   check_has(refusal(rule("f(x)/(l - 76543)"), large), "l = 76543");
   check_has(refusal(rule("f(x)/(t - 1e9)"), large), "t = 1000000000");

@@ -8,7 +8,7 @@
 
 #include "autodiff/objective.hpp"
 #include "model/initial.hpp"
-#include "model/network.hpp"
+#include "model/model.hpp"
 #include "scheme/catalogue.hpp"
 
 namespace depthscope::testing {
@@ -34,19 +34,19 @@ inline RunOptions tiny_options(std::shared_ptr<const scheme::Scheme> scheme,
 class ModelHarness {
  public:
   // Starts with the initial weights and a random batch.
-  explicit ModelHarness(const RunOptions& options) : network(options), weights(network.elements()) {
+  explicit ModelHarness(const RunOptions& options)
+      : model(options),
+        store(model.parameters(), options.seed, model::Source::resident),
+        weights(store.all_values()),
+        z_loss_(options.training.z_loss) {
     const auto kernels = kernels::kernels_for<double>("");
-    for (int64_t stage = 0; stage < network.shape().stages; ++stage) {
-      const model::Site site = network.blueprint().site(stage);
-      for (const model::Parameter& p : network.layout(stage).parameters()) {
-        double* values = weights.data() + network.offset(stage) + p.offset;
-        model::draw_initial(kernels, network.blueprint(), site, network.layout(stage), p,
-                            {0, p.rows}, values);
-        parameters[model::ParameterName(network.blueprint(), site, p).text()] = {values,
-                                                                                 size_t(p.size())};
-      }
-    }
-    const int64_t tokens = network.shape().rows.count();
+    model.parameters().for_homes([&](const model::Home& home) {
+      double* const values = store.values(home);
+      model::draw_initial(kernels, model.parameters(), options.seed, home,
+                          {0, home.parameter->rows}, values);
+      parameters[model.parameters().name(home).text()] = {values, size_t(home.parameter->size())};
+    });
+    const int64_t tokens = model.shape().rows.count();
     for (auto* field : {&batch.input, &batch.target, &batch.source}) {
       for (int64_t i = 0; i < tokens; ++i)
         field->push_back(int32_t(random_() % options.data.vocab));
@@ -65,11 +65,11 @@ class ModelHarness {
   }
 
   autodiff::Objective<double> objective(const autodiff::ObjectiveOptions& options = {}) {
-    const auto record = [this](autodiff::Stage<double>& stage) {
+    const auto build = [this](autodiff::Stage<double>& stage) {
       model::Taps<double> taps;
-      network.record(stage, {&batch, weights.data(), step, true}, taps);
+      model.build(stage, pass(), taps);
     };
-    return {network.shape(), weights, record, options};
+    return {model.shape(), weights, build, options};
   }
 
   double gradient_error(int64_t stride = 1) {
@@ -92,22 +92,21 @@ class ModelHarness {
   };
 
   Trace trace() {
-    struct Reader : autodiff::Stages<double> {
-      ModelHarness* model = nullptr;
+    struct Reader : autodiff::StageVisitor<double> {
+      ModelHarness* harness = nullptr;
       model::Taps<double> taps;
       Trace trace;
 
       void build(const autodiff::Worker<double>& /*worker*/,
                  autodiff::Stage<double>& stage) override {
-        model->network.record(stage, {&model->batch, model->weights.data(), model->step, true},
-                              taps);
+        harness->model.build(stage, harness->pass(), taps);
       }
       void forward_done(const autodiff::Worker<double>& /*worker*/,
                         const autodiff::Stage<double>& /*stage*/) override {
         const auto copy = [](autodiff::Tensor<double> x) {
           return std::vector(x->data, x->data + x->size());
         };
-        for (int i = 0; i < taps.site.sublayers; ++i) {
+        for (int i = 0; i < taps.info.sublayers; ++i) {
           trace.inputs.push_back(copy(taps.sublayers[i].input));
           trace.branches.push_back(copy(taps.sublayers[i].branch));
           trace.outputs.push_back(copy(taps.sublayers[i].output));
@@ -115,20 +114,24 @@ class ModelHarness {
         if (taps.head_input != nullptr) trace.head_input = copy(taps.head_input);
       }
     } reader;
-    reader.model = this;
-    autodiff::Team<double> team(network.shape().rows, "", 1);
-    autodiff::Chain<double> chain(network.shape(), objective().plan(), 1);
+    reader.harness = this;
+    autodiff::Team<double> team(model.shape().rows, "", 1);
+    autodiff::Chain<double> chain(model.shape(), objective().plan(), 1);
     team.run(1, nullptr, [&](const auto& worker) { chain.forward(worker, reader, false); });
     return reader.trace;
   }
 
-  const model::Network<double> network;
-  std::vector<double> weights;
+  const model::Model<double> model;
+  const model::ParameterStore<double> store;
+  const std::span<double> weights;
   std::map<std::string, std::span<double>> parameters;  // by name; projections are [in, out]
-  model::Batch batch;
+  data::Batch batch;
   int64_t step = 0;
 
  private:
+  model::Pass<double> pass() const { return {&batch, &store, step, true, z_loss_}; }
+
+  double z_loss_;
   std::mt19937 random_{1};
   std::normal_distribution<double> normal_;
 };

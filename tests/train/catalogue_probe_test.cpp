@@ -24,7 +24,7 @@ TEST_CASE("every built-in scheme can be probed at 1,000 blocks") {
     REQUIRE(run->finished());
     CHECK(run->verdict() == "probe");
     store::Writer writer(folder / (name + ".h5"));
-    run->write_record(writer);
+    run->write_results(writer);
     writer.commit();
 
     const store::Reader file(folder / (name + ".h5"));

@@ -3,7 +3,7 @@
 
 #include "support/catch.hpp"
 #include "support/model_harness.hpp"
-#include "train/recorded_run.hpp"
+#include "train/finished_run.hpp"
 
 namespace depthscope::train {
 namespace {
@@ -48,19 +48,19 @@ TEST_CASE("Post-LN's tokens collapse at initialisation, and DeepNorm's do not") 
 }
 
 TEST_CASE("DeepNorm's first update is level with depth only under SGD on the matrices") {
-  const auto update = [](const std::string& scheme, Optimizer optimizer, Trained trained) {
+  const auto update = [](const std::string& scheme, const std::string& optimizer, Trained trained) {
     RunOptions options = study_of(scheme, 1);
     options.training = {.steps = 1,
                         .optimizer = optimizer,
-                        .lr = optimizer == Optimizer::sgd ? 1e-4 : 1e-6,
+                        .lr = optimizer == "sgd" ? 1e-4 : 1e-6,
                         .train = trained};
     options.precision = Precision::float64;  // such updates are below float32's rounding
     return exponent(options, "model_update");
   };
-  CHECK(update("deepnorm", Optimizer::sgd, Trained::matrices) == Approx(0).margin(0.15));
-  CHECK(update("deepnorm", Optimizer::sgd, Trained::all) > 0.6);
-  CHECK(update("deepnorm", Optimizer::adam, Trained::matrices) > 0.35);
-  CHECK(update("post-ln", Optimizer::sgd, Trained::matrices) > 0.6);
+  CHECK(update("deepnorm", "sgd", Trained::matrices) == Approx(0).margin(0.15));
+  CHECK(update("deepnorm", "sgd", Trained::all) > 0.6);
+  CHECK(update("deepnorm", "adam", Trained::matrices) > 0.35);
+  CHECK(update("post-ln", "sgd", Trained::matrices) > 0.6);
 }
 
 TEST_CASE("at 48 blocks DeepNorm trains and Post-LN stalls") {

@@ -10,9 +10,9 @@
 #include "support/model_harness.hpp"
 #include "support/own_scheme.hpp"
 #include "support/scratch_folder.hpp"
+#include "train/finished_run.hpp"
 #include "train/outcome.hpp"
-#include "train/recorded_run.hpp"
-#include "train/updater.hpp"
+#include "train/schedule.hpp"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -62,7 +62,7 @@ TEST_CASE("a run has the same bits at any thread count and under any memory cap"
 
 TEST_CASE("neither the choice of statistics nor streaming the weights changes a bit") {
   RunOptions options = small("pre-ln", 12, Arch::encoder_decoder);
-  const Record all = run(options);
+  const Results all = run(options);
   CHECK(all.data.at("step") == std::vector<double>{0, 1, 2, 4, 7, 10, 12});
 
   RunOptions probe = options;
@@ -75,7 +75,7 @@ TEST_CASE("neither the choice of statistics nor streaming the weights changes a 
     CHECK((name == "step_lr" || training[name] == values));
   }
 
-  options.record.stats = {false, false, false, false, false, false, false, false};
+  options.record.stats = stats::Selection::basic();
   const auto basic = run(options).bits();
   CHECK_FALSE(basic.contains("matrix_std"));
   for (const auto& [name, values] : basic) CHECK(all.bits().at(name) == values);
@@ -128,6 +128,11 @@ TEST_CASE("10,000 blocks run on a stack of 256 KiB") {
 TEST_CASE("after its first step a run allocates nothing") {
   RunOptions options = small("deepnorm", 5, Arch::encoder_decoder);
   options.training.clip = GENERATE(0.0, 1.0);
+  if (GENERATE(false, true)) {
+    options.training.optimizer = "muon";
+    options.model.tie_embeddings = true;
+    options.model.unique_blocks = 1;
+  }
   const std::unique_ptr<Run> steady = Run::create(options, {"", kPlenty, 2});
   steady->advance(2, kGoOn);
   const int64_t before = allocations;
@@ -164,9 +169,9 @@ TEST_CASE("a gradient that vanishes through real blocks is recorded as float64 r
   options.model.norm = Norm::dyt;  // slope 0.5 at each sublayer
   options.model.init = Init::torch;
   options.model.depth = 110;
-  const Record single = run(options);
+  const Results single = run(options);
   options.precision = Precision::float64;
-  const Record twice = run(options);
+  const Results twice = run(options);
   for (const char* name : {"stream_grad_norm", "stream_grad_variance", "param_grad_norm"}) {
     CHECK(single.data.at(name)[0] < 1e-50);
     CHECK(single.data.at(name)[0] / twice.data.at(name)[0] == Approx(1).epsilon(1e-3));
@@ -177,7 +182,7 @@ TEST_CASE("divergence is recorded with its step, layer and pass") {
   RunOptions options = small("post-ln", 30);
   options.model.scheme =
       testing::own_scheme("update = \"norm(x + f(x)) * if(t >= 3, if(i == 3, 1e39, 1), 1)\"");
-  const Record forward = run(options);
+  const Results forward = run(options);
   CHECK(forward.failure() == "forward 3 2");
   CHECK(std::get<std::string>(forward.attributes.at("verdict")) == "diverged");
   CHECK(forward.data.at("step") == std::vector<double>{0, 1, 2, 3});  // 3 was not due
@@ -211,21 +216,32 @@ TEST_CASE("verdicts follow the tenths of the loss curve") {
 }
 
 TEST_CASE("schedules warm up and decay") {
-  TrainOptions options{.steps = 19, .lr = 2, .warmup = 4};
-  CHECK(scheduled_rate(options, 1) == 0.5);
-  CHECK(scheduled_rate(options, 16) == 2);
+  TrainOptions options{.steps = 19, .warmup = 4};
+  CHECK(scheduled(options, 1, 2) == 0.5);
+  CHECK(scheduled(options, 16, 2) == 2);
   options.schedule = Schedule::inverse_sqrt;
-  CHECK(scheduled_rate(options, 16) == 1);
+  CHECK(scheduled(options, 16, 2) == 1);
   options.schedule = Schedule::cosine;
-  CHECK(scheduled_rate(options, 12) == Approx(1));
+  CHECK(scheduled(options, 12, 2) == Approx(1));
+  options.schedule = Schedule::linear;
+  CHECK(scheduled(options, 16, 2) == 0.5);
+  options.schedule = Schedule::wsd;  // the last 4 updates decay
+  CHECK(scheduled(options, 15, 2) == 2);
+  CHECK(scheduled(options, 16, 2) == Approx(1.6));
+  CHECK(scheduled(options, 19, 2) == Approx(0.4));
+  options.min_lr_ratio = 0.75;
+  CHECK(scheduled(options, 1, 2) == 0.5);
+  CHECK(scheduled(options, 19, 2) == Approx(1.6));
+  options.schedule = Schedule::inverse_sqrt;
+  CHECK(scheduled(options, 16, 2) == 1.5);
 }
 
 TEST_CASE("the first update has the size that the optimiser gives it") {
   RunOptions options = small("post-ln", 1);
   options.precision = Precision::float64;
   options.model.block_type = BlockType::ffn;  // layer 0 has up and down, 60 weights each
-  options.training.optimizer = Optimizer::sgd;
-  const Record sgd = run(options);
+  options.training.optimizer = "sgd";
+  const Results sgd = run(options);
   const std::vector<double>& gradient = sgd.data.at("matrix_grad_norm");
   const double weight_norm =
       1e-2 * std::hypot(gradient[4], gradient[5]) / sgd.data.at("update_ratio")[2];
@@ -239,7 +255,7 @@ TEST_CASE("the first update has the size that the optimiser gives it") {
   options.training.clip = sgd.data.at("grad_norm")[0] / 4;
   CHECK(run(options).data.at("update_ratio")[2] ==
         Approx(sgd.data.at("update_ratio")[2] / 4).epsilon(1e-9));
-  options.training.optimizer = Optimizer::adam;  // moves each weight by the rate
+  options.training.optimizer = "adam";  // moves each weight by the rate
   CHECK(run(options).data.at("update_ratio")[2] ==
         Approx(1e-2 * std::sqrt(120) / weight_norm).epsilon(1e-3));
 }
@@ -253,9 +269,9 @@ TEST_CASE("a saved run goes on with the same bits, also for more steps") {
     RunOptions earlier = options;
     earlier.training.steps = steps;
     const std::unique_ptr<Run> first = Run::create(earlier, {"", kPlenty, 1});
-    while (first->rows_done() < rows) first->advance(1, kGoOn);
+    while (first->steps_done() < rows) first->advance(1, kGoOn);
     first->advance(1, std::atomic<bool>(true));
-    REQUIRE(first->rows_done() == rows);
+    REQUIRE(first->steps_done() == rows);
     const ScratchFolder folder;
     store::Writer writer(folder / "state");
     first->save_state(writer);

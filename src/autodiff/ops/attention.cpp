@@ -56,16 +56,16 @@ struct Attention : Op<T> {
 template <class T>
 struct RotatePairs : Op<T> {
   using Op<T>::in, Op<T>::out;
-  const T* turns = nullptr;
+  const T* rope_table = nullptr;
   int64_t head_size = 0;
 
   void rotate(const Worker<T>& w, const T* from, T* to, T direction) const {
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
-      const T* turn = turns + row % w.shape.group_size * head_size;
+      const T* angles = rope_table + row % w.shape.group_size * head_size;
       for (int64_t head = row * out->cols; head < (row + 1) * out->cols; head += head_size) {
 #pragma omp simd
         for (int64_t i = 0; i < head_size; i += 2) {
-          const T sine = direction * turn[i], cosine = turn[i + 1];
+          const T sine = direction * angles[i], cosine = angles[i + 1];
           const T x = from[head + i], y = from[head + i + 1];
           to[head + i] = x * cosine - y * sine;
           to[head + i + 1] = x * sine + y * cosine;
@@ -103,11 +103,11 @@ Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOption
 }
 
 template <class T>
-Tensor<T> rotate_pairs(Tensor<T> x, const T* turns, int64_t head_size) {
+Tensor<T> rotate_pairs(Tensor<T> x, const T* rope_table, int64_t head_size) {
   expect_divides("rotate_pairs", head_size, x->cols);
   expect_divides("rotate_pairs", 2, head_size);
   auto& op = expect_alike("rotate_pairs", x).template record<RotatePairs<T>>({x}, x->cols);
-  op.turns = turns;
+  op.rope_table = rope_table;
   op.head_size = head_size;
   return op.out;
 }

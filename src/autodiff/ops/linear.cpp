@@ -6,6 +6,13 @@ namespace {
 template <class T>
 struct Linear : Op<T> {
   using Op<T>::in, Op<T>::out;
+  bool transposed = false;  // the weight is stored [out, in], and not [in, out]
+
+  // The weight as a matrix [in, out], or with `flipped` [out, in], from the column `first` on.
+  kernels::Operand<T> weight_from(int64_t first, bool flipped) const {
+    const bool by_rows = flipped != transposed;
+    return {by_rows ? in[1]->row(first) : in[1]->data + first, in[1]->cols, by_rows};
+  }
 
   // With few rows each, workers would spend their time fetching a large weight, every one all of
   // it. They then split its columns instead, at the price of barriers.
@@ -34,7 +41,7 @@ struct Linear : Op<T> {
                        cols.size(),
                        x->cols,
                        {x->row(rows.begin), x->cols},
-                       {weight->data + cols.begin, out->cols},
+                       weight_from(cols.begin, false),
                        out->row(rows.begin) + cols.begin,
                        out->cols,
                        bias != nullptr ? bias->data + cols.begin : nullptr,
@@ -52,7 +59,7 @@ struct Linear : Op<T> {
                        cols.size(),
                        out->cols,
                        {out->grad_row(rows.begin), out->cols},
-                       {in[1]->row(cols.begin), out->cols, true},
+                       weight_from(cols.begin, true),
                        sinks[0].data + rows.begin * width + cols.begin,
                        width,
                        nullptr,
@@ -61,17 +68,19 @@ struct Linear : Op<T> {
                       w.workspace);
   }
 
-  // d weight = xᵀ·dy; d bias = Σ dy
+  // d weight = xᵀ·dy, or dyᵀ·x if it is transposed; d bias = Σ dy
   void backward_parameters(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     const auto [x, weight, bias, unused] = in;
     const Range own = weight->owned;
+    const T *left = x->data, *right = out->grad;
+    if (transposed) std::swap(left, right);
     w.kernels.product({own.size(),
-                       out->cols,
+                       weight->cols,
                        out->rows,
-                       {x->data + own.begin, x->cols, true},
-                       {out->grad, out->cols},
-                       sinks[1].data + own.begin * out->cols,
-                       out->cols,
+                       {left + own.begin, weight->rows, true},
+                       {right, weight->cols},
+                       sinks[1].data + own.begin * weight->cols,
+                       weight->cols,
                        nullptr,
                        false,
                        &w.lookahead},
@@ -94,6 +103,19 @@ Tensor<T> linear(Tensor<T> x, Tensor<T> weight, Optional<T> bias) {
   return tape.template record<Linear<T>>({x, weight, bias}, weight->cols).out;
 }
 
+template <class T>
+Tensor<T> linear_transposed(Tensor<T> x, Tensor<T> weight) {
+  Tape<T>& tape = expect_alike("linear_transposed", x);
+  expect_parameter("linear_transposed", weight, weight->rows, x->cols);
+  tape.save(x);
+  tape.count_flops(2.0 * double(x->rows) * double(weight->size()));
+  auto& op = tape.template record<Linear<T>>({x, weight}, weight->rows);
+  op.transposed = true;
+  return op.out;
+}
+
+template Tensor<float> linear_transposed(Tensor<float>, Tensor<float>);
+template Tensor<double> linear_transposed(Tensor<double>, Tensor<double>);
 template Tensor<float> linear(Tensor<float>, Tensor<float>, Tensor<float>);
 template Tensor<double> linear(Tensor<double>, Tensor<double>, Tensor<double>);
 

@@ -10,7 +10,7 @@ struct Normalize : Op<T> {
   NormKind kind{};
   T a = 1, b = 0, eps = 0;
   int64_t parts = 1;
-  Tensor<T> unit = nullptr, inverse = nullptr, length = nullptr;
+  Tensor<T> normalized = nullptr, rstd = nullptr, length = nullptr;
   Tensor<T> chunk_sums = nullptr;  // [chunks, d gain and d bias]
 
   int64_t width() const { return out->cols / parts; }
@@ -20,8 +20,8 @@ struct Normalize : Op<T> {
     const int64_t first = w.rows.begin;
     w.kernels.normalize({kind, w.rows.size() * parts, width(), eps, a, b, in[0]->row(first),
                          row_or_null(in[1], first), row_or_null(in[2], 0), row_or_null(in[3], 0),
-                         out->row(first), for_backward ? unit->row(first) : nullptr,
-                         inverse->row(first), length->row(first)});
+                         out->row(first), for_backward ? normalized->row(first) : nullptr,
+                         rstd->row(first), length->row(first)});
   }
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
@@ -32,7 +32,7 @@ struct Normalize : Op<T> {
       };
       w.kernels.normalize_gradient({kind, rows.size() * parts, width(), eps, a, b,
                                     out->grad_row(rows.begin), row_or_null(in[2], 0),
-                                    unit->row(rows.begin), inverse->row(rows.begin),
+                                    normalized->row(rows.begin), rstd->row(rows.begin),
                                     length->row(rows.begin), sink(0), sink(1),
                                     chunk_sums->row(chunk), chunk_sums->row(chunk) + width()});
     }
@@ -63,8 +63,8 @@ Normalized<T> normalize(NormKind kind, const Terms<T>& terms, Optional<T> gain, 
   op.b = T(terms.b);
   op.eps = T(eps);
   op.parts = parts;
-  op.unit = tape.buffer(rows, cols, Lifetime::saved);
-  op.inverse = tape.buffer(rows, parts, Lifetime::saved);
+  op.normalized = tape.buffer(rows, cols, Lifetime::saved);
+  op.rstd = tape.buffer(rows, parts, Lifetime::saved);
   op.length = tape.buffer(rows, parts, Lifetime::saved);
   op.chunk_sums = tape.buffer(tape.shape().chunks(), 2 * op.width(), Lifetime::backward);
   return {op.out, op.length};

@@ -1,5 +1,5 @@
-// Functions of one element. The forward pass saves the slope, and the backward pass multiplies by
-// it.
+// Functions of one element. The forward pass saves the derivative, and the backward pass multiplies
+// by it.
 #include <cmath>
 
 #include "autodiff/ops/shapes.hpp"
@@ -7,22 +7,22 @@
 namespace depthscope::autodiff {
 namespace {
 
-// Rule::operator()(kernels, first element, n, x, out, slope, whether the slope is wanted)
+// Rule::operator()(kernels, first element, n, x, out, derivative, whether the derivative is wanted)
 template <class T, class Rule>
 struct Pointwise : Op<T> {
   using Op<T>::in, Op<T>::out;
   Rule rule{};
-  Tensor<T> slope = nullptr;
+  Tensor<T> derivative = nullptr;
 
   void forward(const Worker<T>& w, bool for_backward) override {
     const int64_t first = w.rows.begin * out->cols;
     rule(w.kernels, first, w.rows.size() * out->cols, in[0]->data + first, out->data + first,
-         slope->data + first, for_backward);
+         derivative->data + first, for_backward);
   }
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     const int64_t first = w.rows.begin * out->cols;
-    w.kernels.multiply(w.rows.size() * out->cols, out->grad + first, slope->data + first,
+    w.kernels.multiply(w.rows.size() * out->cols, out->grad + first, derivative->data + first,
                        sinks[0].data + first);
   }
 };
@@ -32,17 +32,17 @@ Tensor<T> pointwise(const char* name, Tensor<T> x, const Rule& rule) {
   Tape<T>& tape = expect_alike(name, x);
   auto& op = tape.template record<Pointwise<T, Rule>>({x}, x->cols);
   op.rule = rule;
-  op.slope = tape.buffer(x->rows, x->cols, Lifetime::saved);
+  op.derivative = tape.buffer(x->rows, x->cols, Lifetime::saved);
   return op.out;
 }
 
-struct CurveRule {
-  Curve curve;
+struct ActivationRule {
+  ActivationFunction function;
 
   template <class T>
   void operator()(const kernels::Kernels<T>& kernels, int64_t /*first*/, int64_t n, const T* x,
-                  T* out, T* slope, bool slope_wanted) const {
-    kernels.curve(curve, n, x, out, slope_wanted ? slope : nullptr);
+                  T* out, T* derivative, bool derivative_wanted) const {
+    kernels.activate(function, n, x, out, derivative_wanted ? derivative : nullptr);
   }
 };
 
@@ -50,7 +50,7 @@ struct ElementaryRule {
   Elementary function;
   double c;
 
-  // The value and the slope.
+  // The value and the derivative.
   template <class T>
   std::pair<T, T> at(T x) const {
     switch (function) {
@@ -68,8 +68,8 @@ struct ElementaryRule {
 
   template <class T>
   void operator()(const kernels::Kernels<T>& /*kernels*/, int64_t /*first*/, int64_t n, const T* x,
-                  T* out, T* slope, bool /*slope_wanted*/) const {
-    for (int64_t i = 0; i < n; ++i) std::tie(out[i], slope[i]) = at(x[i]);
+                  T* out, T* derivative, bool /*derivative_wanted*/) const {
+    for (int64_t i = 0; i < n; ++i) std::tie(out[i], derivative[i]) = at(x[i]);
   }
 };
 
@@ -80,20 +80,20 @@ struct DropoutRule {
 
   template <class T>
   void operator()(const kernels::Kernels<T>& kernels, int64_t first, int64_t n, const T* x, T* out,
-                  T* slope, bool /*slope_wanted*/) const {
-    kernels.draw(kernels::Distribution::uniform, key, first, n, 1, slope);
+                  T* derivative, bool /*derivative_wanted*/) const {
+    kernels.draw(kernels::Distribution::uniform, key, first, n, 1, derivative);
     const T threshold = T(float(2 * rate - 1)), kept = T(1 / (1 - rate));
 #pragma omp simd
-    for (int64_t i = 0; i < n; ++i) slope[i] = slope[i] < threshold ? 0 : kept;
-    kernels.multiply(n, x, slope, out);
+    for (int64_t i = 0; i < n; ++i) derivative[i] = derivative[i] < threshold ? 0 : kept;
+    kernels.multiply(n, x, derivative, out);
   }
 };
 
 }  // namespace
 
 template <class T>
-Tensor<T> activate(Curve curve, Tensor<T> x) {
-  return pointwise("activate", x, CurveRule{curve});
+Tensor<T> activate(ActivationFunction function, Tensor<T> x) {
+  return pointwise("activate", x, ActivationRule{function});
 }
 
 template <class T>
@@ -106,8 +106,8 @@ Tensor<T> dropout(Tensor<T> x, double rate, kernels::DrawKey key) {
   return pointwise("dropout", x, DropoutRule{rate, key});
 }
 
-template Tensor<float> activate(Curve, Tensor<float>);
-template Tensor<double> activate(Curve, Tensor<double>);
+template Tensor<float> activate(ActivationFunction, Tensor<float>);
+template Tensor<double> activate(ActivationFunction, Tensor<double>);
 template Tensor<float> apply(Elementary, Tensor<float>, double);
 template Tensor<double> apply(Elementary, Tensor<double>, double);
 template Tensor<float> dropout(Tensor<float>, double, kernels::DrawKey);

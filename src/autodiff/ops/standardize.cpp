@@ -15,7 +15,7 @@ struct Standardize : Op<T> {
   bool by_group = false;
   const int32_t* lengths = nullptr;
   double eps = 0;
-  Tensor<T> inverse = nullptr;  // [sets, cols]
+  Tensor<T> rstd = nullptr;  // [sets, cols]
 
   // Some columns of the groups that share their statistics.
   struct Strip {
@@ -70,7 +70,7 @@ struct Standardize : Op<T> {
       const Strip strip{
           w,         lengths, by_group ? Range{set, set + 1} : Range{0, w.shape.groups},
           out->cols, first,   std::min<int64_t>(kStrip, out->cols - first)};
-      visit(strip, strip.at(inverse->data, set));
+      visit(strip, strip.at(rstd->data, set));
     }
   }
 
@@ -86,7 +86,7 @@ struct Standardize : Op<T> {
     });
   }
 
-  // dx = inverse·(dy − mean(dy) − y·mean(dy·y))
+  // dx = rstd·(dy − mean(dy) − y·mean(dy·y))
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     T *const y = out->data, *const dy = out->grad;
     for_strips(w, [&](const Strip& s, auto saved) {
@@ -110,7 +110,7 @@ Tensor<T> standardize_columns(Tensor<T> x, bool by_group, const int32_t* lengths
   op.by_group = by_group;
   op.lengths = lengths;
   op.eps = eps;
-  op.inverse = tape.buffer(by_group ? tape.shape().groups : 1, x->cols, Lifetime::saved);
+  op.rstd = tape.buffer(by_group ? tape.shape().groups : 1, x->cols, Lifetime::saved);
   tape.save(op.out);
   return op.out;
 }

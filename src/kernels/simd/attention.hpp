@@ -47,6 +47,7 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
   whole.store(hn::Mul(top, scale), tops.data());
   for (int64_t lane = 0; lane < std::min(kLanes<T>, summary->queries - first); ++lane) {
     summary->entropy_sum += std::log(double(sums[lane])) - means[lane];
+    if (first + lane > 0) summary->first_key_sum += column[lane];
     summary->max_logit =
         std::isnan(sums[lane]) ? sums[lane] : std::max<double>(summary->max_logit, tops[lane]);
   }
@@ -59,7 +60,7 @@ void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
       {h.keys, h.queries, h.size, {h.k, h.stride}, {h.q, h.stride, true}, h.probabilities, stride},
       workspace);
   if (summary != nullptr)
-    *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity()};
+    *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) softmax_columns(h, first, summary);
   product<T>(
       {h.queries, h.size, h.keys, {h.probabilities, stride, true}, {h.v, h.stride}, out, h.stride},

@@ -21,25 +21,25 @@ void multiply(int64_t n, const T* x, const T* y, T* out) {
   });
 }
 
-template <Curve kCurve, class T>
-void curve_of(int64_t n, const T* x, T* out, T* slope) {
+template <ActivationFunction kFunction, class T>
+void activate_with(int64_t n, const T* x, T* out, T* derivatives) {
   for_pieces<Tag<T>>(n, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
     Vec<T> derivative;
-    piece.store(curve_at<kCurve>(piece.load(x + i), derivative), out + i);
-    if (slope != nullptr) piece.store(derivative, slope + i);
+    piece.store(activation_at<kFunction>(piece.load(x + i), derivative), out + i);
+    if (derivatives != nullptr) piece.store(derivative, derivatives + i);
   });
 }
 
 template <class T>
-void curve(Curve which, int64_t n, const T* x, T* out, T* slope) {
+void activate(ActivationFunction which, int64_t n, const T* x, T* out, T* derivatives) {
   switch (which) {
-    case Curve::gelu:
-      return curve_of<Curve::gelu>(n, x, out, slope);
-    case Curve::relu:
-      return curve_of<Curve::relu>(n, x, out, slope);
-    case Curve::silu:
-      return curve_of<Curve::silu>(n, x, out, slope);
-    case Curve::tanh:
-      return curve_of<Curve::tanh>(n, x, out, slope);
+    case ActivationFunction::gelu:
+      return activate_with<ActivationFunction::gelu>(n, x, out, derivatives);
+    case ActivationFunction::relu:
+      return activate_with<ActivationFunction::relu>(n, x, out, derivatives);
+    case ActivationFunction::silu:
+      return activate_with<ActivationFunction::silu>(n, x, out, derivatives);
+    case ActivationFunction::tanh:
+      return activate_with<ActivationFunction::tanh>(n, x, out, derivatives);
   }
 }

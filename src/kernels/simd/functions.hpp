@@ -62,12 +62,12 @@ constexpr std::array<double, 21> kNormalTailDouble{
     0.09678435018556888,    0.1519741604929721,     0.18882128260393782};
 
 // Returns the curve at x and sets its derivative.
-template <Curve kCurve, class V>
-HWY_INLINE V curve_at(V x, V& slope) {
+template <ActivationFunction kFunction, class V>
+HWY_INLINE V activation_at(V x, V& derivative) {
   using T = hn::TFromV<V>;
   const V one = all(T(1)), size = hn::Abs(x);
   const auto negative = hn::Lt(x, all(T(0)));
-  if constexpr (kCurve == Curve::gelu) {  // x·Φ(x)
+  if constexpr (kFunction == ActivationFunction::gelu) {  // x·Φ(x)
     const V bell = exp_nonpositive(hn::Mul(hn::Mul(x, all(T(-0.5))), x));
     const V t = hn::Div(one, hn::MulAdd(size, all(T(0.25)), one));
     const V u = hn::MulSub(t, all(T(2)), one);
@@ -75,23 +75,23 @@ HWY_INLINE V curve_at(V x, V& slope) {
         sizeof(T) == 4 ? polynomial(u, kNormalTailSingle) : polynomial(u, kNormalTailDouble);
     const V tail = hn::Mul(hn::Mul(bell, t), series);
     const V below = hn::IfThenElse(negative, tail, hn::Sub(one, tail));
-    slope = hn::MulAdd(hn::Mul(x, all(T(0.3989422804014327))), bell, below);
+    derivative = hn::MulAdd(hn::Mul(x, all(T(0.3989422804014327))), bell, below);
     return hn::Mul(x, below);
-  } else if constexpr (kCurve == Curve::relu) {
-    slope = hn::IfThenElseZero(hn::Gt(x, all(T(0))), one);
+  } else if constexpr (kFunction == ActivationFunction::relu) {
+    derivative = hn::IfThenElseZero(hn::Gt(x, all(T(0))), one);
     return hn::IfThenZeroElse(negative, x);
-  } else if constexpr (kCurve == Curve::silu) {  // x·σ(x)
+  } else if constexpr (kFunction == ActivationFunction::silu) {  // x·σ(x)
     const V small = exp_nonpositive(hn::Neg(size));
     const V upper = hn::Div(one, hn::Add(one, small)), lower = hn::Mul(small, upper);
     const V sigmoid = hn::IfThenElse(negative, lower, upper);
-    slope = hn::MulAdd(x, hn::Mul(upper, lower), sigmoid);
+    derivative = hn::MulAdd(x, hn::Mul(upper, lower), sigmoid);
     return hn::Mul(x, sigmoid);
   } else {  // tanh|x| = −m/(2 + m) with m = exp(−2|x|) − 1, which is exact near 0
     V power, excess;
     exp_parts(hn::Mul(size, all(T(-2))), power, excess);
     const V m = hn::MulAdd(power, excess, hn::Sub(power, one));
     const V inverse = hn::Div(one, hn::Add(m, all(T(2))));
-    slope =
+    derivative =
         hn::Mul(hn::Mul(hn::MulAdd(power, excess, power), all(T(4))), hn::Mul(inverse, inverse));
     return hn::CopySign(hn::Mul(m, inverse), x);
   }

@@ -45,19 +45,16 @@ void normalize(const Normalize<T>& p) {
       const double mean = double(pivot[r]) + shift[r];
       const double length = std::sqrt(sum + double(width) * mean * mean);
       p.length[first + r] = T(length);
-      p.inverse[first + r] =
-          T(1 / (p.kind != NormKind::length ? std::sqrt(sum / double(width) + p.eps)
-                 : length < p.eps           ? p.eps
-                                            : length));
+      p.rstd[first + r] = T(1 / (p.kind != NormKind::length ? std::sqrt(sum / double(width) + p.eps)
+                                 : length < p.eps           ? p.eps
+                                                            : length));
     }
-    T* const unit = p.unit != nullptr ? p.unit + offset : nullptr;
+    T* const normalized = p.normalized != nullptr ? p.normalized + offset : nullptr;
     for (int64_t r = 0; r < rows; ++r) {
-      const auto inverse = all(p.inverse[first + r]), first_part = all(pivot[r]),
-                 rest = all(shift[r]);
+      const auto rstd = all(p.rstd[first + r]), first_part = all(pivot[r]), rest = all(shift[r]);
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-        auto v =
-            hn::Mul(hn::Sub(hn::Sub(piece.load(z + r * width + i), first_part), rest), inverse);
-        if (unit != nullptr) piece.store(v, unit + r * width + i);
+        auto v = hn::Mul(hn::Sub(hn::Sub(piece.load(z + r * width + i), first_part), rest), rstd);
+        if (normalized != nullptr) piece.store(v, normalized + r * width + i);
         if (gain != nullptr) v = hn::Mul(v, piece.load(gain + i));
         if (bias != nullptr) v = hn::Add(v, piece.load(bias + i));
         piece.store(v, out + r * width + i);
@@ -66,12 +63,12 @@ void normalize(const Normalize<T>& p) {
   }
 }
 
-// With g = gain ⊙ d_out: dz = inverse·(g − mean(g) − unit·mean(g ⊙ unit)). Only `layer` has the
-// first mean; `length` has a sum for the second, and nothing where eps was the divisor.
+// With g = gain ⊙ d_out: dz = rstd·(g − mean(g) − normalized·mean(g ⊙ normalized)). Only `layer`
+// has the first mean; `length` has a sum for the second, and nothing where eps was the divisor.
 template <class T>
 void normalize_gradient(const NormalizeGradient<T>& p) {
   const int64_t width = p.width;
-  const T *const d_out = p.d_out, *const unit = p.unit, *const gain = p.gain;
+  const T *const d_out = p.d_out, *const normalized = p.normalized, *const gain = p.gain;
   T *const d_x = p.d_x, *const d_y = p.d_y;
   const auto gained = [&](int64_t row, int64_t i, auto piece) DEPTHSCOPE_INLINE {
     const auto d = piece.load(d_out + row * width + i);
@@ -85,7 +82,7 @@ void normalize_gradient(const NormalizeGradient<T>& p) {
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
         const auto g = gained(row, i, piece);
         sum = hn::Add(sum, g);
-        dot = hn::MulAdd(g, piece.load(unit + row * width + i), dot);
+        dot = hn::MulAdd(g, piece.load(normalized + row * width + i), dot);
       });
       if (p.kind == NormKind::layer) mean[row - first] = total(sum) / T(width);
       along[row - first] = p.kind != NormKind::length ? total(dot) / T(width)
@@ -93,10 +90,10 @@ void normalize_gradient(const NormalizeGradient<T>& p) {
                                                       : total(dot);
     }
     for (int64_t row = first; row < end; ++row) {
-      const auto to_x = all(p.a * p.inverse[row]), to_y = all(p.b * p.inverse[row]);
+      const auto to_x = all(p.a * p.rstd[row]), to_y = all(p.b * p.rstd[row]);
       const auto row_mean = all(mean[row - first]), row_along = all(along[row - first]);
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-        const auto d = hn::NegMulAdd(piece.load(unit + row * width + i), row_along,
+        const auto d = hn::NegMulAdd(piece.load(normalized + row * width + i), row_along,
                                      hn::Sub(gained(row, i, piece), row_mean));
         if (d_x != nullptr) piece.store(hn::Mul(d, to_x), d_x + row * width + i);
         if (d_y != nullptr) piece.store(hn::Mul(d, to_y), d_y + row * width + i);
@@ -107,7 +104,7 @@ void normalize_gradient(const NormalizeGradient<T>& p) {
     auto d_gain = all(T(0)), d_bias = d_gain;
     for (int64_t row = 0; row < p.rows; ++row) {
       const auto d = piece.load(d_out + row * width + i);
-      d_gain = hn::MulAdd(d, piece.load(unit + row * width + i), d_gain);
+      d_gain = hn::MulAdd(d, piece.load(normalized + row * width + i), d_gain);
       d_bias = hn::Add(d_bias, d);
     }
     piece.store(d_gain, p.d_gain + i);

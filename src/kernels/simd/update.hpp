@@ -36,7 +36,16 @@ UpdateSummary update_with(const Update<T>& u) {
 }
 
 template <class T>
-UpdateSummary update(const Update<T>& u) {
-  if (u.m != nullptr) return u.measure ? update_with<true, true>(u) : update_with<true, false>(u);
+UpdateSummary sgd_update(const Update<T>& u) {
   return u.measure ? update_with<false, true>(u) : update_with<false, false>(u);
+}
+
+template <class T>
+UpdateSummary adamw_update(const Update<T>& u) {
+  return u.measure ? update_with<true, true>(u) : update_with<true, false>(u);
+}
+
+template <class T>
+UpdateSummary update(const Update<T>& u) {
+  return u.m == nullptr ? sgd_update(u) : adamw_update(u);
 }

@@ -1,0 +1,21 @@
+# The builds of `scripts/test --sanitize`.
+if(DEPTHSCOPE_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+else()
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+endif()
+add_compile_options(-O1 -g1 ${sanitizers})
+add_link_options(${sanitizers})
+
+# Most of a build goes on library headers, so each layer is compiled as one unit. Two files of a layer
+# therefore cannot use one name for their private parts.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+if(DEPTHSCOPE_SANITIZE STREQUAL "thread")
+  add_library(openmp_for_tsan STATIC ${PROJECT_SOURCE_DIR}/tests/support/openmp_for_tsan.cpp)
+  target_link_libraries(openmp_for_tsan PUBLIC gomp)
+  target_link_options(openmp_for_tsan INTERFACE LINKER:--undefined=__wrap_GOMP_parallel
+                      LINKER:--wrap=GOMP_parallel,--wrap=GOMP_critical_start,--wrap=GOMP_critical_end)
+  link_libraries($<BUILD_INTERFACE:openmp_for_tsan>)
+endif()

@@ -1,0 +1,2 @@
+depthscope_layer(data depthscope_options)
+target_link_libraries(depthscope_data PRIVATE OpenMP::OpenMP_CXX)

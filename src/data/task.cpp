@@ -1,0 +1,61 @@
+#include "data/task.hpp"
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "data/corpus.hpp"
+#include "data/task_kinds.hpp"
+
+namespace depthscope::data {
+namespace {
+
+void check_options(const RunOptions& options) {
+  const DataOptions& data = options.data;
+  const Arch arch = options.model.arch;
+  const char* arch_name = arch == Arch::decoder ? "decoder" : "encoder";
+  if (data.task == TaskName::translate && arch == Arch::decoder) {
+    throw InputError(
+        "--task translate does not work with --arch decoder, which cannot see the end of the "
+        "source: use --arch encoder-decoder or encoder");
+  }
+  if (data.task == TaskName::text && data.data.empty()) {
+    throw InputError("--task text needs --data FILE");
+  }
+  if (data.task == TaskName::text && !data.target_data.empty() && arch != Arch::encoder_decoder) {
+    throw InputError(
+        fmt::format("--target-data gives sentence pairs, which need --arch encoder-decoder, not {}",
+                    arch_name));
+  }
+  const bool masks = data.task == TaskName::markov && arch == Arch::encoder;
+  const bool starts = data.task == TaskName::translate && arch == Arch::encoder_decoder;
+  if ((masks || starts) && data.vocab < 3) {
+    throw InputError(
+        fmt::format("--vocab {} is too small: this task needs 2 tokens and its {} token",
+                    data.vocab, masks ? "mask" : "start"));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Task> make_task(const RunOptions& options) {
+  check_options(options);
+  if (options.data.task == TaskName::markov) return make_markov(options);
+  if (options.data.task == TaskName::translate) return make_translate(options);
+  if (options.data.task == TaskName::text) return make_text(options);
+  return make_regression(options);
+}
+
+int64_t task_bytes(const RunOptions& options) {
+  if (options.data.task == TaskName::markov) return markov_bytes(options.data.vocab);
+  if (options.data.task == TaskName::translate) return options.data.vocab * 4;
+  if (options.data.task == TaskName::text) return kCorpusBytes;
+  return regression_bytes(options.model.width);
+}
+
+std::vector<std::string> check_data(const RunOptions& options) {
+  check_options(options);
+  if (options.data.task == TaskName::text) return check_text(options);
+  return {};
+}
+
+}  // namespace depthscope::data

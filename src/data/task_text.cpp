@@ -1,0 +1,120 @@
+// Real text, a byte a token: windows of one file, or the paired lines of two.
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "data/corpus.hpp"
+#include "data/task_kinds.hpp"
+
+namespace depthscope::data {
+namespace {
+
+class Windows final : public Task {
+ public:
+  explicit Windows(const RunOptions& options)
+      : rows_(options),
+        file_("--data", options.data.data, options.data.data_hash),
+        held_out_from_(file_.size() - file_.size() / 10) {
+    if (file_.size() / 10 < rows_.window()) {
+      throw InputError(
+          fmt::format("{} has {} bytes, and --seq {} needs {}: the last tenth is held out",
+                      file_.name(), file_.size(), rows_.seq, 10 * rows_.window()));
+    }
+  }
+
+  void fill(Split split, int64_t index, Batch& batch) const override {
+    file_.unchanged_during([&] { read(split, index, batch); });
+  }
+
+  LossLevels levels() const override {
+    LossLevels levels = byte_levels(file_, held_out_from_);
+    if (rows_.arch == Arch::encoder) levels.one_token = levels.baseline;  // that token is the mask
+    return levels;
+  }
+
+  // Goes by the first line: the note is only to explain why a Windows copy gives other results.
+  std::vector<std::string> notes() const {
+    Cursor cursor(file_, start_of_lines(file_));
+    const int64_t start = cursor.offset(), end = start + cursor.line().length;
+    if (start == 0 && cursor.offset() <= end + 1) return {};
+    return {file_.name() +
+            " has CRLF line ends or a byte order mark; these are tokens, like all its bytes"};
+  }
+
+ private:
+  void read(Split split, int64_t index, Batch& batch) const {
+    rows_.resize(batch);
+    const int64_t begin = split == Split::train ? 0 : held_out_from_;
+    const int64_t end = split == Split::train ? held_out_from_ : file_.size();
+    for (int64_t sequence = 0; sequence < rows_.sequences; ++sequence) {
+      Draws draws(rows_.seed, split, index, sequence);
+      Cursor cursor(file_, begin + draws.below(end - begin - rows_.window() + 1));
+      const auto next = [&] { return cursor.byte(); };
+      rows_.lay_out(sequence, next, kStartToken, draws, batch);
+    }
+  }
+
+  TokenBatches rows_;
+  CorpusFile file_;
+  int64_t held_out_from_;
+};
+
+class Pairs final : public Task {
+ public:
+  explicit Pairs(const RunOptions& options)
+      : rows_(options),
+        source_("--data", options.data.data, options.data.data_hash),
+        target_("--target-data", options.data.target_data, options.data.target_data_hash),
+        index_(index_pairs(source_, target_, rows_.seq)) {}
+
+  void fill(Split split, int64_t index, Batch& batch) const override {
+    source_.unchanged_during([&] { target_.unchanged_during([&] { read(split, index, batch); }); });
+  }
+
+  LossLevels levels() const override { return index_->levels; }
+  const std::vector<std::string>& notes() const { return index_->notes; }
+
+ private:
+  void read(Split split, int64_t index, Batch& batch) const {
+    rows_.resize(batch);
+    batch.input_length.resize(rows_.sequences);
+    batch.source_length.resize(rows_.sequences);
+    const int64_t begin = split == Split::train ? 0 : index_->training_pairs;
+    const int64_t end = split == Split::train ? index_->training_pairs : index_->pairs;
+    for (int64_t sequence = 0; sequence < rows_.sequences; ++sequence) {
+      const auto row_of = [&](std::vector<int32_t>& tokens) {
+        return std::span(tokens).subspan(sequence * rows_.seq, rows_.seq);
+      };
+      const std::span source = row_of(batch.source);
+      const std::span input = row_of(batch.input);
+      const std::span target = row_of(batch.target);
+      const int64_t pair = begin + Draws(rows_.seed, split, index, sequence).below(end - begin);
+      const PairLengths lengths = read_pair(source_, target_, *index_, pair, source, target);
+
+      input[0] = kStartToken;
+      std::copy_n(target.begin(), lengths.target - 1, input.begin() + 1);
+      std::fill(source.begin() + lengths.source, source.end(), kPaddingToken);
+      std::fill(input.begin() + lengths.target, input.end(), kPaddingToken);
+      std::fill(target.begin() + lengths.target, target.end(), -1);
+      batch.source_length[sequence] = static_cast<int32_t>(lengths.source);
+      batch.input_length[sequence] = static_cast<int32_t>(lengths.target);
+    }
+  }
+
+  TokenBatches rows_;
+  CorpusFile source_, target_;
+  std::shared_ptr<const PairIndex> index_;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_text(const RunOptions& options) {
+  if (options.data.target_data.empty()) return std::make_unique<Windows>(options);
+  return std::make_unique<Pairs>(options);
+}
+
+std::vector<std::string> check_text(const RunOptions& options) {
+  if (!options.data.target_data.empty()) return Pairs(options).notes();
+  return Windows(options).notes();
+}
+
+}  // namespace depthscope::data

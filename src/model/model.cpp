@@ -1,0 +1,96 @@
+#include "model/model.hpp"
+
+#include <map>
+
+#include "model/stages.hpp"
+
+namespace depthscope::model {
+
+template <class T>
+Model<T>::Model(const RunOptions& options)
+    : stages_(architecture_of(options), {options.data.batch, options.data.seq}),
+      parameters_(stages_),
+      positions_(stages_.architecture(), options.data.seq),
+      seed_(options.seed) {
+  const scheme::Scheme& scheme = stages_.scheme();
+  scheme.check_finite(context_of(options));
+  // Stages that agree in all of this have the same ops and parameters.
+  using Likeness = std::tuple<Part, int, std::array<uint64_t, kMaxSublayers>>;
+  std::map<Likeness, int> lists;
+  for (int64_t stage = 0; stage < shape().stages; ++stage) {
+    const StageInfo info = stages_.info(stage);
+    Likeness likeness{info.part, info.stack, {}};
+    for (int i = 0; scheme.varies_by_block() && i < info.sublayers; ++i) {
+      std::get<2>(likeness)[i] = scheme.signature(stages_.place(info, i));
+    }
+    const auto [entry, is_new] = lists.try_emplace(likeness);
+    if (is_new) entry->second = discover(stage, options);
+    parameters_.append_stage(entry->second);
+    forward_flops_ += cost(stage).flops;
+    for (const Parameter& p : parameters_.list(stage).parameters())
+      values_read_ += double(p.size());
+  }
+}
+
+// Builds the stage without computing it, under every answer to the rule's questions about t: once
+// to collect the parameters, and once more, with all of them, to measure it. Returns its list's
+// number.
+template <class T>
+int Model<T>::discover(int64_t index, const RunOptions& options) {
+  ParameterList list;
+  autodiff::StageCost cost;
+  autodiff::Stage<T> stage(shape());
+  const StageInfo info = stages_.info(index);
+  const data::Batch no_batch;
+  const Pass<T> pass{.batch = &no_batch, .training = true, .z_loss = options.training.z_loss};
+  T stand_in = 0;  // for resident weights, which take no room on the tape; it is never read
+  T* const values = source_for(options) == Source::resident ? &stand_in : nullptr;
+  bool has_norm = false;
+  for (const bool measuring : {false, true}) {
+    int questions = 0;
+    for (uint32_t answers = 0; answers < 1U << questions; ++answers) {
+      stage.begin(index);
+      for (const Parameter& p : list.parameters()) stage.tape().parameter(values, p.rows, p.cols);
+      Taps<T> taps{info};
+      Discovery discovery{list, answers};
+      StageBuilder<T> builder{stages_, positions_, seed_, pass, stage, taps, list, &discovery};
+      build_stage(builder);
+      questions = std::max(questions, discovery.questions);
+      has_norm |= discovery.has_norm;
+      if (!measuring) continue;
+      const autodiff::Footprint used = stage.tape().place(nullptr, nullptr);
+      cost = {{std::max(cost.footprint.saved, used.saved),
+               std::max(cost.footprint.scratch, used.scratch)},
+              std::max(cost.flops, stage.tape().flops())};
+    }
+  }
+  const Norm norm = stages_.architecture().norm;
+  sees_future_ |= has_norm && (norm == Norm::batch || norm == Norm::instance) &&
+                  stages_.place(info, 0).stack == scheme::Stack::decoder;
+  most_slabs_ = std::max(most_slabs_, stage.tape().slabs());
+  costs_.push_back(cost);
+  list.name_parameters(stages_, info);
+  return parameters_.add_list(std::move(list));
+}
+
+template <class T>
+int64_t Model<T>::bytes() const {
+  return parameters_.bytes() + (positions_.added.size() + positions_.rope.size()) * sizeof(T);
+}
+
+template <class T>
+void Model<T>::build(autodiff::Stage<T>& stage, const Pass<T>& pass, Taps<T>& taps) const {
+  pass.parameters->put_on_tape(stage);
+  const StageInfo info = stages_.info(stage.index());
+  const std::vector<int32_t>& lengths =
+      stages_.in_last_stack(info) ? pass.batch->input_length : pass.batch->source_length;
+  taps = {info, lengths.empty() ? nullptr : lengths.data()};
+  StageBuilder<T> builder{
+      stages_, positions_, seed_, pass, stage, taps, parameters_.list(stage.index())};
+  build_stage(builder);
+}
+
+template class Model<float>;
+template class Model<double>;
+
+}  // namespace depthscope::model

@@ -1,0 +1,86 @@
+#include "model/parameter_list.hpp"
+
+#include <fmt/format.h>
+
+namespace depthscope::model {
+
+const Parameter& ParameterList::add(const ParameterKey& key, int64_t rows, int64_t cols) {
+  parameters_.push_back({key, rows, cols, static_cast<int>(parameters_.size()), ""});
+  numbers_[slot(key)] = static_cast<int16_t>(parameters_.size());
+  return parameters_.back();
+}
+
+const Parameter* ParameterList::find(std::string_view name) const {
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.name == name) return &parameter;
+  }
+  return nullptr;
+}
+
+// The norms of the rule that this sublayer has are "norm", "norm2", … in the order of their calls.
+std::string ParameterList::norm_name(const ParameterKey& key) const {
+  if (key.index >= kInnerNorm)
+    return std::array{"inner_norm", "q_norm", "k_norm"}[key.index - kInnerNorm];
+  int earlier = 0;
+  for (int number = 0; number < key.index; ++number) {
+    if (find(ParameterKey{key.sublayer, Role::norm_gain, number}) != nullptr) ++earlier;
+  }
+  return earlier == 0 ? "norm" : fmt::format("norm{}", earlier + 1);
+}
+
+void ParameterList::name_parameters(const StageMap& stages, const StageInfo& info) {
+  for (Parameter& p : parameters_) {
+    const auto kind = static_cast<int>(stages.place(info, p.key.sublayer).kind);
+    const std::string scope =
+        info.part == Part::block ? fmt::format("{}.", scheme::kKindNames[kind]) : "";
+    switch (p.key.role) {
+      case Role::weight:
+      case Role::bias:
+        p.name = fmt::format("{}{}.{}", scope, scheme::kMatrixNames[p.key.index],
+                             p.key.role == Role::weight ? "weight" : "bias");
+        break;
+      case Role::norm_gain:
+        p.name = scope + norm_name(p.key) + ".weight";
+        break;
+      case Role::norm_bias:
+        p.name = scope + norm_name(p.key) + ".bias";
+        break;
+      case Role::norm_slope:
+        p.name = scope + norm_name(p.key) + ".slope";
+        break;
+      case Role::learned: {
+        const scheme::Learned& learned = stages.scheme().learned()[p.key.index];
+        p.name = (learned.shared ? "" : scope) + learned.name;
+        break;
+      }
+      case Role::embedding:
+        p.name = "embed.weight";
+        break;
+      case Role::head:
+        p.name = "head.weight";
+        break;
+    }
+  }
+}
+
+ParameterName::ParameterName(const StageMap& stages, const StageInfo& info,
+                             const Parameter& parameter)
+    : suffix_(parameter.name) {
+  if (parameter.key.role == Role::head) return;
+  const auto stack = scheme::kStackNames[static_cast<int>(stages.place(info, 0).stack)];
+  const char* end = info.part == Part::block
+                        ? fmt::format_to(prefix_.data(), "{}.blocks.{}.", stack, info.block)
+                        : fmt::format_to(prefix_.data(), "{}.", stack);
+  prefix_size_ = end - prefix_.data();
+}
+
+// FNV-1a. It keys the parameter's draws, so it is part of every result.
+uint64_t ParameterName::hash() const {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (const std::string_view part : {prefix(), std::string_view(suffix_)}) {
+    for (const char c : part) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
+  }
+  return hash;
+}
+
+}  // namespace depthscope::model

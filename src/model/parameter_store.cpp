@@ -1,0 +1,91 @@
+#include "model/parameter_store.hpp"
+
+#include "model/initial.hpp"
+
+namespace depthscope::model {
+
+template <class T>
+ParameterStore<T>::Packings::Packings(const ParameterTable& table, Source source,
+                                      const StateTensors& state_tensors) {
+  if (source == Source::drawn) return;
+  values = Packing(table, Packing::padded);
+  for (int i = 0; state_tensors != nullptr && i < std::ssize(state); ++i) {
+    state[i] = Packing(
+        table, [&](const Parameter& p) { return i < state_tensors(p) ? Packing::padded(p) : 0; });
+  }
+}
+
+template <class T>
+int64_t ParameterStore<T>::Packings::state_size() const {
+  int64_t size = 0;
+  for (const Packing& packing : state) size += packing.size();
+  return size;
+}
+
+template <class T>
+ParameterStore<T>::ParameterStore(const ParameterTable& table, uint64_t seed, Source source,
+                                  const StateTensors& state_tensors)
+    : table_(table),
+      seed_(seed),
+      source_(source),
+      packings_(table, source, state_tensors),
+      values_(packings_.values.size() * sizeof(T)),
+      state_(packings_.state_size() * sizeof(T)) {}
+
+template <class T>
+int64_t ParameterStore<T>::bytes(const ParameterTable& table, Source source,
+                                 const StateTensors& state_tensors) {
+  const Packings packings(table, source, state_tensors);
+  return (packings.values.size() + packings.state_size()) * sizeof(T) +
+         (1 + optim::kMostStateTensors) * packings.values.bytes();
+}
+
+template <class T>
+auto ParameterStore<T>::state(const Home& home) const -> State {
+  State tensors{};
+  T* start = state_.data<T>();
+  for (size_t i = 0; i < tensors.size() && packings_.state[i].size() > 0; ++i) {
+    tensors[i] = start + packings_.state[i].offset(home);
+    start += packings_.state[i].size();
+  }
+  return tensors;
+}
+
+template <class T>
+void ParameterStore<T>::put_on_tape(autodiff::Stage<T>& stage) const {
+  for (const Parameter& p : table_.list(stage.index()).parameters()) {
+    stage.tape().parameter(values(table_.home(stage.index(), p)), p.rows, p.cols);
+  }
+}
+
+template <class T>
+void ParameterStore<T>::draw(const autodiff::Worker<T>& worker,
+                             const autodiff::Stage<T>& stage) const {
+  for_uses(table_, stage, [&](const Use<T>& use) {
+    if (source_ == Source::resident && !use.at_home) return;
+    draw_initial(worker.kernels, table_, seed_, use.home, use.tensor->owned, use.tensor->data);
+  });
+}
+
+template <class T>
+void ParameterStore<T>::prefetch_values(const autodiff::Worker<T>& worker, int64_t stage) const {
+  if (source_ == Source::drawn) return;
+  const autodiff::Range range = packings_.values.of_stage(table_.first_loop_stage(stage));
+  worker.lookahead.add(values_.data<T>() + range.begin, range.size() * sizeof(T));
+}
+
+template <class T>
+void ParameterStore<T>::prefetch_state(const autodiff::Worker<T>& worker, int64_t stage) const {
+  const T* start = state_.data<T>();
+  for (const Packing& packing : packings_.state) {
+    if (packing.size() == 0) return;
+    const autodiff::Range range = packing.of_stage(stage), mine = worker.share(range.size());
+    worker.lookahead.add(start + range.begin + mine.begin, mine.size() * sizeof(T));
+    start += packing.size();
+  }
+}
+
+template class ParameterStore<float>;
+template class ParameterStore<double>;
+
+}  // namespace depthscope::model

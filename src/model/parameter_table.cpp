@@ -1,0 +1,61 @@
+#include "model/parameter_table.hpp"
+
+#include <utility>
+
+namespace depthscope::model {
+
+ParameterTable::ParameterTable(const StageMap& stages) : stages_(stages) {
+  entries_.reserve(stages.shape().stages);
+}
+
+int ParameterTable::add_list(ParameterList list) {
+  lists_.push_back(std::move(list));
+  return static_cast<int>(lists_.size()) - 1;
+}
+
+void ParameterTable::append_stage(int list) {
+  const int64_t stage = std::ssize(entries_);
+  const StageInfo info = stages_.info(stage);
+  const int64_t period = stages_.architecture().stacks[info.stack].unique_blocks;
+  int64_t earlier = -1;
+  if (info.part == Part::block && info.block >= period) {
+    const Entry& one_loop_ago = entries_[stage - period];
+    earlier = one_loop_ago.is_home ? stage - period : one_loop_ago.earlier_home;
+  }
+  entries_.push_back({static_cast<int32_t>(earlier), list});
+  for (const Parameter& parameter : lists_[list].parameters()) {
+    const int64_t first_use = home(stage, parameter).stage;
+    if (first_use == stage) {
+      entries_[stage].is_home = true;
+      values_ += parameter.size();
+    } else {
+      entries_[first_use].is_shared = shares_any_ = true;
+    }
+  }
+}
+
+bool ParameterTable::is_tied_head(int64_t stage, const Parameter& parameter) const {
+  return parameter.key.role == Role::embedding && stages_.info(stage).part == Part::end;
+}
+
+Home ParameterTable::home(int64_t stage, const Parameter& parameter) const {
+  if (is_tied_head(stage, parameter)) {
+    const int64_t embedding = stage - stages_.architecture().stacks.back().blocks - 1;
+    return {embedding, list(embedding).find(parameter.key)};
+  }
+  Home first{stage, &parameter};
+  for (int64_t other = entries_[stage].earlier_home; other >= 0;
+       other = entries_[other].earlier_home) {
+    const Parameter* same =
+        list_number(other) == list_number(stage) ? &parameter : list(other).find(parameter.name);
+    if (same != nullptr) first = {other, same};
+  }
+  return first;
+}
+
+int64_t ParameterTable::first_loop_stage(int64_t stage) const {
+  while (entries_[stage].earlier_home >= 0) stage = entries_[stage].earlier_home;
+  return stage;
+}
+
+}  // namespace depthscope::model

@@ -1,0 +1,46 @@
+#include "model/stage_map.hpp"
+
+#include <utility>
+
+namespace depthscope::model {
+
+static_assert(scheme::kMaxStreams <= autodiff::kMaxStreams);
+
+StageMap::StageMap(Architecture architecture, const autodiff::Rows& tokens)
+    : architecture_(std::move(architecture)),
+      shape_{0, tokens, architecture_.width, scheme().stream_count(),
+             architecture_.stacks.size() > 1} {
+  const scheme::Context context = architecture_.context();
+  for (const scheme::StackShape& stack : architecture_.stacks) {
+    layers_ += stacks_.emplace_back(scheme::places_in(context, stack.stack, 1)).front().sublayers;
+    shape_.stages += stack.blocks + 2;
+  }
+}
+
+int StageMap::most_sublayers() const {
+  return static_cast<int>(std::max(stacks_.front().size(), stacks_.back().size()));
+}
+
+StageInfo StageMap::info(int64_t stage) const {
+  const scheme::Place& first = stacks_.front().front();
+  const int stack = stage < first.blocks + 2 ? 0 : 1;
+  const int64_t block = stage - 1 - stack * (first.blocks + 2),
+                blocks = stacks_[stack].front().blocks;
+  if (block < 0) return {Part::embedding, stack, 0, -1, 0};
+  if (block == blocks) return {Part::end, stack, blocks - 1, -1, 0};
+  const auto sublayers = static_cast<int>(stacks_[stack].size());
+  return {Part::block, stack, block, stack * first.sublayers + block * sublayers, sublayers};
+}
+
+scheme::Place StageMap::place(const StageInfo& info, int sublayer, int64_t step) const {
+  const std::vector<scheme::Place>& block = stacks_[info.stack];
+  scheme::Place place = info.part == Part::block ? block[sublayer]
+                        : info.part == Part::end ? block.back()
+                                                 : block.front();
+  place.block += info.block;
+  place.sublayer += info.block * std::ssize(block);
+  place.step = step;
+  return place;
+}
+
+}  // namespace depthscope::model

@@ -1,0 +1,60 @@
+// A model as a chain of stages. Each stack is its embedding, its blocks, and an end: the scheme's
+// final rule, followed in the last stack by the head and the loss.
+#pragma once
+
+#include <vector>
+
+#include "autodiff/stage.hpp"
+#include "options/architecture.hpp"
+
+namespace depthscope::model {
+
+inline constexpr int kMaxSublayers = 3;  // in a block
+
+enum class Part { embedding, block, end };
+
+// Which part of the model a stage is.
+struct StageInfo {
+  Part part;
+  int stack;            // an index into Architecture::stacks
+  int64_t block;        // from 0
+  int64_t first_layer;  // on the run file's axis of sublayers; −1 outside the blocks
+  int sublayers;        // 0 outside the blocks
+};
+
+class StageMap {
+ public:
+  // `tokens` is the batch: a group of rows for each sequence.
+  StageMap(Architecture architecture, const autodiff::Rows& tokens);
+
+  const Architecture& architecture() const { return architecture_; }
+  const scheme::Scheme& scheme() const { return *architecture_.scheme; }
+  const autodiff::ChainShape& shape() const { return shape_; }
+
+  int64_t layers() const { return layers_; }
+  int most_sublayers() const;  // of any one block
+  int matrices() const { return architecture_.activation == Activation::swiglu ? 7 : 6; }
+  bool in_last_stack(const StageInfo& info) const { return info.stack + 1 == std::ssize(stacks_); }
+
+  StageInfo info(int64_t stage) const;
+  // Where the scheme's formulas are evaluated for a sublayer. Outside the blocks `sublayer` is
+  // ignored.
+  scheme::Place place(const StageInfo& info, int sublayer, int64_t step = 0) const;
+
+  // visit(place) for each sublayer, in the order of the layer axis.
+  template <class Visit>
+  void for_layers(const Visit& visit) const {
+    for (int64_t stage = 0; stage < shape_.stages; ++stage) {
+      const StageInfo here = info(stage);
+      for (int i = 0; i < here.sublayers; ++i) visit(place(here, i));
+    }
+  }
+
+ private:
+  Architecture architecture_;
+  std::vector<std::vector<scheme::Place>> stacks_;  // the places of each stack's first block
+  autodiff::ChainShape shape_;
+  int64_t layers_ = 0;
+};
+
+}  // namespace depthscope::model

@@ -1,0 +1,2 @@
+depthscope_layer(optim depthscope_kernels)
+depthscope_definitions(optim)

@@ -1,0 +1,45 @@
+#include "options/architecture.hpp"
+
+#include <algorithm>
+
+namespace depthscope {
+namespace {
+
+using scheme::Kind;
+using scheme::Stack;
+
+scheme::StackShape stack_of(const ModelOptions& model, Stack stack, int64_t blocks) {
+  const int64_t unique = model.unique_blocks > 0 ? std::min(model.unique_blocks, blocks) : blocks;
+  if (model.block_type == BlockType::ffn) return {stack, blocks, unique, {Kind::ffn}};
+  if (stack == Stack::decoder && model.arch == Arch::encoder_decoder) {
+    return {stack, blocks, unique, {Kind::attn, Kind::cross, Kind::ffn}};
+  }
+  return {stack, blocks, unique, {Kind::attn, Kind::ffn}};
+}
+
+}  // namespace
+
+Architecture architecture_of(const RunOptions& options) {
+  const ModelOptions& model = options.model;
+  const bool tokens = options.data.task != TaskName::regression;
+  Architecture architecture{
+      model, {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
+  architecture.tie_embeddings = model.tie_embeddings && tokens;
+  if (model.arch == Arch::encoder_decoder) {
+    architecture.stacks.push_back(stack_of(model, Stack::encoder, model.encoder_depth));
+  }
+  architecture.stacks.push_back(
+      stack_of(model, model.arch == Arch::encoder ? Stack::encoder : Stack::decoder, model.depth));
+  return architecture;
+}
+
+scheme::Context context_of(const RunOptions& options) {
+  const TrainOptions& training = options.training;
+  scheme::Context context = architecture_of(options).context();
+  context.steps = training.steps;
+  context.float32 = options.precision == Precision::float32;
+  context.adam_eps = training.optimizer_reads("adam_eps") ? training.hyperparameters.adam_eps : 0;
+  return context;
+}
+
+}  // namespace depthscope

@@ -1,0 +1,42 @@
+// Every statistic that has a file in definitions/, and a run's choice among them.
+#pragma once
+
+#include <bitset>
+#include <string>
+
+#include "stats/statistic.hpp"
+
+namespace depthscope::stats {
+
+struct Entry {
+  const Definition* definition;
+  size_t position;    // in Definition::statistics
+  bool in_release_1;  // a run file or checkpoint may lack any other, even under --stats all
+
+  const Statistic& statistic() const { return definition->statistics[position]; }
+};
+
+// In the order of a run file's datasets: those of release 1, and then the others by name.
+const std::vector<Entry>& catalogue();
+
+// The statistics that a run records. The `basic` ones are always among them.
+class Selection {
+ public:
+  static Selection basic() { return {}; }
+  static Selection all();
+
+  // "all", "basic", and each statistic that is not basic.
+  static std::vector<std::string> words();
+  // `word` must be one of words().
+  Selection& add(std::string_view word);
+
+  bool has(const Entry& entry) const;
+  bool reads(Reads what) const;  // whether any chosen statistic does
+  // The one spelling, which a run's hash covers: "all+effective_rank", "basic+model_update".
+  std::string text() const;
+
+ private:
+  std::bitset<128> added_;  // by place in the catalogue
+};
+
+}  // namespace depthscope::stats

@@ -1,0 +1,94 @@
+// What a statistic is shown. Padding is never among it, and every gradient is the true one.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "stats/moments.hpp"
+
+namespace depthscope::stats {
+
+// Row-major values. For activations, a row is a token and a column is a feature.
+template <class T>
+struct Matrix {
+  const kernels::Kernels<T>* kernels = nullptr;
+  const T* data = nullptr;
+  int64_t rows = 0, cols = 0;
+
+  int64_t size() const { return rows * cols; }
+  const T* row(int64_t index) const { return data + index * cols; }
+  Moments moments() const { return Moments(kernels->moments(size(), data)); }
+};
+
+// A gradient may lie beyond the range of T, so it is read through these calls, in double.
+template <class T>
+class Gradient {
+ public:
+  // The gradient is `stored` × 2^exponent. Null data stands for zeros.
+  Gradient(const Matrix<T>& stored, int exponent) : stored_(stored), exponent_(exponent) {}
+
+  int64_t rows() const { return stored_.rows; }
+  int64_t cols() const { return stored_.cols; }
+  double at(int64_t row, int64_t col) const {
+    return stored_.data != nullptr ? std::ldexp(double(stored_.row(row)[col]), exponent_) : 0;
+  }
+  Moments moments() const {
+    if (stored_.data == nullptr) return Moments({double(stored_.size())});
+    return Moments(stored_.kernels->moments(stored_.size(), stored_.data), exponent_);
+  }
+
+ private:
+  Matrix<T> stored_;
+  int exponent_;
+};
+
+// Consecutive tokens of one sequence, as one sublayer saw them. Each matrix is [tokens, width].
+template <class T>
+struct Tokens {
+  Matrix<T> input, output, branch;
+  // What enters the rule's last norm. A fused norm never forms that, and gives each token's L2 norm
+  // in its place. Both are null if the rule has no norm.
+  const T *norm_input = nullptr, *norm_input_lengths = nullptr;
+  std::span<double> workspace;  // [width], free for use during the call
+};
+
+// One head on one sequence.
+using AttentionHead = kernels::HeadSummary;
+
+// Some rows of one parameter, before this step's update. The gradient is that of this use alone.
+template <class T>
+struct Weights {
+  Matrix<T> values;
+  Gradient<T> gradient;
+};
+
+// The L2 norm of one parameter's gradient, from this use alone.
+struct GradientNorm {
+  double value;
+};
+
+// What the last update did to some rows of one of the blocks' matrices.
+using Change = kernels::UpdateSummary;
+
+// Consecutive tokens at the head.
+template <class T>
+struct Output {
+  Matrix<T> logits;                     // [tokens, vocab]; has no rows in a regression
+  Matrix<T> head_input;                 // [tokens, width]
+  const T* first_head_input = nullptr;  // the same at step 0; on the validation batch only
+};
+
+// One step as a whole. What it did not come to compute is NaN.
+struct Step {
+  double loss, gradient_norm, learning_rate;
+};
+
+struct ValidationLoss {
+  double value;
+};
+
+template <class T>
+using Piece = std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change,
+                           Output<T>, Step, ValidationLoss>;
+
+}  // namespace depthscope::stats

@@ -1,0 +1,15 @@
+// Finds where the step in progress stopped being finite, from its `basic` statistics.
+#pragma once
+
+#include <optional>
+
+#include "train/history.hpp"
+
+namespace depthscope::train {
+
+// Each gives the first layer, in the order of its pass, with a value that is not finite. If only
+// the loss or the total norm is not, the cause lies outside the blocks, and the result is −1.
+std::optional<int64_t> forward_failure(const History& history, double loss);
+std::optional<int64_t> backward_failure(const History& history, double gradient_norm);
+
+}  // namespace depthscope::train

@@ -1,0 +1,87 @@
+#include "train/gradient_norms.hpp"
+
+#include <cmath>
+
+#include "stats/moments.hpp"
+
+namespace depthscope::train {
+namespace {
+
+int64_t part_count(const model::StageMap& stages) {
+  return stages.layers() + 2 * std::ssize(stages.architecture().stacks);
+}
+
+int64_t part_of(const model::StageMap& stages, const model::StageInfo& info, int sublayer) {
+  if (info.part == model::Part::block) return info.first_layer + sublayer;
+  return stages.layers() + 2 * info.stack + (info.part == model::Part::end ? 1 : 0);
+}
+
+}  // namespace
+
+template <class T>
+GradientNorms<T>::GradientNorms(const model::Model<T>& model, const GradientSums<T>& sums)
+    : model_(model), sums_(sums), slabs_(model.most_slabs()), parts_(part_count(model.stages())) {}
+
+template <class T>
+int64_t GradientNorms<T>::bytes(const model::Model<T>& model) {
+  return SlabResults<SlabNorms>::bytes(model.most_slabs()) +
+         part_count(model.stages()) * sizeof(double);
+}
+
+template <class T>
+void GradientNorms<T>::measure_own_slabs(const autodiff::Worker<T>& worker,
+                                         const autodiff::Stage<T>& stage) {
+  const bool shared = model_.parameters().is_shared(stage.index());
+  model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
+    const std::span<SlabNorms> results = slabs_.of(stage.index(), use.tensor);
+    for_own_slabs(use.tensor, [&](const Slab& slab) {
+      SlabNorms& norms = results[slab.number];
+      norms.use_squares = worker.kernels.sum_squares(slab.size, use.tensor->grad + slab.first);
+      if (!shared || !use.at_home) return;
+      const auto [values, exponent] = sums_.total(use, slab);
+      norms.sum_norm =
+          stats::scaled(std::sqrt(worker.kernels.sum_squares(slab.size, values)), exponent);
+    });
+  });
+}
+
+template <class T>
+double GradientNorms<T>::of_use(int64_t stage, autodiff::Tensor<T> parameter) const {
+  double squares = 0;
+  for (const SlabNorms& slab : slabs_.of(stage, parameter)) squares += slab.use_squares;
+  return stats::scaled(std::sqrt(squares), parameter->exponent);
+}
+
+template <class T>
+void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) {
+  const model::StageInfo info = model_.stages().info(stage.index());
+  const bool shared = model_.parameters().is_shared(stage.index());
+  for_sublayers_to_add_up(worker, stage.index(), info, [&](int sublayer) {
+    double norm = 0;
+    model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
+      if (use.parameter.key.sublayer != sublayer || !use.at_home) return;
+      if (!shared) {
+        norm = std::hypot(norm, of_use(stage.index(), use.tensor));
+        return;
+      }
+      for (const SlabNorms& slab : slabs_.of(stage.index(), use.tensor))
+        norm = std::hypot(norm, slab.sum_norm);
+    });
+    parts_[part_of(model_.stages(), info, sublayer)] = norm;
+  });
+}
+
+// The parts are divided by the largest, whose square may be beyond a double.
+template <class T>
+double GradientNorms<T>::total() const {
+  double largest = std::numeric_limits<double>::min(), squares = 0;
+  for (const double norm : parts_) largest = std::max(largest, norm);
+  if (std::isinf(largest)) return largest;
+  for (const double norm : parts_) squares += (norm / largest) * (norm / largest);
+  return largest * std::sqrt(squares);
+}
+
+template class GradientNorms<float>;
+template class GradientNorms<double>;
+
+}  // namespace depthscope::train

@@ -1,0 +1,41 @@
+// The L2 norm of each parameter's gradient, and that of the whole gradient, which clipping needs.
+#pragma once
+
+#include <array>
+
+#include "model/model.hpp"
+#include "train/gradient_sums.hpp"
+
+namespace depthscope::train {
+
+template <class T>
+class GradientNorms {
+ public:
+  GradientNorms(const model::Model<T>& model, const GradientSums<T>& sums);
+  static int64_t bytes(const model::Model<T>& model);
+
+  // After the stage's gradients have been added to the sums.
+  void measure_own_slabs(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
+
+  // These two need a barrier after measure_own_slabs().
+  double of_use(int64_t stage, autodiff::Tensor<T> parameter) const;
+  void add_up(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
+
+  // After the backward pass. A shared parameter counts once, with the sum of its uses' gradients.
+  double total() const;
+
+ private:
+  struct SlabNorms {
+    double use_squares;  // of this use's gradient as stored, without its exponent
+    double sum_norm;     // the true norm of a shared parameter's whole gradient, at its home
+  };
+
+  const model::Model<T>& model_;
+  const GradientSums<T>& sums_;
+  SlabResults<SlabNorms> slabs_;
+  // Over the parameters that are at home in each sublayer, and then in each stack's embedding and
+  // end.
+  std::vector<double> parts_;
+};
+
+}  // namespace depthscope::train

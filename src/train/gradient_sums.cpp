@@ -1,0 +1,84 @@
+#include "train/gradient_sums.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace depthscope::train {
+namespace {
+
+// The exponent of a slab that nothing has been added to in this step.
+constexpr int kEmpty = std::numeric_limits<int>::min();
+
+template <class T>
+bool is_zero(const T* values, int64_t size) {
+  return std::all_of(values, values + size, [](T value) { return value == 0; });
+}
+
+}  // namespace
+
+template <class T>
+GradientSums<T>::Packings::Packings(const model::ParameterTable& table, bool holds_all) {
+  if (!holds_all && !table.shares_any()) return;
+  const auto held = [&](int64_t stage) { return holds_all || table.is_shared(stage); };
+  const auto slabs = [](const model::Parameter& p) {
+    return (p.rows + autodiff::kSlabRows - 1) / autodiff::kSlabRows;
+  };
+  values = model::Packing(table, model::Packing::padded, held);
+  exponents = model::Packing(table, slabs, held);
+}
+
+template <class T>
+GradientSums<T>::GradientSums(const model::ParameterTable& table, bool holds_all)
+    : table_(table),
+      holds_all_(holds_all),
+      packings_(table, holds_all),
+      values_(packings_.values.size() * sizeof(T)),
+      exponents_(packings_.exponents.size()) {}
+
+template <class T>
+int64_t GradientSums<T>::bytes(const model::ParameterTable& table, bool holds_all) {
+  const Packings packings(table, holds_all);
+  return packings.values.size() * sizeof(T) + packings.exponents.size() * sizeof(int) +
+         packings.values.bytes() + packings.exponents.bytes();
+}
+
+template <class T>
+void GradientSums<T>::begin_step() {
+  std::ranges::fill(exponents_, kEmpty);
+}
+
+template <class T>
+void GradientSums<T>::add(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) {
+  if (exponents_.empty()) return;
+  model::for_uses(table_, stage, [&](const model::Use<T>& use) {
+    if (!holds(use.home)) return;
+    for_own_slabs(use.tensor, [&](const Slab& slab) {
+      const T* const more = use.tensor->grad + slab.first;
+      T* const sum = values_.data<T>() + packings_.values.offset(use.home) + slab.first;
+      int& exponent = exponents_[packings_.exponents.offset(use.home) + slab.number];
+      // Zeros, as a closed gate gives them, must not set a scale that flushes the other term away.
+      if (exponent == kEmpty || is_zero(sum, slab.size)) {
+        std::copy_n(more, slab.size, sum);
+        exponent = use.tensor->exponent;
+      } else if (!is_zero(more, slab.size)) {
+        const int common = std::max(exponent, use.tensor->exponent);
+        worker.kernels.combine(slab.size, std::ldexp(T(1), exponent - common), sum,
+                               std::ldexp(T(1), use.tensor->exponent - common), more, sum);
+        exponent = common;
+      }
+    });
+  });
+}
+
+template <class T>
+auto GradientSums<T>::total(const model::Use<T>& use, const Slab& slab) const -> Scaled {
+  if (!holds(use.home)) return {use.tensor->grad + slab.first, use.tensor->exponent};
+  return {values_.data<T>() + packings_.values.offset(use.home) + slab.first,
+          exponents_[packings_.exponents.offset(use.home) + slab.number]};
+}
+
+template class GradientSums<float>;
+template class GradientSums<double>;
+
+}  // namespace depthscope::train

@@ -1,0 +1,117 @@
+#include "train/history.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace depthscope::train {
+namespace {
+
+using stats::Axes;
+
+// The first recorded step after `step`, the last aside. By default 0, 1, 2, 4, 7, 10, and from
+// there 1.4 times the one before, rounded up.
+int64_t next_recorded(int64_t step, int64_t every) {
+  if (step == 0) return 1;
+  if (every > 0) return (step / every + 1) * every;
+  return step < 4 ? 2 * step : step < 10 ? step + 3 : (7 * step + 4) / 5;
+}
+
+// The run's series, without their values.
+std::vector<Series> series_of(const RunOptions& options, const model::StageMap& stages) {
+  std::vector<Series> series;
+  for (const stats::Entry& entry : stats::catalogue()) {
+    if (!options.record.stats.has(entry)) continue;
+    const std::string name(entry.statistic().name);
+    const Axes axes = entry.definition->axes;
+    if (axes == Axes::step_layer_learned) {
+      for (int i = 0; i < std::ssize(stages.scheme().learned()); ++i) {
+        series.push_back(
+            {name + "_" + stages.scheme().learned()[i].name, &entry, i, stages.layers()});
+      }
+      continue;
+    }
+    const int64_t per_layer = axes == Axes::step_layer_matrix ? stages.matrices() : 1;
+    series.push_back({name, &entry, 0, axes >= Axes::step_layer ? stages.layers() * per_layer : 1});
+  }
+  return series;
+}
+
+int64_t steps_held(const Series& series, const RunOptions& options) {
+  return series.definition().axes == Axes::train_step ? options.training.steps + 1
+                                                      : History::recorded_count(options);
+}
+
+int64_t waiting_values(const Series& series) {
+  return series.definition().reads == stats::Reads::changes ? series.step_size : 0;
+}
+
+}  // namespace
+
+int64_t History::recorded_count(const RunOptions& options) {
+  const int64_t steps = options.training.steps, every = options.record.record_every;
+  if (every > 0 && steps > 1) return (steps + every - 1) / every + (every > 1 ? 2 : 1);
+  int64_t count = 1;
+  for (int64_t step = 0; step < steps; step = next_recorded(step, every)) ++count;
+  return count;
+}
+
+int64_t History::bytes(const RunOptions& options, const model::StageMap& stages) {
+  auto values = double(recorded_count(options));
+  for (const Series& series : series_of(options, stages)) {
+    values += double(series.step_size) * double(steps_held(series, options)) +
+              double(waiting_values(series));
+  }
+  return static_cast<int64_t>(std::min(values * sizeof(double), 0x1p60));
+}
+
+History::History(const RunOptions& options, const model::StageMap& stages)
+    : last_step_(options.training.steps),
+      record_every_(options.record.record_every),
+      series_(series_of(options, stages)) {
+  recorded_.reserve(recorded_count(options));
+  for (Series& series : series_) {
+    series.values.assign(series.step_size * steps_held(series, options), std::nan(""));
+    series.of_last_update.assign(waiting_values(series), std::nan(""));
+  }
+}
+
+bool History::due() const {
+  return recorded_.empty() || steps_done_ == last_step_ ||
+         steps_done_ == next_recorded(recorded_.back(), record_every_);
+}
+
+const Series& History::basic(std::string_view name) const {
+  for (const Series& series : series_) {
+    if (series.name == name) return series;
+  }
+  throw std::logic_error("there is no basic statistic " + std::string(name));
+}
+
+size_t History::count_before(const Series& series, int64_t step) const {
+  if (series.definition().axes == Axes::train_step) return series.step_size * step;
+  return series.step_size * (std::ranges::lower_bound(recorded_, step) - recorded_.begin());
+}
+
+std::span<double> History::current(Series& series) const {
+  const bool every_step = series.definition().axes == Axes::train_step;
+  return std::span(series.values)
+      .subspan(series.step_size * (every_step ? steps_done_ : std::ssize(recorded_)),
+               series.step_size);
+}
+
+std::span<const double> History::current(const Series& series) const {
+  return std::span(series.values).subspan(count_before(series, steps_done_), series.step_size);
+}
+
+void History::finish_step(bool record) {
+  if (record) recorded_.push_back(steps_done_);
+  ++steps_done_;
+}
+
+void History::resume_at(int64_t steps) {
+  recorded_.clear();
+  for (steps_done_ = 0; steps_done_ < steps;) finish_step(due());
+}
+
+}  // namespace depthscope::train

@@ -1,0 +1,62 @@
+// The statistics of a run so far. Step s is batch s on the weights after s updates.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/stage_map.hpp"
+
+namespace depthscope::train {
+
+// One dataset of the run file.
+struct Series {
+  std::string name;
+  const stats::Entry* entry;
+  int learned = 0;        // for Axes::step_layer_learned, an index into Scheme::learned()
+  int64_t step_size = 0;  // values in one step
+  std::vector<double> values = {};
+  // What an update did is shown in the step after it, and waits here until then.
+  std::vector<double> of_last_update = {};
+
+  const stats::Definition& definition() const { return *entry->definition; }
+};
+
+// The step in progress is written in place. If it is not to be recorded, the next overwrites it. So
+// a step that fails is there to keep, whether or not it was due.
+class History {
+ public:
+  History(const RunOptions& options, const model::StageMap& stages);
+  static int64_t bytes(const RunOptions& options, const model::StageMap& stages);
+  // How many steps of a finite run are recorded.
+  static int64_t recorded_count(const RunOptions& options);
+
+  int64_t steps_done() const { return steps_done_; }
+  const std::vector<int64_t>& recorded_steps() const { return recorded_; }
+  bool due() const;  // the step in progress is to be recorded
+
+  std::span<Series> series() { return series_; }
+  std::span<const Series> series() const { return series_; }
+  const Series& basic(std::string_view name) const;  // a statistic that every run has
+
+  // The step in progress: one value, or [layers], or [layers, matrices].
+  std::span<double> current(Series& series) const;
+  std::span<const double> current(const Series& series) const;
+  // How many of the series' values belong to finished steps before `step`.
+  size_t count_before(const Series& series, int64_t step) const;
+  std::span<const double> finished(const Series& series) const {
+    return std::span(series.values).first(count_before(series, steps_done_));
+  }
+
+  void finish_step(bool record);
+  // Takes the first `steps` as finished, with the values that they have or will be given.
+  void resume_at(int64_t steps);
+
+ private:
+  int64_t last_step_, record_every_;
+  int64_t steps_done_ = 0;
+  std::vector<int64_t> recorded_;
+  std::vector<Series> series_;
+};
+
+}  // namespace depthscope::train

@@ -1,0 +1,128 @@
+// The Recorder's set-up, and what it does once in a step.
+#include "train/recorder.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace depthscope::train {
+namespace {
+
+std::vector<const stats::Definition*> definitions_of(const stats::Selection& selection) {
+  std::vector<const stats::Definition*> definitions;
+  for (const stats::Entry& entry : stats::catalogue()) {
+    if (selection.has(entry) && std::ranges::count(definitions, entry.definition) == 0) {
+      definitions.push_back(entry.definition);
+    }
+  }
+  return definitions;
+}
+
+int64_t head_summaries(const model::StageMap& stages) {
+  return kSets * model::kMaxSublayers * stages.shape().rows.groups * stages.architecture().heads;
+}
+
+int64_t first_head_input_size(const RunOptions& options, const autodiff::ChainShape& shape) {
+  return options.record.stats.reads(stats::Reads::validation_output)
+             ? shape.rows.count() * shape.width
+             : 0;
+}
+
+}  // namespace
+
+template <class T>
+Recorder<T>::Recorder(const RunOptions& options, const model::Model<T>& model, History& history,
+                      int max_threads)
+    : model_(model),
+      history_(history),
+      tokens_(model.shape().rows),
+      width_(model.shape().width),
+      heads_(tokens_.groups * model.stages().architecture().heads),
+      attention_heads_(head_summaries(model.stages())),
+      workspaces_(max_threads * workspace_stride(width_)),
+      first_head_input_(first_head_input_size(options, model.shape())) {
+  for (const stats::Definition* definition : definitions_of(options.record.stats)) {
+    // A statistic of learned values has no series if the scheme has none.
+    if (reductions_.emplace_back(*definition, model, history).series().empty())
+      reductions_.pop_back();
+  }
+}
+
+template <class T>
+int64_t Recorder<T>::bytes(const RunOptions& options, const model::Model<T>& model,
+                           int max_threads) {
+  int64_t bytes = head_summaries(model.stages()) * sizeof(kernels::HeadSummary) +
+                  max_threads * workspace_stride(model.shape().width) * sizeof(double) +
+                  first_head_input_size(options, model.shape()) * sizeof(T);
+  for (const stats::Definition* definition : definitions_of(options.record.stats)) {
+    bytes += Reduction<T>::bytes(*definition, model);
+  }
+  return bytes;
+}
+
+template <class T>
+void Recorder<T>::begin_step() {
+  due_ = history_.due();
+  if (due_) show_last_update();
+}
+
+// A looped block is updated once, and each of its uses shows that update.
+template <class T>
+void Recorder<T>::show_last_update() {
+  const model::StageMap& stages = model_.stages();
+  for (Series& series : history_.series()) {
+    if (series.of_last_update.empty()) continue;
+    const int64_t per_layer = series.step_size / stages.layers();
+    for (int64_t stage = 0; stage < model_.shape().stages; ++stage) {
+      const model::StageInfo info = stages.info(stage);
+      if (info.part != model::Part::block) continue;
+      const int64_t updated = stages.info(model_.parameters().first_loop_stage(stage)).first_layer;
+      std::copy_n(series.of_last_update.begin() + updated * per_layer, info.sublayers * per_layer,
+                  history_.current(series).begin() + info.first_layer * per_layer);
+    }
+  }
+}
+
+template <class T>
+bool Recorder<T>::has_reader(Reads reads) const {
+  return std::ranges::any_of(reductions_,
+                             [&](const Reduction<T>& each) { return is_active(each, reads); });
+}
+
+template <class T>
+bool Recorder<T>::needs_validation_pass() const {
+  return has_reader(Reads::validation_loss) || has_reader(Reads::validation_output);
+}
+
+template <class T>
+void Recorder<T>::add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t cell) {
+  const int64_t parts = reads == Reads::sequences ? tokens_.groups : tokens_.chunks();
+  for_readers(reads, [&](Reduction<T>& reduction) {
+    reduction.begin_total(sublayer);
+    reduction.merge_into_total(sublayer, stage, {sublayer * parts, (sublayer + 1) * parts});
+    reduction.finish_total(sublayer, {cell, cell + 1});
+  });
+}
+
+template <class T>
+void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece) {
+  for_readers(reads, [&](Reduction<T>& reduction) {
+    reduction.begin_total(0);
+    reduction.add_to_total(0, piece);
+    reduction.finish_total(0, {0, 1});
+  });
+}
+
+template <class T>
+void Recorder<T>::skip_backward() {
+  for (const Reads reads : {Reads::stream_gradient, Reads::weights, Reads::gradient_norms}) {
+    for_readers(reads, [&](Reduction<T>& reduction) {
+      for (Series* series : reduction.series())
+        std::ranges::fill(history_.current(*series), std::nan(""));
+    });
+  }
+}
+
+template class Recorder<float>;
+template class Recorder<double>;
+
+}  // namespace depthscope::train

@@ -1,0 +1,103 @@
+// Shows each statistic what it reads, while that is still in the cache, and writes the values to
+// the History's step in progress. It knows no statistic by name. recorder_forward.cpp has the
+// activations, and recorder_backward.cpp the gradients and the parameters.
+#pragma once
+
+#include "train/gradient_norms.hpp"
+#include "train/reduction.hpp"
+
+namespace depthscope::train {
+
+// Each read_ call takes the worker's own part of a stage. The add_up_ call of the same name follows
+// after a barrier.
+template <class T>
+class Recorder {
+ public:
+  using Worker = autodiff::Worker<T>;
+  using Stage = autodiff::Stage<T>;
+  using Taps = model::Taps<T>;
+
+  Recorder(const RunOptions& options, const model::Model<T>& model, History& history,
+           int max_threads);
+  static int64_t bytes(const RunOptions& options, const model::Model<T>& model, int max_threads);
+
+  // The statistics beyond `basic` are only computed in a step that is due.
+  void begin_step();
+  bool needs_validation_pass() const;
+  kernels::HeadSummary* attention_heads(int64_t stage);  // for model::Pass; null if not wanted
+
+  void read_validation(const Worker& worker, const Stage& stage, const Taps& taps);
+  void add_up_validation(const Worker& worker, const Stage& stage, const Taps& taps);
+  void read_forward(const Worker& worker, const Stage& stage, const Taps& taps);
+  void add_up_forward(const Worker& worker, const Stage& stage, const Taps& taps);
+  void read_backward(const Worker& worker, const Stage& stage, const Taps& taps);
+  void add_up_backward(const Worker& worker, const Stage& stage, const Taps& taps,
+                       const GradientNorms<T>& norms);
+  void add_up_changes(const Worker& worker, const Stage& stage,
+                      const SlabResults<optim::Change>& changes);
+
+  // For what is known of a whole step. `reads` is Reads::step or Reads::validation_loss.
+  void record(stats::Reads reads, const stats::Piece<T>& piece);
+  // Makes the statistics of the backward pass NaN, in a step that did not get there.
+  void skip_backward();
+
+  // What entered the head on the validation batch at step 0; empty if no statistic reads that.
+  std::span<T> first_head_input() { return first_head_input_; }
+  std::span<const T> first_head_input() const { return first_head_input_; }
+
+ private:
+  using Reads = stats::Reads;
+  using Range = autodiff::Range;
+
+  // visit(reduction) for each that reads this and is computed in the step in progress.
+  template <class Visit>
+  void for_readers(Reads reads, const Visit& visit) {
+    for (Reduction<T>& reduction : reductions_) {
+      if (is_active(reduction, reads)) visit(reduction);
+    }
+  }
+  // An update is measured even in a step that is not due, since it is the next step that shows it.
+  bool is_active(const Reduction<T>& reduction, Reads reads) const {
+    const stats::Definition& definition = reduction.definition();
+    return definition.reads == reads &&
+           (due_ || definition.tier == stats::Tier::basic || reads == Reads::changes);
+  }
+  bool has_reader(Reads reads) const;
+
+  // Sets the parts of the worker's chunks to piece(rows), for the rows of each before the padding.
+  template <class MakePiece>
+  void read_own_chunks(const Worker& worker, Reads reads, int64_t stage, int sublayer,
+                       const Taps& taps, const MakePiece& piece) {
+    for_readers(reads, [&](Reduction<T>& reduction) {
+      for (int64_t chunk = worker.chunks.begin; chunk < worker.chunks.end; ++chunk) {
+        const Range rows = tokens_.unpadded_chunk(chunk, taps.lengths);
+        const int64_t part = sublayer * tokens_.chunks() + chunk;
+        rows.empty() ? reduction.clear_part(stage, part)
+                     : reduction.set_part(stage, part, piece(rows));
+      }
+    });
+  }
+  void add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t cell);
+
+  stats::Tokens<T> tokens_of(const Worker& worker, const model::SublayerTaps<T>& tap, Range rows);
+  stats::Output<T> output_of(const Worker& worker, const Taps& taps, Range rows) const;
+  void read_whole_sequences(const Worker& worker, int64_t stage, const Taps& taps);
+  void add_up_attention(int64_t stage, int sublayer, int64_t layer);
+  template <class Add>
+  void add_up_parameters(Reads reads, const Stage& stage, int sublayer, const Add& add);
+  void show_last_update();
+
+  const model::Model<T>& model_;
+  History& history_;
+  const autodiff::Rows tokens_;
+  const int64_t width_, heads_;  // the heads of all sequences together
+  std::vector<Reduction<T>> reductions_;
+  std::vector<kernels::HeadSummary> attention_heads_;  // [sets, sublayers, heads]
+  std::vector<double> workspaces_;                     // for each thread, on cache lines of its own
+  std::vector<T> first_head_input_;
+  bool due_ = false;
+};
+
+inline int64_t workspace_stride(int64_t width) { return kernels::padded_row(width) + 16; }
+
+}  // namespace depthscope::train

@@ -1,0 +1,140 @@
+// What the Recorder reads in a forward pass.
+#include <algorithm>
+
+#include "train/recorder.hpp"
+
+namespace depthscope::train {
+namespace {
+
+template <class T>
+stats::Matrix<T> rows_of(const autodiff::Worker<T>& worker, autodiff::Tensor<T> x,
+                         autodiff::Range rows) {
+  if (x == nullptr) return {};
+  return {&worker.kernels, x->row(rows.begin), rows.size(), x->cols};
+}
+
+}  // namespace
+
+template <class T>
+stats::Tokens<T> Recorder<T>::tokens_of(const Worker& worker, const model::SublayerTaps<T>& tap,
+                                        Range rows) {
+  return {rows_of(worker, tap.input, rows),
+          rows_of(worker, tap.output, rows),
+          rows_of(worker, tap.branch, rows),
+          rows_of(worker, tap.norm_input, rows).data,
+          rows_of(worker, tap.norm_input_length, rows).data,
+          std::span(workspaces_).subspan(worker.index * workspace_stride(width_), width_)};
+}
+
+template <class T>
+stats::Output<T> Recorder<T>::output_of(const Worker& worker, const Taps& taps, Range rows) const {
+  return {rows_of(worker, taps.logits, rows), rows_of(worker, taps.head_input, rows)};
+}
+
+template <class T>
+kernels::HeadSummary* Recorder<T>::attention_heads(int64_t stage) {
+  if (!has_reader(Reads::attention_heads)) return nullptr;
+  return attention_heads_.data() + set_of(stage) * model::kMaxSublayers * heads_;
+}
+
+template <class T>
+void Recorder<T>::read_validation(const Worker& worker, const Stage& stage, const Taps& taps) {
+  if (taps.head_input == nullptr) return;
+  read_own_chunks(worker, Reads::validation_output, stage.index(), 0, taps, [&](Range rows) {
+    stats::Output<T> output = output_of(worker, taps, rows);
+    T* const first = first_head_input_.data() + rows.begin * width_;
+    if (history_.steps_done() == 0)
+      std::copy_n(output.head_input.data, output.head_input.size(), first);
+    output.first_head_input = first;
+    return output;
+  });
+}
+
+template <class T>
+void Recorder<T>::add_up_validation(const Worker& worker, const Stage& stage, const Taps& taps) {
+  if (taps.head_input != nullptr && worker.index == 0)
+    add_up_parts(Reads::validation_output, stage.index(), 0, 0);
+}
+
+template <class T>
+void Recorder<T>::read_forward(const Worker& worker, const Stage& stage, const Taps& taps) {
+  if (taps.head_input != nullptr) {
+    read_own_chunks(worker, Reads::output, stage.index(), 0, taps,
+                    [&](Range rows) { return output_of(worker, taps, rows); });
+  }
+  if (taps.info.part != model::Part::block) return;
+  for (int sublayer = 0; sublayer < taps.info.sublayers; ++sublayer) {
+    read_own_chunks(worker, Reads::tokens, stage.index(), sublayer, taps,
+                    [&](Range rows) { return tokens_of(worker, taps.sublayers[sublayer], rows); });
+  }
+  read_whole_sequences(worker, stage.index(), taps);
+}
+
+template <class T>
+void Recorder<T>::read_whole_sequences(const Worker& worker, int64_t stage, const Taps& taps) {
+  // Rows that other workers compute are only ready after a barrier.
+  if (has_reader(Reads::batch) || (has_reader(Reads::sequences) && !worker.whole_groups))
+    worker.barrier();
+  const auto sequence = [&](int sublayer, int64_t index) {
+    const int64_t first = index * tokens_.group_size;
+    return tokens_of(worker, taps.sublayers[sublayer],
+                     {first, first + tokens_.length(index, taps.lengths)});
+  };
+  for_readers(Reads::sequences, [&](Reduction<T>& reduction) {
+    const Range mine = worker.share(tokens_.groups);
+    for (int sublayer = 0; sublayer < taps.info.sublayers; ++sublayer) {
+      for (int64_t index = mine.begin; index < mine.end; ++index) {
+        reduction.set_part(stage, sublayer * tokens_.groups + index, sequence(sublayer, index));
+      }
+    }
+  });
+  for_readers(Reads::batch, [&](Reduction<T>& reduction) {
+    for_sublayers_to_add_up(worker, stage, taps.info, [&](int sublayer) {
+      const int64_t layer = taps.info.first_layer + sublayer;
+      reduction.begin_total(sublayer);
+      for (int64_t index = 0; index < tokens_.groups; ++index)
+        reduction.add_to_total(sublayer, sequence(sublayer, index));
+      reduction.finish_total(sublayer, {layer, layer + 1});
+    });
+  });
+}
+
+template <class T>
+void Recorder<T>::add_up_attention(int64_t stage, int sublayer, int64_t layer) {
+  for_readers(Reads::attention_heads, [&](Reduction<T>& reduction) {
+    reduction.begin_total(sublayer);
+    for (const stats::AttentionHead& head :
+         std::span(attention_heads(stage) + sublayer * heads_, heads_)) {
+      reduction.add_to_total(sublayer, head);
+    }
+    reduction.finish_total(sublayer, {layer, layer + 1});
+  });
+}
+
+template <class T>
+void Recorder<T>::add_up_forward(const Worker& worker, const Stage& stage, const Taps& taps) {
+  if (taps.head_input != nullptr && worker.index == 0)
+    add_up_parts(Reads::output, stage.index(), 0, 0);
+  if (taps.info.part != model::Part::block) return;
+  for_sublayers_to_add_up(worker, stage.index(), taps.info, [&](int sublayer) {
+    const int64_t layer = taps.info.first_layer + sublayer;
+    add_up_parts(Reads::tokens, stage.index(), sublayer, layer);
+    add_up_parts(Reads::sequences, stage.index(), sublayer, layer);
+    if (model_.stages().place(taps.info, sublayer).kind != scheme::Kind::ffn) {
+      add_up_attention(stage.index(), sublayer, layer);
+    }
+  });
+}
+
+template kernels::HeadSummary* Recorder<float>::attention_heads(int64_t);
+template void Recorder<float>::read_validation(const Worker&, const Stage&, const Taps&);
+template void Recorder<float>::add_up_validation(const Worker&, const Stage&, const Taps&);
+template void Recorder<float>::read_forward(const Worker&, const Stage&, const Taps&);
+template void Recorder<float>::add_up_forward(const Worker&, const Stage&, const Taps&);
+template kernels::HeadSummary* Recorder<double>::attention_heads(int64_t);
+template void Recorder<double>::read_validation(const Worker&, const Stage&, const Taps&);
+template void Recorder<double>::add_up_validation(const Worker&, const Stage&, const Taps&);
+template void Recorder<double>::read_forward(const Worker&, const Stage&, const Taps&);
+template void Recorder<double>::add_up_forward(const Worker&, const Stage&, const Taps&);
+
+}  // namespace depthscope::train
