@@ -18,6 +18,12 @@ TEST_CASE("the largest value is found with its feature, the lowest of equals") {
   }
 }
 
+TEST_CASE("the kurtosis runs from 1 to the width, at any scale") {
+  CHECK(statistic_of("stream_kurtosis", 3, {{3, 0, -3}, {0, 3, 0}}) == Approx(1));
+  CHECK(statistic_of("stream_kurtosis", 3, {{0, 1e100, 0}, {0, 2e100, 0}}) == 3);
+  CHECK(statistic_of("stream_kurtosis", 2, {{1, 2}}) == Approx(8.5 / 6.25));
+}
+
 TEST_CASE("the effective rank counts equal singular values, at any scale and shape") {
   CHECK(statistic_of("effective_rank", 3, {{1, 2, 3, 2, 4, 6}, {-1, -2, -3, 3, 6, 9}}) ==
         Approx(1).epsilon(1e-12));
