@@ -31,7 +31,8 @@ void add_gradient(const Worker<T>& worker, Tensor<T> x, Tensor<T> more, int expo
 
 template <class T>
 void Tape<T>::clear() {
-  used_ = 0;
+  pages_used_ = 0;
+  next_ = page_end_ = nullptr;
   values_.clear();
   parameters_.clear();
   ops_.clear();
@@ -40,14 +41,19 @@ void Tape<T>::clear() {
 }
 
 template <class T>
+void Tape<T>::open_page() {
+  if (pages_used_ == pages_.size()) pages_.push_back(std::make_unique<Page>());
+  next_ = pages_[pages_used_++]->data();
+  page_end_ = next_ + kPage;
+}
+
+template <class T>
 void* Tape<T>::room(size_t bytes) {
   constexpr size_t kAlign = alignof(std::max_align_t);
   bytes = (bytes + kAlign - 1) / kAlign * kAlign;
-  if (used_ % kPage + bytes > kPage) used_ += kPage - used_ % kPage;
-  if (used_ / kPage == pages_.size()) pages_.push_back(std::make_unique<Page>());
-  void* start = pages_[used_ / kPage]->data() + used_ % kPage;
-  used_ += bytes;
-  return start;
+  if (size_t(page_end_ - next_) < bytes) [[unlikely]]
+    open_page();
+  return std::exchange(next_, next_ + bytes);
 }
 
 template <class T>

@@ -144,13 +144,15 @@ class Tape {
     static_assert(std::is_trivially_destructible_v<U> && sizeof(U) <= kPage);
     return new (room(sizeof(U))) U{arguments...};
   }
+  void open_page();
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
   void propagate(const Worker<T>& worker, Op<T>& op, bool parameters);
 
   Rows shape_;
   std::vector<std::unique_ptr<Page>> pages_;
-  size_t used_ = 0;
+  size_t pages_used_ = 0;
+  std::byte *next_ = nullptr, *page_end_ = nullptr;  // the room that is left in the open page
   std::vector<Tensor<T>> values_, parameters_;
   std::vector<Op<T>*> ops_;
   int64_t slabs_ = 0;

@@ -16,7 +16,7 @@
 namespace depthscope::cli {
 namespace {
 
-Usage usage() {
+Usage compare_usage() {
   return {
       "depthscope compare PATH... [options]\n\n"
       "Compares runs over seeds. A PATH is a run file or a study folder.",
@@ -50,7 +50,7 @@ int64_t parse_step(const std::string& text) {
 }  // namespace
 
 int compare_command(const std::vector<std::string>& args) {
-  const std::optional<Arguments> arguments = parse_flags(args, usage());
+  const std::optional<Arguments> arguments = parse_flags(args, compare_usage());
   if (!arguments) return 0;
   if (arguments->positional.empty()) throw InputError("compare needs a run file or a study folder");
   const std::string format = arguments->choice("format", {"table", "csv", "json"});

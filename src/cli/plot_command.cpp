@@ -33,7 +33,7 @@ except ImportError as error:
 sys.exit(main(sys.argv[2:]))
 )";
 
-Usage usage() {
+Usage plot_usage() {
   return {
       "depthscope plot PATH... [options]\n\n"
       "Draws the figures, writes report.html and prints its path. A PATH is a run file or a\n"
@@ -60,7 +60,7 @@ std::string find_python(const fs::path& program) {
 }  // namespace
 
 int plot_command(const std::vector<std::string>& args) {
-  const std::optional<Arguments> arguments = parse_flags(args, usage());
+  const std::optional<Arguments> arguments = parse_flags(args, plot_usage());
   if (!arguments) return 0;
   const std::vector<std::string>& paths = arguments->positional;
   if (paths.empty()) throw InputError("plot needs a run file or a study folder");

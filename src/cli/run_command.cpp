@@ -33,13 +33,12 @@ std::string shell_word(const std::string& word) {
   return text + "'";
 }
 
-void note_cosine(const std::vector<options::RunSpec>& runs) {
-  const auto has_cosine = [](const options::RunSpec& run) {
-    return run.options.training.steps > 0 && run.options.training.schedule == Schedule::cosine;
-  };
-  if (std::any_of(runs.begin(), runs.end(), has_cosine)) {
-    std::cerr << "depthscope: a state kept under --schedule cosine cannot be continued, since "
-                 "every rate depends on --steps\n";
+void note_final_decay(const std::vector<options::RunSpec>& runs) {
+  for (const options::RunSpec& run : runs) {
+    if (run.options.training.steps == 0 || !run.options.training.decays_to_the_end()) continue;
+    std::cerr << "depthscope: a state kept under --schedule " << run.typed.at("schedule")
+              << " cannot be continued, since the rates depend on --steps\n";
+    return;
   }
 }
 
@@ -92,7 +91,7 @@ int run_command(const std::vector<std::string>& args) {
   StudyRequest request = study_request(*arguments);
   request.settings.command = "depthscope run";
   for (const std::string& arg : args) request.settings.command += " " + shell_word(arg);
-  if (request.settings.keep_state) note_cosine(request.runs);
+  if (request.settings.keep_state) note_final_decay(request.runs);
 
   const study::Summary summary = study::run_study(request.runs, request.settings, request.memory);
   if (study::stop_requested()) return report_interruption(summary, request.settings);

@@ -24,12 +24,12 @@ void ParameterTable::append_stage(int list) {
   }
   entries_.push_back({static_cast<int32_t>(earlier), list});
   for (const Parameter& parameter : lists_[list].parameters()) {
-    const int64_t first_use = home(stage, parameter).stage;
-    if (first_use == stage) {
+    const int64_t home_stage = home(stage, parameter).stage;
+    if (home_stage == stage) {
       entries_[stage].is_home = true;
       values_ += parameter.size();
     } else {
-      entries_[first_use].is_shared = shares_any_ = true;
+      entries_[home_stage].is_shared = shares_any_ = true;
     }
   }
 }
@@ -38,7 +38,7 @@ bool ParameterTable::is_tied_head(int64_t stage, const Parameter& parameter) con
   return parameter.key.role == Role::embedding && stages_.info(stage).part == Part::end;
 }
 
-Home ParameterTable::home(int64_t stage, const Parameter& parameter) const {
+Home ParameterTable::first_use(int64_t stage, const Parameter& parameter) const {
   if (is_tied_head(stage, parameter)) {
     const int64_t embedding = stage - stages_.architecture().stacks.back().blocks - 1;
     return {embedding, list(embedding).find(parameter.key)};

@@ -30,7 +30,11 @@ class ParameterTable {
   const ParameterList& list(int64_t stage) const { return lists_[entries_[stage].list]; }
 
   // Of a parameter in list(stage).
-  Home home(int64_t stage, const Parameter& parameter) const;
+  Home home(int64_t stage, const Parameter& parameter) const {
+    const bool may_share =
+        entries_[stage].earlier_home >= 0 || parameter.key.role == Role::embedding;
+    return may_share ? first_use(stage, parameter) : Home{stage, &parameter};
+  }
   bool is_home_to_any(int64_t stage) const { return entries_[stage].is_home; }
   // Whether later stages use parameters whose home is this one.
   bool is_shared(int64_t stage) const { return entries_[stage].is_shared; }
@@ -65,6 +69,8 @@ class ParameterTable {
     int32_t list;
     bool is_home = false, is_shared = false;
   };
+
+  Home first_use(int64_t stage, const Parameter& parameter) const;
 
   const StageMap& stages_;
   std::deque<ParameterList> lists_;

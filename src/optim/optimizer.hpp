@@ -37,21 +37,20 @@ class Update {
   int64_t rows = 0, cols = 0;
   T* weights = nullptr;
   std::array<T*, kMostStateTensors> state{};  // zeros before the first update
-  T* workspace = nullptr;                     // of Optimizer::workspace() elements
-  double rate = 0;                            // after the schedule and the scheme's lr_scale
-  double weight_decay = 0;                    // the weights shrink by rate × this,
-  double independent_decay = 0;               // and by this
-  double eps_scale = 1;                       // the scheme's adam_eps_scale
+  T* workspace = nullptr;        // of Optimizer::workspace() elements, unless it is elementwise
+  double rate = 0;               // after the schedule and the scheme's lr_scale
+  double weight_decay = 0;       // the weights shrink by rate × this,
+  double independent_decay = 0;  // and by this
+  double eps_scale = 1;          // the scheme's adam_eps_scale
   const kernels::Kernels<T>& kernels;
 
-  // The gradient, summed over all uses and clipped, is `gradient` × `gradient_scale`.
-  Update(const kernels::Kernels<T>& table, T* packing, const T* gradient, double gradient_scale,
-         bool measure)
-      : kernels(table),
-        packing_(packing),
-        gradient_(gradient),
-        gradient_scale_(gradient_scale),
-        measure_(measure) {}
+  // These two are the engine's. The gradient, summed over all uses and clipped, is values × scale.
+  Update(const kernels::Kernels<T>& table, T* packing, bool measure)
+      : kernels(table), packing_(packing), measure_(measure) {}
+  void set_gradient(const T* values, double scale) {
+    gradient_ = values;
+    gradient_scale_ = scale;
+  }
 
   int64_t size() const { return rows * cols; }
 
@@ -83,9 +82,9 @@ class Update {
 
  private:
   T* packing_;
-  const T* gradient_;
-  double gradient_scale_;
   bool measure_;
+  const T* gradient_ = nullptr;
+  double gradient_scale_ = 1;
 };
 
 template <class T>

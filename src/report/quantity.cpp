@@ -67,6 +67,11 @@ Quantity Quantity::parse(const std::string& text, std::optional<int64_t> step) {
   const size_t colon = text.find(':');
   Quantity quantity{.stat = folded(text.substr(0, colon))};
   std::replace(quantity.stat.begin(), quantity.stat.end(), '-', '_');
+  // The name of a learned value comes from a formula, where letter case matters.
+  constexpr std::string_view kLearned = "learned_";
+  if (quantity.stat.starts_with(kLearned)) {
+    quantity.stat = std::string(kLearned) + text.substr(0, colon).substr(kLearned.size());
+  }
   if (colon != std::string::npos) {
     quantity.reduction = static_cast<Reduction>(
         one_of("what follows ':' in --stat", text.substr(colon + 1), reduction_names()));

@@ -11,7 +11,8 @@ namespace depthscope::stats {
 
 // size × 2^exponent. What is too small even for a double becomes its smallest normal number, not 0.
 inline double scaled(double size, int exponent) {
-  return size > 0 ? std::max(std::ldexp(size, exponent), std::numeric_limits<double>::min()) : size;
+  const double value = exponent == 0 ? size : std::ldexp(size, exponent);
+  return size > 0 ? std::max(value, std::numeric_limits<double>::min()) : size;
 }
 
 // The moments of some values, which are stored divided by 2^exponent. Every result is a true value.

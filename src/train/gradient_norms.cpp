@@ -46,26 +46,22 @@ void GradientNorms<T>::measure_own_slabs(const autodiff::Worker<T>& worker,
 }
 
 template <class T>
-double GradientNorms<T>::of_use(int64_t stage, autodiff::Tensor<T> parameter) const {
-  double squares = 0;
-  for (const SlabNorms& slab : slabs_.of(stage, parameter)) squares += slab.use_squares;
-  return stats::scaled(std::sqrt(squares), parameter->exponent);
-}
-
-template <class T>
 void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) {
   const model::StageInfo info = model_.stages().info(stage.index());
   const bool shared = model_.parameters().is_shared(stage.index());
   for_sublayers_to_add_up(worker, stage.index(), info, [&](int sublayer) {
     double norm = 0;
     model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
-      if (use.parameter.key.sublayer != sublayer || !use.at_home) return;
-      if (!shared) {
-        norm = std::hypot(norm, of_use(stage.index(), use.tensor));
-        return;
+      if (use.parameter.key.sublayer != sublayer) return;
+      const std::span<SlabNorms> slabs = slabs_.of(stage.index(), use.tensor);
+      double squares = 0;
+      for (const SlabNorms& slab : slabs) squares += slab.use_squares;
+      slabs.front().use_norm = stats::scaled(std::sqrt(squares), use.tensor->exponent);
+      if (use.at_home && shared) {
+        for (const SlabNorms& slab : slabs) norm = std::hypot(norm, slab.sum_norm);
+      } else if (use.at_home) {
+        norm = std::hypot(norm, slabs.front().use_norm);
       }
-      for (const SlabNorms& slab : slabs_.of(stage.index(), use.tensor))
-        norm = std::hypot(norm, slab.sum_norm);
     });
     parts_[part_of(model_.stages(), info, sublayer)] = norm;
   });

@@ -17,9 +17,12 @@ class GradientNorms {
   // After the stage's gradients have been added to the sums.
   void measure_own_slabs(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
 
-  // These two need a barrier after measure_own_slabs().
-  double of_use(int64_t stage, autodiff::Tensor<T> parameter) const;
+  // Needs a barrier after measure_own_slabs(). The worker that adds up a sublayer can then ask for
+  // the norm of each of its uses.
   void add_up(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
+  double of_use(int64_t stage, autodiff::Tensor<T> parameter) const {
+    return slabs_.of(stage, parameter).front().use_norm;
+  }
 
   // After the backward pass. A shared parameter counts once, with the sum of its uses' gradients.
   double total() const;
@@ -27,6 +30,7 @@ class GradientNorms {
  private:
   struct SlabNorms {
     double use_squares;  // of this use's gradient as stored, without its exponent
+    double use_norm;     // in the first slab, once added up: the true norm over all slabs
     double sum_norm;     // the true norm of a shared parameter's whole gradient, at its home
   };
 

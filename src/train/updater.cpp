@@ -65,21 +65,17 @@ auto Updater<T>::scales_of(int64_t stage) const -> Scales {
   return scales;
 }
 
+// All that an optimiser is given but the gradient and the workspace.
 template <class T>
-optim::Change Updater<T>::apply(const Worker& worker, const model::Use<T>& use,
-                                const Scales& scales, const Slab& part, const T* gradient,
-                                double gradient_scale) const {
+optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use<T>& use,
+                                          const Scales& scales) const {
   const model::Parameter& parameter = use.parameter;
-  const optim::Optimizer<T>& optimizer = groups_.optimizer(parameter);
-  optim::Update<T> update(worker.kernels, worker.workspace, gradient, gradient_scale,
+  optim::Update<T> update(worker.kernels, worker.workspace,
                           measures_ && parameter.is_block_matrix());
-  update.rows = part.rows;
+  update.rows = parameter.rows;
   update.cols = parameter.cols;
-  update.weights = use.tensor->data + part.first;
-  const auto state = store_.state(use.home);
-  for (int i = optimizer.state_tensors(); i-- > 0;) update.state[i] = state[i] + part.first;
-  if (!optimizer.is_elementwise())
-    update.workspace = workspaces_.data<T>() + worker.index * workspace_size_;
+  update.weights = use.tensor->data;
+  update.state = store_.state(use.home);
   update.rate = rate_ * scales.rate[parameter.key.sublayer];
   update.eps_scale = scales.eps[parameter.key.sublayer];
   if (parameter.is_matrix() && options_.independent_weight_decay) {
@@ -87,17 +83,26 @@ optim::Change Updater<T>::apply(const Worker& worker, const model::Use<T>& use,
   } else if (parameter.is_matrix()) {
     update.weight_decay = options_.weight_decay;
   }
-  return optimizer.apply(update);
+  return update;
 }
 
 template <class T>
 void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use,
                                   const Scales& scales) {
+  if (use.tensor->owned.empty()) return;
+  const optim::Optimizer<T>& optimizer = groups_.optimizer(use.parameter);
+  const int state_tensors = optimizer.state_tensors();
   const std::span<optim::Change> changes = changes_.of(stage, use.tensor);
+  optim::Update<T> update = whole_update(worker, use, scales);
+  const auto state = update.state;
   for_own_slabs(use.tensor, [&](const Slab& slab) {
+    update.rows = slab.rows;
+    update.weights = use.tensor->data + slab.first;
+    for (int i = 0; i < state_tensors; ++i) update.state[i] = state[i] + slab.first;
     const auto [gradient, exponent] = sums_.total(use, slab);
-    changes[slab.number] =
-        apply(worker, use, scales, slab, gradient, std::ldexp(clip_factor_, exponent));
+    update.set_gradient(gradient,
+                        exponent == 0 ? clip_factor_ : std::ldexp(clip_factor_, exponent));
+    changes[slab.number] = optimizer.apply(update);
   });
 }
 
@@ -126,9 +131,11 @@ void Updater<T>::update_whole_parameters(const Worker& worker, const Stage& stag
         std::min_element(work.begin(), work.begin() + std::min(worker.count, kMostWholeWorkers));
     *idlest += groups_.optimizer(p).flops(p.rows, p.cols) + double(p.size());
     if (idlest - work.begin() != worker.index) return;
-    const double scale = sums_.holds(use.home) ? 1 : std::ldexp(1.0, use.tensor->exponent);
-    changes_.of(stage.index(), use.tensor).front() =
-        apply(worker, use, scales, {0, 0, p.rows, p.size()}, use.tensor->grad, scale);
+    optim::Update<T> update = whole_update(worker, use, scales);
+    update.set_gradient(use.tensor->grad,
+                        sums_.holds(use.home) ? 1 : std::ldexp(1.0, use.tensor->exponent));
+    update.workspace = workspaces_.data<T>() + worker.index * workspace_size_;
+    changes_.of(stage.index(), use.tensor).front() = groups_.optimizer(p).apply(update);
   });
 }
 

@@ -53,8 +53,8 @@ class Updater {
     return use.at_home && groups_.moves(use.parameter);
   }
   Scales scales_of(int64_t stage) const;
-  optim::Change apply(const Worker& worker, const model::Use<T>& use, const Scales& scales,
-                      const Slab& part, const T* gradient, double gradient_scale) const;
+  optim::Update<T> whole_update(const Worker& worker, const model::Use<T>& use,
+                                const Scales& scales) const;
   void update_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use,
                         const Scales& scales);
   void gather_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use);

@@ -84,12 +84,13 @@ TEST_CASE("a kept state goes on to the bits of an undisturbed run") {
   check_same_results(folder / "out", folder / "undisturbed");
 }
 
-TEST_CASE("under cosine a longer run starts afresh, and says so") {
+TEST_CASE("under a schedule that decays to the end a longer run starts afresh, and says so") {
   const ScratchFolder folder;
-  const std::string run = kOneRun + "--schedule cosine ";
+  const std::string schedule = GENERATE("cosine", "linear", "wsd");
+  const std::string run = kOneRun + "--schedule " + schedule + " ";
   expect(0, folder, run + "--steps 5 --keep-state -o out");
   CHECK_THAT(expect(0, folder, run + "--steps 9 -o out").err,
-             Mentions("starts at step 0") && Mentions("cosine"));
+             Mentions("starts at step 0") && Mentions(schedule));
   expect(0, folder, run + "--steps 9 -o undisturbed");
   check_same_results(folder / "out", folder / "undisturbed");
 }

@@ -154,7 +154,8 @@ TEST_CASE("shards and threads split a study without changing it") {
   check_same_results(folder / "parts", folder / "whole");
 }
 
-#ifndef __SANITIZE_ADDRESS__  // whose shadow memory counts against both limits
+// A sanitizer's shadow memory counts against both limits.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_CASE("--memory caps the process, plan predicts its peak, and results stay the same") {
   const ScratchFolder folder;
   const std::string study = " --scheme deepnorm --depth 100 --steps 1 --seed 0,1 --threads 2";
@@ -173,9 +174,12 @@ TEST_CASE("--memory caps the process, plan predicts its peak, and results stay t
 
 TEST_CASE("the least memory that plan names is accepted, and holds") {
   const ScratchFolder folder;
-  const std::string study = " --scheme deepnorm --threads 2 " +
-                            GENERATE(std::string("--depth 30 --steps 1"), "--depth 4 --width 256",
-                                     "--depth 150 --steps 1 --replay" + kTiny);
+  const std::string study =
+      " --scheme deepnorm --threads 2 " +
+      GENERATE(std::string("--depth 30 --steps 1"), "--depth 4 --width 256",
+               "--depth 150 --steps 1 --replay" + kTiny,
+               "--depth 6 --unique-blocks 2 --width 256 --vocab 2000 --tie-embeddings --optimizer "
+               "muon --steps 1 --stats all+effective_rank");
   const double least =
       json_number(expect(0, folder, "plan --format json" + study).out, "least_memory_bytes");
   const std::string capped = fmt::format("run --memory {}K", least / 1024) + study;

@@ -5,15 +5,12 @@ cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 
 add_compile_options(-O1 -g1 -DNDEBUG -fsanitize=address,undefined,fuzzer-no-link
                     -fno-sanitize-recover=all)
+add_compile_definitions(HWY_COMPILE_ONLY_STATIC)  # no kernel is run here
 add_link_options(-fsanitize=address,undefined,fuzzer)
 
-find_package(Boost CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C HL)
-find_package(tomlplusplus CONFIG REQUIRED)
-
+include(${PROJECT_SOURCE_DIR}/cmake/Dependencies.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Layers.cmake)
-foreach(layer base scheme options store)
+foreach(layer base kernels scheme stats optim options store)
   add_subdirectory(${PROJECT_SOURCE_DIR}/src/${layer} ${layer})
 endforeach()
 

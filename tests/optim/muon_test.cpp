@@ -48,7 +48,8 @@ TEST_CASE("Muon maps each singular value of the gradient by its polynomial, in a
           for_block_matrices("muon").create<double>({.momentum = 0.95, .muon_scale = scale});
       std::vector<double> weights(rows * cols), mean(rows * cols),
           workspace(muon->workspace(rows, cols));
-      Update<double> update(kernels, packing.data(), gradient.data(), 0.25, false);
+      Update<double> update(kernels, packing.data(), false);
+      update.set_gradient(gradient.data(), 0.25);
       update.rows = rows;
       update.cols = cols;
       update.weights = weights.data();

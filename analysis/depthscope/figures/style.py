@@ -40,6 +40,9 @@ AXIS_LABELS = {
     "norm_input_norm": "size of the norm's input",
     "angular_distance": "angular distance / π",
     "attention_max_logit": "attention logit",
+    "output_max_logit": "largest output logit",
+    "stream_max_abs": "largest activation",
+    "stream_max_feature": "feature of the largest activation",
     "total_turn": "total turn / π",
     "seconds_per_step": "seconds a step",
     "eval_loss": "held-out loss",
@@ -100,7 +103,7 @@ def axis_label(quantity: str) -> str:
 
 def is_logarithmic(stat: str) -> bool:
     linear = ("loss", "similarity", "entropy", "stream_mean", "spikes", "exponent")
-    return not any(word in stat for word in linear)
+    return not any(word in stat for word in (*linear, "learned_", "_feature", "_sink"))
 
 
 def brief(value: float) -> str:

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "stats/accumulator.hpp"
 
 namespace depthscope::stats {
@@ -7,17 +9,19 @@ struct NormInputNorm {
   double lengths = 0, count = 0;
 
   template <class T>
-  static double length(const Tokens<T>& tokens, int64_t token) {
-    if (tokens.norm_input_lengths != nullptr) return tokens.norm_input_lengths[token];
-    if (tokens.norm_input == nullptr) return std::nan("");
-    const int64_t width = tokens.output.cols;
-    return std::sqrt(tokens.output.kernels->sum_squares(width, tokens.norm_input + token * width));
-  }
-
-  template <class T>
   void add(const Tokens<T>& tokens) {
-    for (int64_t token = 0; token < tokens.output.rows; ++token) lengths += length(tokens, token);
-    count += double(tokens.output.rows);
+    const auto [kernels, unused, rows, width] = tokens.output;
+    count += double(rows);
+    if (tokens.norm_input_lengths != nullptr) {
+      lengths =
+          std::accumulate(tokens.norm_input_lengths, tokens.norm_input_lengths + rows, lengths);
+    } else if (tokens.norm_input == nullptr) {
+      lengths = std::nan("");
+    } else {
+      for (int64_t token = 0; token < rows; ++token) {
+        lengths += std::sqrt(kernels->sum_squares(width, tokens.norm_input + token * width));
+      }
+    }
   }
   void merge(const NormInputNorm& later) {
     lengths += later.lengths;
