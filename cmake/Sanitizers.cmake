@@ -7,11 +7,6 @@ endif()
 add_compile_options(-O1 -g1 ${sanitizers})
 add_link_options(${sanitizers})
 
-# Most of a build goes on library headers, so each layer is compiled as one unit. Two files of a layer
-# therefore cannot use one name for their private parts.
-set(CMAKE_UNITY_BUILD ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-
 if(DEPTHSCOPE_SANITIZE STREQUAL "thread")
   add_library(openmp_for_tsan STATIC ${PROJECT_SOURCE_DIR}/tests/support/openmp_for_tsan.cpp)
   target_link_libraries(openmp_for_tsan PUBLIC gomp)

@@ -2,14 +2,27 @@ find_package(Catch2 CONFIG REQUIRED)
 if(Catch2_VERSION VERSION_LESS 3)
   add_library(catch_main STATIC support/catch_main.cpp)
   target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+  # Optimising or instrumenting Catch2 itself would only slow the build.
+  set_target_properties(catch_main PROPERTIES COMPILE_OPTIONS -O0 UNITY_BUILD OFF)
 else()
   add_library(catch_main INTERFACE)
   target_link_libraries(catch_main INTERFACE Catch2::Catch2WithMain)
 endif()
 
+# ThreadSanitizer is slow, and can find nothing in a test that has one thread.
+if(DEPTHSCOPE_SANITIZE STREQUAL "thread")
+  set(tag "[threads]")
+endif()
+
 # One program a layer, from the folder of its name.
 foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} threaded REGEX "\"\\[threads\\]\"")
+    if(tag AND NOT threaded)
+      list(REMOVE_ITEM sources ${source})
+    endif()
+  endforeach()
   if(sources)
     add_executable(test_${layer} ${sources})
     target_include_directories(test_${layer} PRIVATE .)
@@ -17,7 +30,7 @@ foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
     target_compile_definitions(test_${layer} PRIVATE DEPTHSCOPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     # The library under test is optimised; optimising the assertions only slows the build.
     target_compile_options(test_${layer} PRIVATE -O0)
-    add_test(NAME ${layer} COMMAND test_${layer})
+    add_test(NAME ${layer} COMMAND test_${layer} ${tag})
     set_tests_properties(${layer} PROPERTIES ENVIRONMENT
                          LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
   endif()

@@ -17,7 +17,7 @@ std::vector<T> normals(size_t n, double scale, unsigned seed = 5) {
   return values;
 }
 
-// A recurrence with momentum: two streams, and a encoder memory from stage 3 that later ones add
+// A recurrence with momentum: two streams, and an encoder memory from stage 3 that later ones add
 // in.
 struct Recurrence {
   static constexpr int64_t kStages = 12, kWidth = 4;
@@ -99,7 +99,7 @@ struct Cascade : StageVisitor<T> {
 
 }  // namespace
 
-TEST_CASE("a chain with two streams and a encoder memory agrees with finite differences") {
+TEST_CASE("a chain with two streams and an encoder memory agrees with finite differences") {
   Recurrence model;
   auto objective = model.objective({.memory = 0});
   CHECK(gradient_error(objective, 1e-6, 3) < 1e-7);
@@ -138,7 +138,7 @@ TEST_CASE("every stage's losses enter both the value and the gradient") {
   }
 }
 
-TEST_CASE("what a chain keeps changes no bit") {
+TEST_CASE("what a chain keeps changes no bit", "[threads]") {
   Recurrence model;
   auto keeping = model.objective();
   REQUIRE(keeping.plan().first_kept == 0);

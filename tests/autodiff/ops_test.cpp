@@ -182,7 +182,7 @@ TEST_CASE("every op's derivative agrees with finite differences") {
   }
 }
 
-TEST_CASE("every op gives the same bits on any number of threads") {
+TEST_CASE("every op gives the same bits on any number of threads", "[threads]") {
   for (const Case& op : kCases) {
     const std::vector<double> alone = Trial(op, {2, 41}, 1700).gradient_and_value();
     for (const int threads : {2, 3, 5}) {  // whole groups; parts of groups; idle workers
@@ -192,7 +192,7 @@ TEST_CASE("every op gives the same bits on any number of threads") {
   }
 }
 
-TEST_CASE("a wide product that is split by columns gives the same bits") {
+TEST_CASE("a wide product that is split by columns gives the same bits", "[threads]") {
   const Case wide{"wide", [](Inputs& in) {
                     return linear(linear(in.x(260), in.parameter(260, 270), in.parameter(1, 270)),
                                   in.parameter(270, 2));
@@ -232,7 +232,7 @@ TEST_CASE("the gradient check notices a wrong gradient") {
   CHECK(Trial(wrong, {2, 5}, 60).error() > 0.01);
 }
 
-TEST_CASE("errors name the op and the shapes, also from inside a team") {
+TEST_CASE("errors name the op and the shapes, also from inside a team", "[threads]") {
   const Case misfit{"misfit", [](Inputs& in) { return linear(in.x(), in.parameter(5, 3)); }};
   CHECK_THROWS_WITH(Trial(misfit, {2, 5}, 100),
                     "linear: expected a parameter [6, 3], got a parameter [5, 3]");

@@ -48,7 +48,7 @@ TEST_CASE("after kills and signals at seeded moments, a study ends with the same
   CHECK(files_in(folder / "out").size() == 2);  // no checkpoint, lock or temporary file
 }
 
-TEST_CASE("a signal saves a run between its checkpoints, and drops a probe") {
+TEST_CASE("a signal saves a run between its checkpoints, and drops a probe", "[threads]") {
   const ScratchFolder folder;
   const auto interrupt = [&](const std::string& words, int milliseconds) {
     Process process(folder, words + " -o out");

@@ -133,7 +133,7 @@ TEST_CASE("a study file has variants, and a run file repeats its run") {
   CHECK_THAT(expect(2, folder, repeat).err, Mentions("has changed"));
 }
 
-TEST_CASE("shards and threads split a study without changing it") {
+TEST_CASE("shards and threads split a study without changing it", "[threads]") {
   const ScratchFolder folder;
   const std::string study = " --depth 1,2,9 --steps 0,2" + kTiny;
   expect(0, folder, "run --threads 1 -o whole" + study);

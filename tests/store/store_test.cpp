@@ -125,7 +125,7 @@ TEST_CASE("a write that fails or is abandoned leaves the earlier file and nothin
   CHECK((folder.read("a.h5") == earlier));
 }
 
-TEST_CASE("writers race for a file that a reader holds open") {
+TEST_CASE("writers race for a file that a reader holds open", "[threads]") {
   const ScratchFolder folder;
   write_sample(folder / "a.h5", 1, 3);
   const Reader notebook(folder / "a.h5");

@@ -96,7 +96,7 @@ TEST_CASE("runs that do not fit together take turns, and smaller ones fill the g
   CHECK(queue.threads_for(*jobs.all[0]) == 2);
 }
 
-TEST_CASE("the scheduler does each job once, within its threads and its memory") {
+TEST_CASE("the scheduler does each job once, within its threads and its memory", "[threads]") {
   std::mt19937 random(GENERATE(1, 2, 3, 4));
   const int threads = 1 + static_cast<int>(random() % 6);
   Jobs jobs;

@@ -125,7 +125,7 @@ TEST_CASE("10,000 blocks run on a stack of 256 KiB") {
   CHECK(finish(*deep).data.at("stream_variance").at(19999) == Approx(1).epsilon(1e-3));
 }
 
-TEST_CASE("after its first step a run allocates nothing") {
+TEST_CASE("after its first step a run allocates nothing", "[threads]") {
   RunOptions options = small("deepnorm", 5, Arch::encoder_decoder);
   options.training.clip = GENERATE(0.0, 1.0);
   if (GENERATE(false, true)) {
@@ -260,7 +260,7 @@ TEST_CASE("the first update has the size that the optimiser gives it") {
         Approx(1e-2 * std::sqrt(120) / weight_norm).epsilon(1e-3));
 }
 
-TEST_CASE("a saved run goes on with the same bits, also for more steps") {
+TEST_CASE("a saved run goes on with the same bits, also for more steps", "[threads]") {
   RunOptions options = small("deepnorm", 22);
   const auto want = run(options).bits();
   for (const auto& [steps, rows] :

@@ -40,7 +40,8 @@ Results interrupted_after(int64_t steps, const RunOptions& options) {
 
 }  // namespace
 
-TEST_CASE("shared weights keep their bits under any threads, memory cap and interruption") {
+TEST_CASE("shared weights keep their bits under any threads, memory cap and interruption",
+          "[threads]") {
   RunOptions options = looped_and_tied(GENERATE("layerscale", "keel"));
   options.training.optimizer = GENERATE("adam", "sgd", "muon");
   options.training.clip = GENERATE(0.0, 0.1);
@@ -52,7 +53,8 @@ TEST_CASE("shared weights keep their bits under any threads, memory cap and inte
   CHECK((interrupted_after(3, options).bits() == want.bits()));
 }
 
-TEST_CASE("Muon keeps its bits with any number of threads when no weights are shared") {
+TEST_CASE("Muon keeps its bits with any number of threads when no weights are shared",
+          "[threads]") {
   RunOptions options = looped_and_tied("deepnorm");
   options.model.unique_blocks = 0;
   options.model.tie_embeddings = false;
@@ -62,7 +64,22 @@ TEST_CASE("Muon keeps its bits with any number of threads when no weights are sh
   CHECK((run(options, 13, 0).bits() == want));
 }
 
-TEST_CASE("a probe draws a shared parameter as training holds it") {
+TEST_CASE("padding, batch norm and split sequences keep their bits with threads", "[threads]") {
+  const std::string pairs = DEPTHSCOPE_SOURCE_DIR "/tests/reference/";
+  RunOptions options =
+      testing::builtin_options("sub-ln",
+                               "arch = 'encoder-decoder'\ndepth = 2\nunique_blocks = 1\nnorm = "
+                               "'batch'\ndropout = 0.1\nsteps = 2\n"
+                               "stats = 'all+effective_rank'\ndata = '" +
+                                   pairs + "source.txt'\ntarget_data = '" + pairs + "target.txt'");
+  options.data.batch = 3;
+  options.data.seq = 40;
+  const auto want = run(options).bits();
+  CHECK((run(options, 2).bits() == want));
+  CHECK((run(options, 5, 0).bits() == want));
+}
+
+TEST_CASE("a probe draws a shared parameter as training holds it", "[threads]") {
   RunOptions options = looped_and_tied("mix-ln");
   const Results training = run(options);
   options.training.steps = 0;
