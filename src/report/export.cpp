@@ -75,13 +75,16 @@ class RowWriter {
 
 void write_run_cells(RowWriter& rows, const store::Reader& file, const ExportColumns& columns) {
   const auto given = read_given(file);
+  const auto write = [&](const auto& value) { rows.cell(value); };
   for (const std::string& name : columns.of_run) {
     if (name.starts_with(options::kSetPrefix)) {
       rows.cell(given.contains(name) ? given.at(name) : std::string(options::kDefault));
     } else if (name == "scheme_id") {
       rows.cell(scheme_id(file));
     } else if (file.attributes().contains(name)) {
-      std::visit([&](const auto& value) { rows.cell(value); }, file.attributes().at(name));
+      std::visit(write, file.attributes().at(name));
+    } else if (const options::Option* option = options::find_option(name)) {
+      std::visit(write, stored_value(file, *option));
     } else {
       rows.missing_cell();
     }

@@ -65,7 +65,12 @@ class Survey {
         if (!extents_.contains(name)) new_datasets.emplace_back(name, extent_of(file, name));
       }
     }
-    add_attributes(file.attributes(), read_given(file), file.text("scheme"), scheme_id(file));
+    std::map<std::string, store::Attribute> values;
+    for (const options::Option& option : options::option_table()) {
+      values.emplace(option.name, stored_value(file, option));
+    }
+    add_options(values, read_given(file), file.text("scheme"), scheme_id(file));
+    for (const auto& [name, value] : file.attributes()) attributes_.insert(name);
     for (const auto& [name, extent] : new_datasets) {
       extents_[name] = extent;
       datasets_.push_back(name);
@@ -80,8 +85,7 @@ class Survey {
                                    *steps_not_seen_.begin()));
     }
     if (request_.table != ExportTable::runs) return {leading_columns(), stat_columns()};
-    Names all;
-    for (const auto& [name, use] : attributes_) all.push_back(name);
+    const Names all(attributes_.begin(), attributes_.end());
     Names columns = leading_columns();
     for (const std::string& name : request_.stats.empty() ? all : request_.stats) {
       append_once(columns, known(name, all));
@@ -95,16 +99,16 @@ class Survey {
     size_t equal_to_first = 0;
   };
 
-  void add_attributes(const std::map<std::string, store::Attribute>& attributes,
-                      const options::Choices& given, const std::string& scheme,
-                      const std::string& id) {
+  void add_options(const std::map<std::string, store::Attribute>& values,
+                   const options::Choices& given, const std::string& scheme,
+                   const std::string& id) {
     ++files_;
     const auto count = [](std::map<std::string, Use>& uses, const std::string& name,
                           const store::Attribute& value) {
       Use& use = uses.try_emplace(name, Use{value}).first->second;
       use.equal_to_first += use.first == value ? 1 : 0;
     };
-    for (const auto& [name, value] : attributes) count(attributes_, name, value);
+    for (const auto& [name, value] : values) count(options_, name, value);
     for (const auto& [name, value] : given) {
       if (name.starts_with(options::kSetPrefix)) count(constants_, name, value);
     }
@@ -118,8 +122,7 @@ class Survey {
     };
     if (name_is_shared_) columns.emplace_back("scheme_id");
     for (const options::Option& option : options::option_table()) {
-      const auto found = attributes_.find(option.name);
-      if (found != attributes_.end()) consider(option.name, found->second);
+      if (attributes_.contains(option.name)) consider(option.name, options_.at(option.name));
     }
     for (const auto& [name, use] : constants_) consider(name, use);
     return columns;
@@ -179,7 +182,8 @@ class Survey {
 
   const ExportRequest& request_;
   size_t files_ = 0;
-  std::map<std::string, Use> attributes_, constants_;
+  std::set<std::string> attributes_;
+  std::map<std::string, Use> options_, constants_;
   std::map<std::string, std::string> scheme_ids_;  // by scheme
   bool name_is_shared_ = false;                    // by two definitions
   Names datasets_, matrices_;

@@ -51,4 +51,19 @@ std::string scheme_id(const store::Reader& file) {
   return run.outdated ? id + "-" + run.definition : id;
 }
 
+store::Attribute stored_value(const store::Reader& file, const options::Option& option) {
+  if (file.attributes().contains(option.name)) return file.attributes().at(option.name);
+  if (option.follow == nullptr) return options::value_of(option.domain, option.fallback);
+  RunOptions followed;
+  for (const std::string& name : option.follows) {
+    const options::Option& other = *options::find_option(name);
+    const std::string text = std::visit([](const auto& value) { return fmt::to_string(value); },
+                                        stored_value(file, other));
+    if (text.empty()) continue;  // A data file that was not given has no name.
+    const std::string origin = fmt::format("'{}' is damaged: {}", file.path().string(), name);
+    options::store_value(other, canonical(other.domain, text, origin), followed);
+  }
+  return options::value_of(option.domain, option.follow(followed));
+}
+
 }  // namespace depthscope::report

@@ -22,4 +22,7 @@ StoredRun read_stored_run(const store::Reader& file);
 // The attribute of that name, with a hash added if it is that of an outdated built-in scheme.
 std::string scheme_id(const store::Reader& file);
 
+// The option's attribute, or its default if the option is newer than the file.
+store::Attribute stored_value(const store::Reader& file, const options::Option& option);
+
 }  // namespace depthscope::report

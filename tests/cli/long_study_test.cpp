@@ -177,6 +177,10 @@ TEST_CASE("files of format 1 still open, repeat and resume") {
   CHECK(resumed[9] == Reader(old).read<double>("loss")[9]);
   CHECK_THAT(resumed, Catch::Matchers::Approx(Reader(fresh).read<double>("loss")).epsilon(1e-4));
 
+  // Options that release 1 lacked have their defaults in its files, and so do not vary.
+  CHECK_THAT(expect(0, folder, "export old --stat stream_mean").out,
+             Mentions("seed,lr,steps,step,"));
+
   // Release 1 had no attention_sink, so it starts where the run went on. Step 10 is the sixth
   // recorded.
   const auto sink = [&](const char* study, int64_t recorded) {
