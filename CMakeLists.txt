@@ -25,6 +25,8 @@ add_compile_definitions(EIGEN_DONT_PARALLELIZE)
 if(DEPTHSCOPE_SANITIZE OR "$ENV{DEPTHSCOPE_UNITY_BUILD}")
   set(CMAKE_UNITY_BUILD ON)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+  # GCC would take each included source for a header.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
 if(DEPTHSCOPE_SANITIZE)
   include(cmake/Sanitizers.cmake)

@@ -59,12 +59,12 @@ Objective<T>::Objective(const ChainShape& shape, std::span<T> weights, Build bui
 
 template <class T>
 double Objective<T>::run(std::span<T> gradient) {
-  GradientSum<T> stages(build_, weights_.data(), gradient.data());
+  GradientSum<T> visitor(build_, weights_.data(), gradient.data());
   double loss = 0;
   team_.run(team_.max_threads(), nullptr, [&](const Worker<T>& worker) {
-    const double value = chain_.forward(worker, stages, !gradient.empty()).value_or(0);
+    const double value = chain_.forward(worker, visitor, !gradient.empty()).value_or(0);
     if (worker.index == 0) loss = value;
-    if (!gradient.empty()) chain_.backward(worker, stages, false);
+    if (!gradient.empty()) chain_.backward(worker, visitor, false);
   });
   return loss;
 }

@@ -20,15 +20,15 @@ double entropy_term(double p) { return -p * std::log(p); }
 class Markov final : public Task {
  public:
   explicit Markov(const RunOptions& options)
-      : rows_(options),
-        tokens_(options.data.vocab - (rows_.arch == Arch::encoder ? 1 : 0)),
+      : batches_(options),
+        tokens_(options.data.vocab - (batches_.arch == Arch::encoder ? 1 : 0)),
         one_back_(Draws(Fixture::one_back).permutation(tokens_)),
         two_back_(Draws(Fixture::two_back).permutation(tokens_)) {}
 
   void fill(Split split, int64_t index, Batch& batch) const override {
-    rows_.resize(batch);
-    for (int64_t sequence = 0; sequence < rows_.sequences; ++sequence) {
-      Draws draws(rows_.seed, split, index, sequence);
+    batches_.resize(batch);
+    for (int64_t sequence = 0; sequence < batches_.sequences; ++sequence) {
+      Draws draws(batches_.seed, split, index, sequence);
       auto before = static_cast<int32_t>(draws.below(tokens_));
       auto last = static_cast<int32_t>(draws.below(tokens_));
       const auto next = [&] {
@@ -40,14 +40,14 @@ class Markov final : public Task {
         return last = token;
       };
       for (int i = 0; i < kWarmUp; ++i) next();
-      rows_.lay_out(sequence, next, static_cast<int32_t>(tokens_), draws, batch);
+      batches_.lay_out(sequence, next, static_cast<int32_t>(tokens_), draws, batch);
     }
   }
 
   LossLevels levels() const override {
     const auto count = static_cast<double>(tokens_);
     const double baseline = std::log(count);
-    if (rows_.arch == Arch::encoder) {  // the one token that it sees is the mask
+    if (batches_.arch == Arch::encoder) {  // the one token that it sees is the mask
       return {baseline, baseline, std::numeric_limits<double>::quiet_NaN()};
     }
 
@@ -87,7 +87,7 @@ class Markov final : public Task {
     return maps;
   }
 
-  TokenBatches rows_;
+  TokenBatches batches_;
   int64_t tokens_;  // the mask, if there is one, comes after them
   Permutation one_back_, two_back_;
 };

@@ -33,7 +33,7 @@ double relu_covariance(double rho) {
 class Regression final : public Task {
  public:
   explicit Regression(const RunOptions& options)
-      : rows_(options),
+      : batches_(options),
         width_(options.model.width),
         up_(width_ * kHidden),
         down_(kHidden * width_) {
@@ -48,11 +48,12 @@ class Regression final : public Task {
   }
 
   void fill(Split split, int64_t index, Batch& batch) const override {
-    batch.input_vectors.resize(rows_.sequences * rows_.seq * width_);
+    batch.input_vectors.resize(batches_.sequences * batches_.seq * width_);
     batch.target_vectors.resize(batch.input_vectors.size());
-    for (int64_t sequence = 0; sequence < rows_.sequences; ++sequence) {
-      Draws draws(rows_.seed, split, index, sequence);
-      for (int64_t token = sequence * rows_.seq; token < (sequence + 1) * rows_.seq; ++token) {
+    for (int64_t sequence = 0; sequence < batches_.sequences; ++sequence) {
+      Draws draws(batches_.seed, split, index, sequence);
+      for (int64_t token = sequence * batches_.seq; token < (sequence + 1) * batches_.seq;
+           ++token) {
         float* x = &batch.input_vectors[token * width_];
         std::generate_n(x, width_, [&] { return draws.normal(); });
         teach(x, &batch.target_vectors[token * width_]);
@@ -89,7 +90,7 @@ class Regression final : public Task {
     }
   }
 
-  TokenBatches rows_;
+  TokenBatches batches_;
   int64_t width_;
   std::vector<float> up_;    // [width, hidden]
   std::vector<float> down_;  // [hidden, width]

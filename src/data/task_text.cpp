@@ -11,13 +11,13 @@ namespace {
 class Windows final : public Task {
  public:
   explicit Windows(const RunOptions& options)
-      : rows_(options),
+      : batches_(options),
         file_("--data", options.data.data, options.data.data_hash),
         held_out_from_(file_.size() - file_.size() / 10) {
-    if (file_.size() / 10 < rows_.window()) {
+    if (file_.size() / 10 < batches_.window()) {
       throw InputError(
           fmt::format("{} has {} bytes, and --seq {} needs {}: the last tenth is held out",
-                      file_.name(), file_.size(), rows_.seq, 10 * rows_.window()));
+                      file_.name(), file_.size(), batches_.seq, 10 * batches_.window()));
     }
   }
 
@@ -27,7 +27,8 @@ class Windows final : public Task {
 
   LossLevels levels() const override {
     LossLevels levels = byte_levels(file_, held_out_from_);
-    if (rows_.arch == Arch::encoder) levels.one_token = levels.baseline;  // that token is the mask
+    if (batches_.arch == Arch::encoder)
+      levels.one_token = levels.baseline;  // that token is the mask
     return levels;
   }
 
@@ -42,18 +43,18 @@ class Windows final : public Task {
 
  private:
   void read(Split split, int64_t index, Batch& batch) const {
-    rows_.resize(batch);
+    batches_.resize(batch);
     const int64_t begin = split == Split::train ? 0 : held_out_from_;
     const int64_t end = split == Split::train ? held_out_from_ : file_.size();
-    for (int64_t sequence = 0; sequence < rows_.sequences; ++sequence) {
-      Draws draws(rows_.seed, split, index, sequence);
-      Cursor cursor(file_, begin + draws.below(end - begin - rows_.window() + 1));
+    for (int64_t sequence = 0; sequence < batches_.sequences; ++sequence) {
+      Draws draws(batches_.seed, split, index, sequence);
+      Cursor cursor(file_, begin + draws.below(end - begin - batches_.window() + 1));
       const auto next = [&] { return cursor.byte(); };
-      rows_.lay_out(sequence, next, kStartToken, draws, batch);
+      batches_.lay_out(sequence, next, kStartToken, draws, batch);
     }
   }
 
-  TokenBatches rows_;
+  TokenBatches batches_;
   CorpusFile file_;
   int64_t held_out_from_;
 };
@@ -61,10 +62,10 @@ class Windows final : public Task {
 class Pairs final : public Task {
  public:
   explicit Pairs(const RunOptions& options)
-      : rows_(options),
+      : batches_(options),
         source_("--data", options.data.data, options.data.data_hash),
         target_("--target-data", options.data.target_data, options.data.target_data_hash),
-        index_(index_pairs(source_, target_, rows_.seq)) {}
+        index_(index_pairs(source_, target_, batches_.seq)) {}
 
   void fill(Split split, int64_t index, Batch& batch) const override {
     source_.unchanged_during([&] { target_.unchanged_during([&] { read(split, index, batch); }); });
@@ -75,19 +76,19 @@ class Pairs final : public Task {
 
  private:
   void read(Split split, int64_t index, Batch& batch) const {
-    rows_.resize(batch);
-    batch.input_length.resize(rows_.sequences);
-    batch.source_length.resize(rows_.sequences);
+    batches_.resize(batch);
+    batch.input_length.resize(batches_.sequences);
+    batch.source_length.resize(batches_.sequences);
     const int64_t begin = split == Split::train ? 0 : index_->training_pairs;
     const int64_t end = split == Split::train ? index_->training_pairs : index_->pairs;
-    for (int64_t sequence = 0; sequence < rows_.sequences; ++sequence) {
+    for (int64_t sequence = 0; sequence < batches_.sequences; ++sequence) {
       const auto row_of = [&](std::vector<int32_t>& tokens) {
-        return std::span(tokens).subspan(sequence * rows_.seq, rows_.seq);
+        return std::span(tokens).subspan(sequence * batches_.seq, batches_.seq);
       };
       const std::span source = row_of(batch.source);
       const std::span input = row_of(batch.input);
       const std::span target = row_of(batch.target);
-      const int64_t pair = begin + Draws(rows_.seed, split, index, sequence).below(end - begin);
+      const int64_t pair = begin + Draws(batches_.seed, split, index, sequence).below(end - begin);
       const PairLengths lengths = read_pair(source_, target_, *index_, pair, source, target);
 
       input[0] = kStartToken;
@@ -100,7 +101,7 @@ class Pairs final : public Task {
     }
   }
 
-  TokenBatches rows_;
+  TokenBatches batches_;
   CorpusFile source_, target_;
   std::shared_ptr<const PairIndex> index_;
 };

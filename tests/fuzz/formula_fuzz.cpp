@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "scheme/catalogue.hpp"
+#include "support/scheme_context.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace depthscope::scheme;
@@ -22,7 +23,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   (key < keys.size() ? definition.formulas[keys[key]] : definition.let["a"]).text = text;
   try {
     const auto scheme = compile(definition);
-    scheme->check_finite({.encoder_blocks = 1, .decoder_blocks = 2, .steps = 1});
+    scheme->check_finite(depthscope::testing::transformer(1, 2, 1));
     scheme->signature({});
   } catch (const depthscope::InputError&) {
     return 0;
