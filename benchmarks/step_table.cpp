@@ -15,7 +15,7 @@ namespace depthscope::benchmark {
 namespace {
 
 constexpr int64_t kMemory = int64_t{4} << 30;
-constexpr int kRounds = 7;
+constexpr int kRounds = 21;
 
 struct Workload {
   const char* name;
@@ -92,9 +92,11 @@ class BareTraining {
   std::atomic<double> progress_;
 };
 
-// The median time of each, after a round that touches the memory.
-std::vector<double> median_seconds(const std::vector<std::function<void()>>& variants) {
-  std::vector<std::vector<double>> times(variants.size());
+using Seconds = std::vector<double>;  // by round
+
+// Times each variant in every round, after one round that touches the memory.
+std::vector<Seconds> time_rounds(const std::vector<std::function<void()>>& variants) {
+  std::vector<Seconds> times(variants.size());
   for (int round = 0; round <= kRounds; ++round) {
     for (size_t i = 0; i < variants.size(); ++i) {
       const double start = omp_get_wtime();
@@ -102,12 +104,19 @@ std::vector<double> median_seconds(const std::vector<std::function<void()>>& var
       if (round > 0) times[i].push_back(omp_get_wtime() - start);
     }
   }
-  std::vector<double> medians;
-  for (std::vector<double>& each : times) {
-    std::ranges::sort(each);
-    medians.push_back(each[kRounds / 2]);
-  }
-  return medians;
+  return times;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+// A shared host changes its pace between rounds, so ratios are taken within a round.
+double median_ratio(const Seconds& time, const Seconds& reference) {
+  std::vector<double> ratios(time.size());
+  std::ranges::transform(time, reference, ratios.begin(), std::divides());
+  return median(ratios);
 }
 
 }  // namespace
@@ -123,14 +132,15 @@ void print_step_table(const std::vector<std::string>& names, int threads) {
     const auto basic = train::Run::create(options_of(w, false), {"", kMemory, threads});
     const auto all = train::Run::create(options_of(w, true), {"", kMemory, threads});
     BareTraining bare(options_of(w, false), threads);
-    const std::vector<double> times =
-        median_seconds({[&] { bare.step(); }, [&] { basic->advance(threads, stop); },
-                        [&] { all->advance(threads, stop); }, [&] { basic->advance(1, stop); }});
+    const std::vector<Seconds> times =
+        time_rounds({[&] { bare.step(); }, [&] { basic->advance(threads, stop); },
+                     [&] { all->advance(threads, stop); }, [&] { basic->advance(1, stop); }});
+    const double step = median(times[1]);
     const double flops = train::estimate(options_of(w, false), kMemory, threads).flops_per_step;
     fmt::print("{:<11}{:>8.1f}{:>9.3f}{:>9.0f}%{:>11.0f}%{:>9.0f}%{:>13.2f}x\n", w.name,
-               flops / 1e9, times[1], 100 * flops / times[1] / limit,
-               100 * (times[1] / times[0] - 1), 100 * (times[2] / times[0] - 1),
-               times[3] / times[1]);
+               flops / 1e9, step, 100 * flops / step / limit,
+               100 * (median_ratio(times[1], times[0]) - 1),
+               100 * (median_ratio(times[2], times[0]) - 1), median_ratio(times[3], times[1]));
   }
 }
 
