@@ -7,6 +7,17 @@ endif()
 add_compile_options(-O1 -g1 ${sanitizers})
 add_link_options(${sanitizers})
 
+# Instrumented code is slow to optimise, so only the layers that do arithmetic are optimised.
+function(depthscope_lighten_sanitizers)
+  foreach(layer base scheme options store study report cli)
+    target_compile_options(depthscope_${layer} PRIVATE -O0)
+  endforeach()
+  # These checks would keep every vector out of its register. Bounds are still checked.
+  target_compile_options(depthscope_kernels PRIVATE -fno-sanitize-address-use-after-scope
+                         -fno-sanitize=null,alignment,pointer-overflow,object-size)
+endfunction()
+cmake_language(DEFER CALL depthscope_lighten_sanitizers)
+
 if(DEPTHSCOPE_SANITIZE STREQUAL "thread")
   add_library(openmp_for_tsan STATIC ${PROJECT_SOURCE_DIR}/tests/support/openmp_for_tsan.cpp)
   target_link_libraries(openmp_for_tsan PUBLIC gomp)

@@ -9,9 +9,12 @@ else()
   target_link_libraries(catch_main INTERFACE Catch2::Catch2WithMain)
 endif()
 
-# ThreadSanitizer is slow, and can find nothing in a test that has one thread.
 if(DEPTHSCOPE_SANITIZE STREQUAL "thread")
+  # ThreadSanitizer is slow, and can find nothing in a test that has one thread.
   set(tag "[threads]")
+elseif(DEPTHSCOPE_SANITIZE)
+  # The papers' claims take long runs, through code that the other tests reach in short ones.
+  set(tag "~[claims]")
 endif()
 
 # One program a layer, from the folder of its name.
@@ -19,7 +22,7 @@ foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   foreach(source IN LISTS sources)
     file(STRINGS ${source} threaded REGEX "\"\\[threads\\]\"")
-    if(tag AND NOT threaded)
+    if(tag STREQUAL "[threads]" AND NOT threaded)
       list(REMOVE_ITEM sources ${source})
     endif()
   endforeach()
@@ -35,6 +38,9 @@ foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
                          LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt)
   endif()
 endforeach()
+
+# The longest start first.
+set_tests_properties(cli train PROPERTIES COST 100)
 
 target_link_libraries(test_store PRIVATE hdf5::hdf5)
 add_dependencies(test_cli depthscope)

@@ -34,20 +34,21 @@ double exponent(RunOptions options, const std::string& statistic) {
 
 }  // namespace
 
-TEST_CASE(
-    "Pre-LN's variance grows as N and its last gradient falls as 1/sqrt(N); Post-LN's stays") {
+TEST_CASE("Pre-LN's variance grows as N and its last gradient falls as 1/sqrt(N); Post-LN's stays",
+          "[claims]") {
   CHECK(exponent(study_of("pre-ln", 1), "stream_variance") == Approx(1).margin(0.15));
   CHECK(exponent(study_of("pre-ln", 1), "matrix_grad_norm") ==
         Approx(-0.5).margin(0.2));  // of `down`
   CHECK(exponent(study_of("post-ln", 1), "matrix_grad_norm") == Approx(0).margin(0.2));
 }
 
-TEST_CASE("Post-LN's tokens collapse at initialisation, and DeepNorm's do not") {
+TEST_CASE("Post-LN's tokens collapse at initialisation, and DeepNorm's do not", "[claims]") {
   CHECK(run(study_of("post-ln", 100)).data.at("token_similarity").back() > 0.999);
   CHECK(run(study_of("deepnorm", 100)).data.at("token_similarity").back() < 0.4);
 }
 
-TEST_CASE("DeepNorm's first update is level with depth only under SGD on the matrices") {
+TEST_CASE("DeepNorm's first update is level with depth only under SGD on the matrices",
+          "[claims]") {
   const auto update = [](const std::string& scheme, const std::string& optimizer, Trained trained) {
     RunOptions options = study_of(scheme, 1);
     options.training = {.steps = 1,
@@ -63,7 +64,7 @@ TEST_CASE("DeepNorm's first update is level with depth only under SGD on the mat
   CHECK(update("post-ln", "sgd", Trained::matrices) > 0.6);
 }
 
-TEST_CASE("at 48 blocks DeepNorm trains and Post-LN stalls") {
+TEST_CASE("at 48 blocks DeepNorm trains and Post-LN stalls", "[claims]") {
   for (const auto& [scheme, verdict] : {std::pair("deepnorm", "trained"), {"post-ln", "stalled"}}) {
     RunOptions options = study_of(scheme, 48);
     options.training = {.steps = 60, .lr = 1e-3};
