@@ -10,6 +10,8 @@ VENV=.venv${DEPTHSCOPE_SUFFIX:-}
 
 # ccache would miss under pip, since Python sets a locale where there is none.
 export CCACHE_SLOPPINESS=locale
+# Relative paths let two build folders share objects, and the depend mode saves preprocessing twice.
+export CCACHE_BASEDIR=$PWD CCACHE_DEPEND=1
 
 say() { printf '== %s\n' "$*" >&2; }
 
