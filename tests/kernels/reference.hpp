@@ -17,12 +17,13 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+inline std::mt19937 generator;
+
 // Normal values that float32 holds exactly.
 inline Matrix random_matrix(int64_t rows, int64_t cols, double scale = 1) {
-  static std::mt19937 random(7);
   std::normal_distribution<double> normal(0, scale);
   Matrix m(rows, cols);
-  for (double* x = m.data(); x != m.data() + m.size(); ++x) *x = float(normal(random));
+  for (double* x = m.data(); x != m.data() + m.size(); ++x) *x = float(normal(generator));
   return m;
 }
 
@@ -47,11 +48,13 @@ double epsilons(const std::vector<T>& got, const Matrix& want, double floor = 1)
   return worst / largest / std::numeric_limits<T>::epsilon();
 }
 
-// The kernels of each instruction set in turn: GENERATE reruns the test case.
+// The kernels of each instruction set in turn: GENERATE reruns the test case. Each pass starts the
+// draws again, since Catch2 3 runs test cases in a random order.
 template <class T>
 kernels::Kernels<T> each_isa() {
   const std::string isa = GENERATE(from_range(kernels::isa_names()));
   UNSCOPED_INFO("isa " << isa);
+  generator.seed(7);
   return kernels::kernels_for<T>(isa);
 }
 
