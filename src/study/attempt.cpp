@@ -33,8 +33,7 @@ class Attempt {
   }
 
   Outcome carry_out() {
-    folder_.prepare();
-    const RunLock lock(folder_.lock(spec_));
+    const RunLock lock = folder_.writing([&] { return RunLock(folder_.lock(spec_)); });
     if (!lock.held()) return Outcome::held_elsewhere;
     if (folder_.state(spec_).status == Status::complete) {
       folder_.tidy(spec_);
@@ -202,24 +201,26 @@ class Attempt {
   }
 
   void write_state(bool kept) const {
-    folder_.prepare();
-    store::Writer file(folder_.checkpoint(spec_));
-    describe(file);
-    file.attribute("lineage", options::lineage(spec_));
-    file.attribute("isa", isa_);
-    file.attribute("kept", int64_t{kept});
-    run_->save_state(file);
-    file.commit();
+    folder_.writing([&] {
+      store::Writer file(folder_.checkpoint(spec_));
+      describe(file);
+      file.attribute("lineage", options::lineage(spec_));
+      file.attribute("isa", isa_);
+      file.attribute("kept", int64_t{kept});
+      run_->save_state(file);
+      file.commit();
+    });
     around_.saved_work = true;
   }
 
   void write_run_file(const std::string& status) const {
-    folder_.prepare();
-    store::Writer file(folder_.run_file(spec_));
-    describe(file);
-    file.attribute("status", status);
-    run_->write_results(file);
-    file.commit();
+    folder_.writing([&] {
+      store::Writer file(folder_.run_file(spec_));
+      describe(file);
+      file.attribute("status", status);
+      run_->write_results(file);
+      file.commit();
+    });
   }
 
   const Job& job_;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <stdexcept>
 #include <string>
 
 #include "options/run_spec.hpp"
@@ -40,6 +41,18 @@ class Folder {
 
   // Creates the folder, also if it was removed meanwhile. Throws if it cannot be written.
   void prepare() const;
+  // Calls `write` in the prepared folder. The folder may be removed in the middle of that, so a
+  // failure is tried once more.
+  template <class Write>
+  auto writing(const Write& write) const {
+    try {
+      prepare();
+      return write();
+    } catch (const std::runtime_error&) {
+      prepare();
+      return write();
+    }
+  }
   // Removes what a process left that was killed just as it completed `run`.
   void tidy(const options::RunSpec& run) const;
 

@@ -141,7 +141,7 @@ TEST_CASE("an output folder that is removed is made again") {
   const ScratchFolder folder;
   Process process(folder, kSmall + "--steps 2000 --seed 0,1 -o out");
   process.run_until([&] { return !files_in(folder / "out", ".lock").empty(); });
-  fs::remove_all(folder / "out");
+  fs::rename(folder / "out", folder / "gone");  // remove_all would throw if a file came meanwhile
   CHECK(process.wait().exit_code == 0);
   CHECK(files_in(folder / "out", ".h5").size() == 2);
 }
