@@ -11,7 +11,7 @@ namespace depthscope::report {
 namespace {
 
 // As given, or else the default that the run used. Empty where it has no value of its own.
-std::string stored_value(const RunSummary& run, const std::string& option) {
+std::string option_value(const RunSummary& run, const std::string& option) {
   if (const auto given = run.setting.find(option); given != run.setting.end()) return given->second;
   const bool idle = run.steps == 0 && option != "steps" && training_options().contains(option);
   return idle || option == "encoder_depth" ? "" : run.text(option);
@@ -36,7 +36,7 @@ auto table_order(const Group& group) {
 std::string family_name(const Family& family, const OptionNames& options) {
   std::string detail = family.label;
   for (const std::string& option : options) {
-    const std::string value = option == "scheme" ? "" : stored_value(family.first(), option);
+    const std::string value = option == "scheme" ? "" : option_value(family.first(), option);
     if (value.empty()) continue;
     const bool has_flag = option == "set.alpha" || option == "set.beta";
     detail +=
@@ -170,7 +170,7 @@ Row RowHeads::operator()(const Family& family, const OptionNames& ignored) const
       .add("label", family.label.empty() ? run.scheme : family.label)
       .add("scheme", run.scheme);
   for (const std::string& option : options_) {
-    row.add(option, ignored.contains(option) ? "" : stored_value(run, option));
+    row.add(option, ignored.contains(option) ? "" : option_value(run, option));
   }
   return row;
 }
