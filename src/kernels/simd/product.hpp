@@ -94,24 +94,24 @@ constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
 template <class T, class Piece>
 HWY_INLINE void transpose_square(const T* from, int64_t from_stride, int64_t rows, Piece piece,
                                  int64_t cols, T* to, int64_t to_stride) {
-  constexpr int kEncoderMemory = kLanes<T>;
-  Vec<T> v[kEncoderMemory];
-  DEPTHSCOPE_UNROLL for (int r = 0; r < kEncoderMemory; ++r) {
+  constexpr int kSide = kLanes<T>;
+  Vec<T> v[kSide];
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
     v[r] = r < rows ? piece.load(from + r * from_stride) : all(T(0));
   }
 #if HWY_TARGET != HWY_SCALAR
   // Splitting the square into its even and odd elements rotates their index by one bit.
-  constexpr int kRounds = int(hwy::CeilLog2(kEncoderMemory));
+  constexpr int kRounds = int(hwy::CeilLog2(kSide));
   DEPTHSCOPE_UNROLL for (int round = 0; round < kRounds; ++round) {
-    Vec<T> next[kEncoderMemory];
-    DEPTHSCOPE_UNROLL for (int r = 0; r < kEncoderMemory / 2; ++r) {
+    Vec<T> next[kSide];
+    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide / 2; ++r) {
       next[r] = hn::ConcatEven(Tag<T>(), v[2 * r + 1], v[2 * r]);
-      next[r + kEncoderMemory / 2] = hn::ConcatOdd(Tag<T>(), v[2 * r + 1], v[2 * r]);
+      next[r + kSide / 2] = hn::ConcatOdd(Tag<T>(), v[2 * r + 1], v[2 * r]);
     }
-    DEPTHSCOPE_UNROLL for (int r = 0; r < kEncoderMemory; ++r) v[r] = next[r];
+    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) v[r] = next[r];
   }
 #endif
-  DEPTHSCOPE_UNROLL for (int r = 0; r < kEncoderMemory; ++r) {
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
     if (r < cols) hn::StoreU(v[r], Tag<T>(), to + r * to_stride);
   }
 }
@@ -132,17 +132,17 @@ HWY_NOINLINE void pack(Operand<T> from, int64_t depth, int64_t cols, int64_t pan
     }
     return;
   }
-  constexpr int64_t kEncoderMemory = kLanes<T>;
-  for (int64_t col = 0; col < cols; col += kEncoderMemory) {
+  constexpr int64_t kSide = kLanes<T>;
+  for (int64_t col = 0; col < cols; col += kSide) {
     const T* source = from.data + col * from.stride;
     T* target = to + col / panel * panel * depth + col % panel;
     int64_t k = 0;
-    for (; col + kEncoderMemory <= cols && k + kEncoderMemory <= depth; k += kEncoderMemory) {
-      transpose_square(source + k, from.stride, kEncoderMemory, Whole<Tag<T>>(), kEncoderMemory,
-                       target + k * panel, panel);
+    for (; col + kSide <= cols && k + kSide <= depth; k += kSide) {
+      transpose_square(source + k, from.stride, kSide, Whole<Tag<T>>(), kSide, target + k * panel,
+                       panel);
     }
-    for (; k < depth; k += kEncoderMemory) {
-      const int64_t part = std::min(kEncoderMemory, depth - k);
+    for (; k < depth; k += kSide) {
+      const int64_t part = std::min(kSide, depth - k);
       transpose_square(source + k, from.stride, cols - col, Part<Tag<T>>{part}, part,
                        target + k * panel, panel);
     }
