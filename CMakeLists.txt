@@ -20,12 +20,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -ffp-contract=off)
 # Under OpenMP, Eigen's blocking would follow the thread count.
 add_compile_definitions(EIGEN_DONT_PARALLELIZE)
-# Most of a whole build goes on library headers, so the sanitizers and CI compile each layer as one
-# unit, as every build does a layer's tests. Two files of a layer therefore cannot use one name for
-# their private parts.
-if(DEPTHSCOPE_SANITIZE OR "$ENV{DEPTHSCOPE_UNITY_BUILD}")
-  set(CMAKE_UNITY_BUILD ON)
-endif()
+# Most of a whole build goes on library headers, so each layer is compiled as one unit, and so are
+# its tests. Two files of a layer therefore cannot use one name for their private parts.
+option(CMAKE_UNITY_BUILD "Compile each layer as one unit" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # GCC would take each source that a unit includes for a header.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)

@@ -14,8 +14,8 @@ function(depthscope_lighten_sanitizers)
   foreach(layer base scheme options store study report cli)
     target_compile_options(depthscope_${layer} PRIVATE -O0)
   endforeach()
-  # This check would keep every vector out of its register.
-  target_compile_options(depthscope_kernels PRIVATE -fno-sanitize-address-use-after-scope)
+  # Either -O1 or the check of scopes would keep every vector out of its register.
+  target_compile_options(depthscope_kernels PRIVATE -O2 -fno-sanitize-address-use-after-scope)
 endfunction()
 cmake_language(DEFER CALL depthscope_lighten_sanitizers)
 
