@@ -6,7 +6,8 @@ else()
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all
                  -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size)
 endif()
-add_compile_options(-O1 -g1 ${sanitizers})
+# Warnings are left to the plain build.
+add_compile_options(-O1 -g1 -w ${sanitizers})
 add_link_options(${sanitizers})
 
 # Instrumented code is slow to optimise, so only the layers that do arithmetic are optimised.

@@ -2,12 +2,14 @@
 
 Nearly all of clang-tidy's time goes on library headers, so files are combined into a few
 translation units. Two files that use one name for their private parts go to different units.
+Version 22 is used if it is there: it parses those headers without checking them, and is far faster.
 """
 
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
 MOST_FILES = 40
 PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.DOTALL | re.MULTILINE)
 # Formatted code declares a name on a line that is not indented.
@@ -30,7 +33,10 @@ def compile_flags(build: Path) -> list[str]:
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = " ".join(entry["command"] for entry in entries).replace("-isystem ", "-isystem")
     wanted = ("-D", "-I", "-isystem", "-std=", "-fopenmp")
-    return list(dict.fromkeys(word for word in shlex.split(commands) if word.startswith(wanted)))
+    flags = dict.fromkeys(word for word in shlex.split(commands) if word.startswith(wanted))
+    # A system holds omp.h for one version of Clang only, so the others read GCC's.
+    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    return [*flags, f"-idirafter{gcc_headers}"]
 
 
 def private_names(text: str) -> set[str]:
@@ -65,7 +71,7 @@ def findings(files: list[Path], flags: list[str]) -> str:
         unit.writelines(f'#include "{file}"  // NOLINT\n' for file in files)
         unit.flush()
         main = unit.name if len(files) > 1 else str(files[0])
-        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", main, "--"]
+        command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", main, "--"]
         # The kernels are one source for every instruction set, so one set covers them.
         command += [*flags, "-DHWY_COMPILE_ONLY_STATIC"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -56,7 +56,8 @@ void Team<T>::launch(int threads, const std::atomic<bool>* stop, const void* job
     try {
       call(job, {index, count, shape_, chunks, rows, whole, kernels_,
                  workspaces_.data<T>() + index * kernels::kWorkspace, lookahead, barrier});
-    } catch (const Barrier::Abandoned&) {  // the thread that gave up has the cause
+    } catch (const Barrier::Abandoned&) {  // NOLINT(bugprone-empty-catch)
+      // The thread that gave up has the cause.
     } catch (...) {
 #pragma omp critical
       failure = std::current_exception();

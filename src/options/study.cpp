@@ -88,7 +88,7 @@ void add_constants(Axes& axes, std::string_view typed) {
   }
 }
 
-const std::string& checked_label(const std::string& label, const std::string& origin) {
+std::string checked_label(const std::string& label, const std::string& origin) {
   const auto is_control = [](unsigned char c) { return std::iscntrl(c) != 0; };
   if (trimmed(label).empty() || label.size() > kMaxLabelBytes ||
       std::any_of(label.begin(), label.end(), is_control)) {

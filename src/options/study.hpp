@@ -52,7 +52,7 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
 void add_constants(Axes& axes, std::string_view typed);
 
 // Throws unless `label` is one line of UTF-8, of a length that a table can hold.
-const std::string& checked_label(const std::string& label, const std::string& origin);
+std::string checked_label(const std::string& label, const std::string& origin);
 
 // `file` is for messages and relative paths. Keys named in `settings` go to Study::settings; any
 // other key that is no option is an InputError.

@@ -15,8 +15,8 @@ bool reads_as_formula(std::string_view text) {
   if (first == std::string_view::npos) return false;
   if (std::string_view("=+-@\t\r").find(text[first]) == std::string_view::npos) return false;
   double number = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, number).ptr != end || !std::isfinite(number);
+  const char *begin = text.data(), *end = begin + text.size();
+  return std::from_chars(begin, end, number).ptr != end || !std::isfinite(number);
 }
 
 }  // namespace

@@ -70,6 +70,7 @@ PowerLaw fit_power_law(std::span<const double> x, std::span<const double> y) {
   }
   const double slope = uv / uu;
   std::vector<double> squared_residuals;
+  squared_residuals.reserve(u.size());
   for (size_t i = 0; i < u.size(); ++i) {
     squared_residuals.push_back(std::pow(v[i] - v_mean - slope * (u[i] - u_mean), 2));
   }

@@ -44,7 +44,7 @@ std::vector<Stack> read_stacks(const store::Reader& file) {
 }
 
 template <class Iterator>
-double first_value(Iterator begin, int64_t count) {
+double first_value(const Iterator& begin, int64_t count) {
   const auto found = std::find_if(begin, begin + count, [](double v) { return !std::isnan(v); });
   return found == begin + count ? kNone : *found;
 }

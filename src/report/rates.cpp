@@ -14,6 +14,7 @@ double capped_loss(const RunSummary& run) {
 
 double mean_capped_loss(const Group* group) {
   std::vector<double> losses;
+  losses.reserve(group->runs.size());
   for (const RunSummary* run : group->runs) losses.push_back(capped_loss(*run));
   return arithmetic_mean(losses).mean;
 }

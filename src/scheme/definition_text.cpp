@@ -66,6 +66,7 @@ std::string rule_text(const Definition& definition, std::string (*spell)(const F
   if (!definition.base.empty()) line("base", toml_string(definition.base));
 
   std::vector<std::string> entries;
+  entries.reserve(definition.let.size());
   for (const auto& [name, formula] : definition.let) {
     entries.push_back(fmt::format("{} = {}", as_key(name), spell(formula)));
   }

@@ -13,16 +13,14 @@ bool continues_name(char c) { return is_letter(c) || is_digit(c); }
 // The token that starts at `at`, which is not white space.
 Token read_token(const Syntax& syntax, int at) {
   const std::string_view rest = std::string_view(syntax.text).substr(at);
-  const auto span_to = [&](const char* end) {
-    return Span{at, static_cast<int>(end - rest.data())};
-  };
-  const char* const last = rest.data() + rest.size();
+  const char *first = rest.data(), *last = first + rest.size();
+  const auto span_to = [&](const char* end) { return Span{at, static_cast<int>(end - first)}; };
   if (is_letter(rest[0])) {
-    return {Token::Type::name, span_to(std::find_if_not(rest.data(), last, continues_name))};
+    return {Token::Type::name, span_to(std::find_if_not(first, last, continues_name))};
   }
   if (is_digit(rest[0]) || (rest[0] == '.' && rest.size() > 1 && is_digit(rest[1]))) {
     double value = 0;
-    const auto [end, error] = std::from_chars(rest.data(), last, value);
+    const auto [end, error] = std::from_chars(first, last, value);
     if (error != std::errc()) syntax.refuse({at, 1}, "this number is beyond the range of float64");
     return {Token::Type::number, span_to(end), value};
   }

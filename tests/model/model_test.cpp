@@ -217,6 +217,7 @@ TEST_CASE("dropout drops its share, and another at each step and sublayer") {
   const auto mask = [&](int layer) {
     const ModelHarness::Trace t = model.trace();
     std::vector<int> kept;
+    kept.reserve(t.inputs[layer].size());
     for (size_t i = 0; i < t.inputs[layer].size(); ++i) {
       kept.push_back(
           int(std::round(3 * (t.outputs[layer][i] - t.inputs[layer][i]) / t.branches[layer][i])));

@@ -65,11 +65,13 @@ class MadeUpStudy {
     }
     for (const auto& [stat, value] : run.stats) {
       std::vector<double> values;
+      values.reserve(rows * layers);
       for (int64_t i = 0; i < rows * layers; ++i) values.push_back(value(i / layers, i % layers));
       file.dataset(stat, {"step", "layer"}, values, stat);
     }
     // Matrix m has (m + 1) / sqrt(depth).
     std::vector<double> by_matrix;
+    by_matrix.reserve(rows * layers * 6);
     for (int64_t i = 0; i < rows * layers * 6; ++i)
       by_matrix.push_back((i % 6 + 1) / std::sqrt(run.depth));
     file.dataset("matrix_grad_norm", {"step", "layer", "matrix"}, by_matrix, "norm");

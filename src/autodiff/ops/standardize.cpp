@@ -89,7 +89,7 @@ struct Standardize : Op<T> {
   // dx = rstd·(dy − mean(dy) − y·mean(dy·y))
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     T *const y = out->data, *const dy = out->grad;
-    for_strips(w, [&](const Strip& s, auto saved) {
+    for_strips(w, [&](const Strip& s, const auto& saved) {
       const Sums factor = saved.template cast<double>();
       const Sums mean = s.mean([&](int64_t row) { return s.wide(dy, row); });
       const Sums along =
