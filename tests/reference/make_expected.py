@@ -15,7 +15,7 @@ from typing import Any
 import h5py
 import numpy as np
 import torch
-from measures import measure, norm_of
+from measures import measure, norm_of, token_similarity
 from torch import Tensor
 from training import ParameterOptimizer, is_block_matrix, schedule
 from transformer import Batch, Forward, Options, unpadded
@@ -57,7 +57,9 @@ def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
         (done.loss + options.get("z_loss", 0) * done.log_partition.square().mean()).backward()
         by_layer = [measure(sublayer) for sublayer in done.sublayers]
         held_out = Forward(options, weights, held_out_batch)
-        moved = (held_out.head_input - first_head_input)[unpadded(held_out.lengths, options["seq"])]
+        real = unpadded(held_out.lengths, options["seq"])
+        moved = (held_out.head_input - first_head_input)[real]
+        at_head = held_out.head_input[real].detach()[None]  # the batch as one sequence
         grad_norm = norm_of([values.grad for values in weights.values()])
         share = schedule(options, step + 1) if step < options["steps"] else math.nan
         row = {name: [layer[name] for layer in by_layer] for name in by_layer[0]} | {
@@ -66,6 +68,7 @@ def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
             "step_lr": options["lr"] * share,
             "probe_loss": held_out.loss.item(),
             "model_update": moved.square().mean().sqrt().item(),
+            "head_token_similarity": token_similarity(at_head, real.sum()[None]),
             "output_max_logit": done.logits[unpadded(done.lengths, options["seq"])].max().item(),
             "update_ratio": update_ratios(done, old, weights)
             if old
