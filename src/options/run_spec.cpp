@@ -209,6 +209,17 @@ std::string readable_name(const Choices& changed) {
   return (scheme.empty() ? "scheme" : scheme) + tags;
 }
 
+RunSpec with_value(RunSpec run, const std::string& option, const std::string& value) {
+  run.typed[option] = run.given[option] = value;
+  Resolved resolved = resolve(run.typed, *run.sources);
+  check_together(resolved);
+  resolved.options.model.scheme = run.options.model.scheme;
+  run.options = resolved.options;
+  run.hash = hash_of(resolved.changed, *run.sources);
+  run.name = readable_name(resolved.changed) + "-" + run.hash;
+  return run;
+}
+
 std::string name_with_steps(const RunSpec& run, int64_t steps) {
   const Choices changed = changed_with_steps(run, steps);
   return readable_name(changed) + "-" + hash_of(changed, *run.sources);

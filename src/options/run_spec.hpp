@@ -60,6 +60,10 @@ std::string hash_of(const Choices& changed, const Sources& sources);
 // "deepnorm_depth100_steps60_lr0.001_seed1"
 std::string readable_name(const Choices& changed);
 
+// The run with another value of one option, which is not the scheme or a file. Throws an InputError
+// if that run cannot be.
+RunSpec with_value(RunSpec run, const std::string& option, const std::string& value);
+
 // The name that the run would have with another number of steps.
 std::string name_with_steps(const RunSpec& run, int64_t steps);
 

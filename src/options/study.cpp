@@ -10,12 +10,14 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "base/utf8.hpp"
-#include "options/option.hpp"
+#include "options/grid.hpp"
+#include "options/range.hpp"
 
 namespace depthscope::options {
 namespace {
 
 constexpr size_t kMaxLabelBytes = 200;
+const Domain kConstantRange{Domain::Type::number, 0, 1e30};
 
 // The length of NAME in "NAME=…", or 0 if the item is a value, such as "N==2".
 size_t assigned_name(std::string_view item) {
@@ -56,6 +58,10 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
   std::set<std::string> seen;
   const auto add = [&](const std::string& value) {
     if (seen.insert(value).second) axis.values.push_back(value);
+    if (seen.size() > kMaxRuns) {
+      throw InputError(fmt::format("{} has more than {} values, the most runs that a grid may have",
+                                   origin, kMaxRuns));
+    }
   };
   for (const std::string& text : typed) {
     if (option && option->domain.type == Domain::Type::path) {
@@ -63,7 +69,12 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
     } else {
       const std::vector<std::string> items = comma_list(text);
       refuse_split_number(items, origin);
-      for (const std::string& item : items) add(axis_value(option, item, origin));
+      for (const std::string& item : items) {
+        const Domain& domain = option ? option->domain : kConstantRange;
+        for (const std::string& one : range_items(domain, item, origin)) {
+          add(axis_value(option, one, origin));
+        }
+      }
     }
   }
   const auto [earlier, added] = axes.try_emplace(name, std::move(axis));

@@ -44,7 +44,7 @@ struct Study {
 };
 
 // Checks `typed` and adds it under `key`: an option's name, "alpha", "beta" or "set.NAME". An
-// item may itself be a comma list, unless it is a path, which is relative to `folder`.
+// item may itself be a comma list or a range, unless it is a path, which is relative to `folder`.
 void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>& typed,
               const std::string& origin, const std::filesystem::path& folder = {});
 

@@ -311,6 +311,13 @@ TEST_CASE("bad studies are refused with the place and the cause") {
       {"depth = [1", "study.toml:1"},
       {"lr = nan", "lr is 'nan'"},
       {"lr = '0,001x'", "lr is '001x'"},
+      {"seed = '4..0'", "seed is '4..0', but a range must start with its lower end"},
+      {"seed = '0...4'", "two dots"},
+      {"seed = '0..'", "seed 0..: its end has an empty value"},
+      {"seed = '0..1e15'", "at most 100000 values"},
+      {"seed = '0..99999,1e5..199999'", "more than 100000 values"},
+      {"lr = '0..1'", "must start above 0"},
+      {"lr = '1..2x1'", "its factor is '1'"},
       {"dropout = 1", "below 1"},
       {"arch = 'decodr'", "did you mean 'decoder'?"},
       {"scheme = 'deepnrom'", "did you mean 'deepnorm'?"},
@@ -337,6 +344,26 @@ TEST_CASE("bad studies are refused with the place and the cause") {
     CHECK_THROWS_AS(grid_of(toml), InputError);
     CHECK_THROWS_WITH(grid_of(toml), Mentions(message));
   }
+}
+
+TEST_CASE("a range stands for the runs of its list") {
+  const auto [range, list] = GENERATE(table<std::string, std::string>({
+      {"seed = '0..2, 7'", "seed = [0, 1, 2, 7]"},
+      {"lr = '1e-4..1e-3'", "lr = [1e-4, 2e-4, 4e-4, 8e-4, 1e-3]"},
+      {"lr = '1e-4 .. 9e-4X3'", "lr = [1e-4, 3e-4, 9e-4]"},
+      {"width = '16..256x4'", "width = [16, 64, 256]"},
+      {"warmup = '1..4x1.2'", "warmup = [1, 2, 3, 4]"},
+      {"alpha = '1..4'", "alpha = [1, 2, 4]"},
+  }));
+  const std::string rest = "\nscheme = 'deepnorm'\ndepth = 2\nsteps = 30";
+  CHECK(names_of(grid_of(range + rest)) == names_of(grid_of(list + rest)));
+}
+
+TEST_CASE("a run with another value is the run that a grid would make") {
+  const RunSpec moved = with_value(run_with("steps = 30\narch = 'encoder-decoder'"), "depth", "9");
+  CHECK(moved.options.model.encoder_depth == 9);
+  const Grid grid = grid_of("scheme = 'deepnorm'\ndepth = 9\nsteps = 30\narch = 'encoder-decoder'");
+  CHECK((attributes(moved) == attributes(grid.runs.at(0))));
 }
 
 TEST_CASE("docs/options.md has every option, with its default and its values") {
