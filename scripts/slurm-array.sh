@@ -4,9 +4,10 @@
 #   sbatch --array=0-7 --cpus-per-task=16 --mem=16G --time=4:00:00 \
 #       scripts/slurm-array.sh study.toml --out results/study
 #
-# The arguments go to `depthscope run`. Set DEPTHSCOPE if the command is not on the PATH. Two
-# minutes before its time limit a task saves its runs and, if it got anywhere, requeues itself.
-# After any other interruption, submit the same line again.
+# The arguments go to `depthscope run`, or to `depthscope search` if the first is "search". Set
+# DEPTHSCOPE if the command is not on the PATH. Two minutes before its time limit a task saves its
+# runs and, if it got anywhere, requeues itself. After any other interruption, submit the same line
+# again.
 #
 #SBATCH --job-name=depthscope
 #SBATCH --requeue
@@ -23,10 +24,16 @@ if [[ -z ${SHARDS:-} ]] && ((SLURM_ARRAY_TASK_MAX - SLURM_ARRAY_TASK_MIN + 1 != 
   exit 2
 fi
 
+command=run
+if [[ ${1:-} == search ]]; then
+  command=search
+  shift
+fi
+
 # Until the study can save its runs it ignores the warning. Dying of it would look like progress.
 trap '' USR1
 # A batch script gets the signals itself, and handles them only while it waits.
-"${DEPTHSCOPE:-depthscope}" run "$@" --shard "$((SLURM_ARRAY_TASK_ID % shards))/$shards" \
+"${DEPTHSCOPE:-depthscope}" "$command" "$@" --shard "$((SLURM_ARRAY_TASK_ID % shards))/$shards" \
     --threads "${SLURM_CPUS_PER_TASK:-1}" --require-progress &
 study=$!
 trap 'signalled=1; kill -USR1 $study' USR1

@@ -20,18 +20,21 @@ Usage compare_usage() {
   return {
       "depthscope compare PATH... [options]\n\n"
       "Compares runs over seeds. A PATH is a run file or a study folder.",
-      {{"baseline", "SCHEME|LABEL", "add differences from these runs, paired by seed"},
+      {{"baseline", "WHICH",
+        "add differences from these runs, paired by seed: a scheme, a label or OPTION=VALUE"},
+       {"against", "OPTION", "the numeric option to fit and tabulate against; default depth"},
        {"stat", "NAME[:HOW],...",
-        "what to fit against depth; HOW is last (the default), first, ratio (first over last), "
+        "what to tabulate and fit; HOW is last (the default), first, ratio (first over last), "
         "growth (last over first), mean or max of a stack's sublayers. Default: stream_variance, "
         "matrix_grad_norm_down, stream_grad_norm:ratio, model_update"},
-       {"step", "first|last|N", "the step at which to fit; default 0, and 1 for an update"},
+       {"step", "first|last|N", "the step at which to take it; default 0, and 1 for an update"},
        {"table", "NAME",
-        "groups, fits, points, rates, deepest, pairs, best-pairs or runs; default: all, and "
+        "groups, fits, points, rates, deepest, pairs, best-pairs, runs or stats; default: all, and "
         "groups for csv"},
        {"format", "table|csv|json", "default table"}},
       "  depthscope compare results/demo\n"
       "  depthscope compare results/demo --baseline pre-ln\n"
+      "  depthscope compare sweep --baseline qk-norm=off --against width\n"
       "  depthscope compare results/demo --stat token_similarity,param_grad_norm:max\n"
       "  depthscope compare results/demo --table fits --format csv > fits.csv\n"};
 }
@@ -57,6 +60,7 @@ int compare_command(const std::vector<std::string>& args) {
   report::CompareOptions options;
   options.stats = arguments->list("stat");
   if (arguments->has("baseline")) options.baseline = arguments->value("baseline");
+  if (arguments->has("against")) options.against = arguments->value("against");
   if (arguments->has("step")) options.step = parse_step(arguments->value("step"));
 
   std::vector<std::string> tables = report::table_names();
@@ -65,13 +69,18 @@ int compare_command(const std::vector<std::string>& args) {
     throw InputError(fmt::format("--table {} needs --baseline", tables[0]));
   }
   if (tables[0] == "points" && format == "table") {
-    throw InputError("--table points needs --format csv or json");
+    throw InputError("--table points needs --format csv or json; --table stats prints such values");
   }
 
   const report::Comparison comparison = report::compare(
       store::run_files({arguments->positional.begin(), arguments->positional.end()}), options);
   if (comparison.tables.at(tables[0]).empty()) {
     std::cerr << "depthscope: these runs give the table " << tables[0] << " no rows\n";
+  }
+  if (format == "table" && tables.size() > 1) {
+    // The usual quantities are in the table of signals already.
+    if (options.stats.empty() && !options.against && !options.step) std::erase(tables, "stats");
+    tables.insert(tables.begin(), report::kAnswer);
   }
   if (format == "table") report::write_text(std::cout, comparison, tables);
   if (format == "json") report::write_json(std::cout, comparison, tables);

@@ -14,6 +14,7 @@
 #include "cli/plot_command.hpp"
 #include "cli/run_command.hpp"
 #include "cli/schemes_command.hpp"
+#include "cli/search_command.hpp"
 
 namespace depthscope::cli {
 namespace {
@@ -26,7 +27,9 @@ struct Subcommand {
 
 std::vector<Subcommand> subcommands() {
   return {
-      {"run", run_command, "run a study and print its comparison table"},
+      {"run", run_command, "run a study and print what it shows"},
+      {"search", search_command,
+       "find the best and the largest stable rate, or the greatest depth"},
       {"plan", plan_command, "list a study's runs with parameters, memory and work"},
       {"compare", compare_command, "compare finished runs, over seeds"},
       {"plot", plot_command, "draw the figures and write report.html"},
@@ -45,6 +48,7 @@ void print_help(std::ostream& out) {
          "\nExamples:\n"
          "  depthscope run --scheme post-ln,pre-ln,deepnorm --depth 10,100,1000 --out probe\n"
          "  depthscope run --depth 48 --steps 200 --lr 1e-3 --seed 0,1,2 --out trained\n"
+         "  depthscope search --find lr --depth 12,48 --steps 100 --out limits\n"
          "  depthscope compare trained --baseline pre-ln\n"
          "  depthscope export probe --stat stream_variance > variance.csv\n";
 }

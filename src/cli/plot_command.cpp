@@ -41,7 +41,9 @@ Usage plot_usage() {
       "beside this program, or else the one on PATH.",
       {{"out,o", "DIR", "default: the folder 'report' in the first PATH's folder"},
        {"format", "png,svg,pdf", "the figures' formats; default png"},
-       {"baseline", "SCHEME|LABEL", "add differences from these runs, paired by seed"}},
+       {"baseline", "WHICH",
+        "add differences from these runs, paired by seed: a scheme, a label or OPTION=VALUE"},
+       {"against", "OPTION", "the numeric option to plot against; default depth"}},
       "  depthscope plot results/demo\n"
       "  depthscope plot results/demo --baseline pre-ln --format png,pdf --out paper\n"};
 }
@@ -78,7 +80,10 @@ int plot_command(const std::vector<std::string>& args) {
   for (const std::string& format : arguments->list("format")) {
     command.push_back("--format=" + formats[one_of("--format", format, formats)]);
   }
-  if (arguments->has("baseline")) command.push_back("--baseline=" + arguments->value("baseline"));
+  for (const char* flag : {"baseline", "against"}) {
+    if (arguments->has(flag))
+      command.push_back(fmt::format("--{}={}", flag, arguments->value(flag)));
+  }
   command.emplace_back("--");
   command.insert(command.end(), paths.begin(), paths.end());
 

@@ -202,7 +202,8 @@ std::vector<Flag> study_flags() {
   return flags;
 }
 
-StudyRequest study_request(const Arguments& arguments) {
+StudyRequest study_request(const Arguments& arguments,
+                           const std::function<void(options::Study&)>& adjust) {
   options::Study study = study_of(arguments);
   const study::Settings settings = settings_of(study.settings, arguments);
   if (arguments.has("variant")) options::select_variants(study, arguments.flags.at("variant"));
@@ -211,6 +212,7 @@ StudyRequest study_request(const Arguments& arguments) {
     if (!study.variants.empty()) note("--label is overridden by the variants' labels");
   }
   for (const std::string& text : options::apply_flags(study, axes_of_flags(arguments))) note(text);
+  if (adjust) adjust(study);
   options::Grid grid = options::expand(study);
   for (const std::string& text : grid.notes) note(text);
   for (const std::string& text : study::check_data_sets(grid.runs)) note(text);

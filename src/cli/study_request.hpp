@@ -1,10 +1,12 @@
-// What `run` and `plan` share: from their arguments to a study's runs and settings.
+// What `run`, `plan` and `search` share: from their arguments to a study's runs and settings.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "cli/flags.hpp"
 #include "options/run_spec.hpp"
+#include "options/study.hpp"
 #include "study/memory.hpp"
 #include "study/settings.hpp"
 
@@ -24,6 +26,8 @@ struct StudyRequest {
 };
 
 // Checks the options and the data, and prints notes about them on standard error.
-StudyRequest study_request(const Arguments& arguments);
+// `adjust` may change the study once the flags are in it.
+StudyRequest study_request(const Arguments& arguments,
+                           const std::function<void(options::Study&)>& adjust = nullptr);
 
 }  // namespace depthscope::cli

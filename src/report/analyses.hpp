@@ -13,10 +13,12 @@ namespace depthscope::report {
 Table group_table(const std::vector<Group>& groups);
 Table run_table(const std::vector<Group>& groups);
 Table deepest_table(const std::vector<Group>& groups);
+void add_depth_limit(Row& row, const Family& family);
 
 // rates.cpp
 void mark_best_rates(std::vector<Group>& groups);
 Table rate_table(const std::vector<Group>& groups);
+void add_rate_limits(Row& row, const Family& family);
 
 // pairs.cpp
 struct Pairs {
@@ -24,13 +26,20 @@ struct Pairs {
   Table at_best_rates;
   int64_t unmatched = 0;  // groups for which the baseline has no counterpart
 };
-Pairs pair_tables(const std::vector<Group>& groups, const std::string& baseline);
+// The baseline is a label, a scheme or OPTION=VALUE.
+Pairs pair_tables(const std::vector<Group>& groups, const std::vector<RunSummary>& runs,
+                  const std::string& baseline);
 
-// scaling.cpp; the quantities are those that the runs were summarised with.
+// by_setting.cpp
+Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& quantities);
+
+// scaling.cpp; the quantities are those that the runs were summarised with, and the groups have
+// their `x` of the option `against`.
 struct Scaling {
   Table fits;
   Table points;
 };
-Scaling scaling_tables(const std::vector<Group>& groups, const std::vector<Quantity>& quantities);
+Scaling scaling_tables(const std::vector<Group>& groups, const std::vector<Quantity>& quantities,
+                       const std::string& against);
 
 }  // namespace depthscope::report

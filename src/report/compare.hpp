@@ -13,9 +13,10 @@
 namespace depthscope::report {
 
 struct CompareOptions {
-  std::optional<std::string> baseline = {};  // a label or a scheme
-  std::vector<std::string> stats = {};       // STAT[:REDUCTION] to fit; none means the default four
+  std::optional<std::string> baseline = {};  // a label, a scheme or OPTION=VALUE
+  std::vector<std::string> stats = {};       // STAT[:REDUCTION] to fit; none means the usual ones
   std::optional<int64_t> step = {};          // at which to fit them; may be kLastStep
+  std::optional<std::string> against = {};   // the numeric option to fit against, if not depth
 };
 
 struct Comparison {
@@ -28,6 +29,9 @@ std::vector<std::string> table_names();
 
 Comparison compare(const std::vector<std::filesystem::path>& run_files,
                    const CompareOptions& options);
+
+// Among the tables of write_text, stands for the conclusions in a few lines.
+inline constexpr const char* kAnswer = "answer";
 
 // Those of the named tables that have rows, then the notes, in at most 100 columns.
 void write_text(std::ostream& out, const Comparison& comparison,

@@ -8,19 +8,8 @@
 namespace depthscope::report {
 namespace {
 
-constexpr size_t kSpikeWindow = 20;
-constexpr size_t kLeastSpikeWindow = 10;
-constexpr double kSpikeDeviations = 6;
-constexpr double kSpikeRise = 0.1;
-constexpr double kNormalDeviationsPerMad = 1.4826;
-
 double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
-
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
 }
 
 std::vector<double> logarithms(std::span<const double> values) {
@@ -30,6 +19,11 @@ std::vector<double> logarithms(std::span<const double> values) {
 }
 
 }  // namespace
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
+}
 
 Estimate arithmetic_mean(std::span<const double> values) {
   std::vector<double> finite(values.begin(), values.end());
@@ -75,26 +69,6 @@ PowerLaw fit_power_law(std::span<const double> x, std::span<const double> y) {
     squared_residuals.push_back(std::pow(v[i] - v_mean - slope * (u[i] - u_mean), 2));
   }
   return {slope, std::exp(v_mean - slope * u_mean), std::exp(std::sqrt(mean(squared_residuals)))};
-}
-
-std::vector<int64_t> loss_spikes(std::span<const double> loss) {
-  const auto end =
-      std::find_if_not(loss.begin(), loss.end(), [](double value) { return std::isfinite(value); });
-  loss = {loss.begin(), end};
-
-  std::vector<int64_t> starts;
-  bool in_spike = false;
-  for (size_t step = kLeastSpikeWindow; step < loss.size(); ++step) {
-    const size_t length = std::min(step, kSpikeWindow);
-    std::vector<double> window(&loss[step - length], &loss[step]);
-    const double level = median(window);
-    for (double& value : window) value = std::abs(value - level);
-    const double noise = kNormalDeviationsPerMad * median(window);
-    const bool high = loss[step] > level + std::max(kSpikeDeviations * noise, kSpikeRise * level);
-    if (high && !in_spike) starts.push_back(static_cast<int64_t>(step));
-    in_spike = high;
-  }
-  return starts;
 }
 
 }  // namespace depthscope::report

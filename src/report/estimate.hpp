@@ -1,4 +1,4 @@
-// Means over seeds, fits and spike counts: the arithmetic of `compare`.
+// Means over seeds, and fits: the arithmetic of `compare`.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,8 @@ struct Estimate {
   int64_t count = 0;  // the values that were finite, and so went in
 };
 
+double median(std::vector<double> values);  // of at least one
+
 Estimate arithmetic_mean(std::span<const double> values);
 
 // Of the logarithms. Negative values are left out; a zero makes the mean 0, without an interval.
@@ -32,8 +34,5 @@ struct PowerLaw {
 
 // Takes positive values, and at least two different x.
 PowerLaw fit_power_law(std::span<const double> x, std::span<const double> y);
-
-// The steps at which a loss spike begins.
-std::vector<int64_t> loss_spikes(std::span<const double> loss);
 
 }  // namespace depthscope::report

@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/estimate.hpp"
+#include "report/spikes.hpp"
+#include "stats/verdict.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -16,7 +17,6 @@ constexpr double kLargeLogit = 1e4;
 constexpr double kLargeVariance = 1e12;
 constexpr double kGradientFactor = 1e4;
 constexpr double kNormInputGrowth = 10;
-constexpr double kDivergedLoss = 1.5;
 
 // One stack's values of a statistic at one step.
 struct View {
@@ -79,7 +79,7 @@ constexpr Sign kSigns[] = {
     {"stream_grad_norm", lost_gradient},
 };
 
-using Events = std::multimap<int64_t, std::string>;  // by step, then in the order added
+using Events = std::multimap<int64_t, Event>;  // by step, then in the order added
 
 void add_first_sighting(const Recording& recording, const Sign& sign, Events& events) {
   const std::vector<double> initial = recording.row(sign.stat, 0);
@@ -90,24 +90,27 @@ void add_first_sighting(const Recording& recording, const Sign& sign, Events& ev
     for (const Stack& stack : recording.stacks()) {
       const std::string seen = sign.read({stack, stack.part_of(now), stack.part_of(initial)});
       if (seen.empty()) continue;
-      events.emplace(step, fmt::format("{} at step {}", seen, step));
+      events.emplace(step, Event{sign.stat, fmt::format("{} at step {}", seen, step)});
       return;
     }
   }
 }
 
-void add_loss_events(const std::vector<double>& loss, Events& events) {
-  const auto high =
-      std::ranges::find_if(loss, [&](double value) { return value > kDivergedLoss * loss[0]; });
+void add_loss_events(const std::vector<double>& loss, double baseline, Events& events) {
+  if (loss.empty()) return;
+  const double start = std::fmax(loss[0], baseline);
+  const auto high = std::ranges::find_if(
+      loss, [&](double value) { return value > stats::kDivergedFactor * start; });
   const int64_t high_step = high - loss.begin();
   const std::vector<int64_t> spikes = loss_spikes(loss);
   if (!spikes.empty() && spikes[0] < high_step) {
-    events.emplace(spikes[0],
-                   fmt::format("loss spiked to {:.3g} at step {}", loss[spikes[0]], spikes[0]));
+    events.emplace(spikes[0], Event{"spike", fmt::format("loss spiked to {:.3g} at step {}",
+                                                         loss[spikes[0]], spikes[0])});
   }
   if (high != loss.end()) {
-    events.emplace(high_step, fmt::format("loss rose from {:.3g} to {:.3g} at step {}", loss[0],
-                                          *high, high_step));
+    events.emplace(high_step,
+                   Event{"rise", fmt::format("loss rose from {:.3g} to {:.3g} at step {}", loss[0],
+                                             *high, high_step)});
   }
 }
 
@@ -130,24 +133,39 @@ Evidence gather_evidence(const Recording& recording, const std::vector<double>& 
   Events events;
   if (const auto update = recording.row("model_update", 1);
       !update.empty() && update[0] > kSaturatedUpdate) {
-    events.emplace(1, fmt::format("the first update moved the output by {:.2g}", update[0]));
+    events.emplace(1, Event{"model_update",
+                            fmt::format("the first update moved the output by {:.2g}", update[0])});
   }
   for (const Sign& sign : kSigns) add_first_sighting(recording, sign, events);
-  add_loss_events(loss, events);
+  add_loss_events(loss, recording.file().number("baseline_loss"), events);
 
-  std::vector<std::string> all;
-  for (const auto& event : events) all.push_back(event.second);
-  std::vector<std::string> brief(all.begin(), all.begin() + (all.empty() ? 0 : 1));
-  if (const std::string place = non_finite_place(recording); !place.empty()) {
-    all.push_back(place);
-    brief.push_back(place);
+  Evidence evidence{{}, non_finite_place(recording), ""};
+  evidence.events.reserve(events.size());
+  for (const auto& event : events) evidence.events.push_back(event.second);
+  if (!loss.empty()) {
+    evidence.course = fmt::format("loss went from {:.3g} to {:.3g}; no {}threshold passed", loss[0],
+                                  recording.file().number("final_loss"),
+                                  recording.file().has("token_similarity") ? "" : "recorded ");
   }
-  if (brief.empty() && !loss.empty()) {
-    brief.push_back(fmt::format("loss went from {:.3g} to {:.3g}; no {}threshold passed", loss[0],
-                                recording.file().number("final_loss"),
-                                recording.file().has("token_similarity") ? "" : "recorded "));
+  return evidence;
+}
+
+std::string Evidence::headline(const std::set<std::string>& harmless) const {
+  const auto first =
+      std::ranges::find_if(events, [&](const Event& one) { return !harmless.contains(one.kind); });
+  if (first != events.end()) {
+    return non_finite.empty() ? first->text : first->text + "; then " + non_finite;
   }
-  return {fmt::to_string(fmt::join(brief, "; then ")), fmt::to_string(fmt::join(all, "; "))};
+  if (!non_finite.empty()) return non_finite;
+  return events.empty() ? course : course + " that healthy runs did not pass too";
+}
+
+std::string Evidence::all() const {
+  std::vector<std::string> texts;
+  texts.reserve(events.size() + 1);
+  for (const Event& event : events) texts.push_back(event.text);
+  if (!non_finite.empty()) texts.push_back(non_finite);
+  return fmt::to_string(fmt::join(texts, "; "));
 }
 
 }  // namespace depthscope::report

@@ -81,6 +81,8 @@ void write_run_cells(RowWriter& rows, const store::Reader& file, const ExportCol
       rows.cell(given.contains(name) ? given.at(name) : std::string(options::kDefault));
     } else if (name == "scheme_id") {
       rows.cell(scheme_id(file));
+    } else if (name == "verdict") {
+      rows.cell(current_verdict(file));
     } else if (file.attributes().contains(name)) {
       std::visit(write, file.attributes().at(name));
     } else if (const options::Option* option = options::find_option(name)) {

@@ -4,29 +4,46 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <tuple>
+
+#include "options/option.hpp"
+#include "report/option_values.hpp"
 
 namespace depthscope::report {
 namespace {
 
-// As given, or else the default that the run used. Empty where it has no value of its own.
-std::string option_value(const RunSummary& run, const std::string& option) {
-  if (const auto given = run.setting.find(option); given != run.setting.end()) return given->second;
-  const bool idle = run.steps == 0 && option != "steps" && training_options().contains(option);
-  return idle || option == "encoder_depth" ? "" : run.text(option);
+OptionNames varying_between(const std::vector<Group>& groups) {
+  std::vector<const Setting*> settings;
+  settings.reserve(groups.size());
+  for (const Group& group : groups) settings.push_back(&group.first().setting);
+  OptionNames options = varying(settings);
+  for (const char* option : {"scheme", "depth", "lr", "steps"}) options.erase(option);
+  return options;
 }
 
-// The core schemes come first, and numbers sort by value.
-auto table_order(const Group& group) {
+// A number sorts by its value and a choice as the help lists it, whether or not it is the default.
+// A scheme's own constant comes before those that were set.
+std::pair<double, std::string> value_order(const RunSummary& run, const std::string& name) {
+  const options::Option* option = options::find_option(name);
+  if (option == nullptr && !run.setting.contains(name)) return {-HUGE_VAL, ""};
+  const std::string value = value_in_effect(run, name);
+  if (const double number = option_number(run, name); !std::isnan(number)) return {number, ""};
+  if (option == nullptr || value.empty()) return {value.empty() ? -HUGE_VAL : HUGE_VAL, value};
+  const std::vector<std::string>& choices = option->domain.choices;
+  return {std::ranges::find(choices, value) - choices.begin(), value};
+}
+
+// The core schemes come first.
+auto table_order(const Group& group, const OptionNames& varied) {
   const RunSummary& run = group.first();
   const std::vector<std::string> core{"post-ln", "pre-ln", "deepnorm", "deepnorm-skip"};
-  std::vector<std::tuple<std::string, double, std::string>> options;
+  std::vector<std::pair<double, std::string>> options;
   auto constants = options;
-  for (const auto& [name, value] : without(run.setting, {"scheme", "depth", "lr", "steps"})) {
-    const double number = std::strtod(value.c_str(), nullptr);
+  for (const std::string& name : varied) {
+    // It would part a series by depth where it only follows that.
+    const bool follows_depth = name == "encoder_depth" && !run.setting.contains(name);
     (name.starts_with("set.") ? constants : options)
-        .emplace_back(name, std::isnan(number) ? 0 : number, value);
+        .push_back(follows_depth ? std::pair(HUGE_VAL, std::string()) : value_order(run, name));
   }
   return std::tuple(std::ranges::find(core, run.scheme) - core.begin(), run.scheme, options,
                     constants, run.depth, run.steps, std::isnan(run.lr) ? 0 : run.lr);
@@ -88,9 +105,29 @@ bool Group::all(const std::function<bool(const RunSummary&)>& test) const {
   return passed > 0 && passed + count(&RunSummary::interrupted) == std::ssize(runs);
 }
 
+const RunSummary& Group::worst() const {
+  return **std::ranges::max_element(runs, {}, [](const RunSummary* run) {
+    return std::pair(!run->interrupted(), run->diagnosis.health);
+  });
+}
+
+Trial Group::trial() const {
+  std::vector<double> losses;
+  losses.reserve(runs.size());
+  for (const RunSummary* run : runs) losses.push_back(run->ranking_loss());
+  return {all(&RunSummary::diverged) ? kNone : arithmetic_mean(losses).mean,
+          all(&RunSummary::stable)};
+}
+
 OptionNames training_options() {
-  return {"steps",      "optimizer", "lr",           "warmup", "schedule", "adam_beta1",
-          "adam_beta2", "adam_eps",  "weight_decay", "clip",   "train"};
+  return {"steps",        "optimizer",
+          "lr",           "warmup",
+          "schedule",     "decay_fraction",
+          "min_lr_ratio", "momentum",
+          "muon_scale",   "adam_beta1",
+          "adam_beta2",   "adam_eps",
+          "weight_decay", "independent_weight_decay",
+          "clip",         "train"};
 }
 
 Setting without(Setting setting, const OptionNames& names) {
@@ -117,12 +154,16 @@ std::vector<Group> group_runs(const std::vector<RunSummary>& runs) {
     group.label = group.runs.empty() || group.label == run.label ? run.label : "";
     group.runs.push_back(&run);
   }
-  std::multimap<decltype(table_order(Group{})), Group> ordered;
+  std::vector<Group> groups;
+  groups.reserve(by_setting.size());
   for (auto& [setting, group] : by_setting) {
     std::ranges::sort(group.runs, {}, &RunSummary::seed);
-    ordered.emplace(table_order(group), group);
+    groups.push_back(std::move(group));
   }
-  std::vector<Group> groups;
+  const OptionNames varied = varying_between(groups);
+  std::multimap<decltype(table_order(Group{}, varied)), Group> ordered;
+  for (const Group& group : groups) ordered.emplace(table_order(group, varied), group);
+  groups.clear();
   for (auto& [order, group] : ordered) {
     group.id = std::ssize(groups);
     groups.push_back(std::move(group));
@@ -137,6 +178,15 @@ std::vector<Group> group_runs(const std::vector<RunSummary>& runs) {
     for (const Group* group : family.groups) groups[group->id].model = family.name;
   }
   return groups;
+}
+
+void set_axis(std::vector<Group>& groups, const std::string& option) {
+  for (const Family& family : families(groups, {option, "lr"}, {option, "lr"})) {
+    for (const Group* group : family.groups) {
+      groups[group->id].x = option_number(group->first(), option);
+      groups[group->id].curve = family.name;
+    }
+  }
 }
 
 std::vector<Family> families(const std::vector<Group>& groups, const OptionNames& ignored,
@@ -155,13 +205,7 @@ std::vector<Family> families(const std::vector<Group>& groups, const OptionNames
   return all;
 }
 
-RowHeads::RowHeads(const std::vector<Group>& groups) {
-  std::vector<const Setting*> settings;
-  settings.reserve(groups.size());
-  for (const Group& group : groups) settings.push_back(&group.first().setting);
-  options_ = varying(settings);
-  for (const char* option : {"scheme", "depth", "lr", "steps"}) options_.erase(option);
-}
+RowHeads::RowHeads(const std::vector<Group>& groups) : options_(varying_between(groups)) {}
 
 Row RowHeads::operator()(const Family& family, const OptionNames& ignored) const {
   const RunSummary& run = family.first();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "report/limits.hpp"
 #include "report/run_summary.hpp"
 #include "report/table.hpp"
 
@@ -21,11 +22,15 @@ struct Group {
   std::string series;     // shared by the groups that differ only in those three
   std::string model;      // shared by those that differ only in depth and training options
   std::string label;      // empty unless all its runs have the same
+  double x = kNone;       // its value of the option that the comparison is against
+  std::string curve;      // shared by the groups that differ only in that option and the rate
   bool best_rate = true;  // true also for the only rate
   int64_t rates = 1;      // how many were compared
   std::string edge;       // "lowest" or "highest" if it is the best of several rates and that
 
   const RunSummary& first() const { return *runs.front(); }
+  const RunSummary& worst() const;  // by diagnosis; a finished run, if there is one
+  Trial trial() const;
   const RunSummary* with_seed(int64_t seed) const;
   std::vector<double> values(double RunSummary::*field) const;
   int64_t count(const std::function<bool(const RunSummary&)>& test) const;
@@ -53,6 +58,9 @@ OptionNames varying(const std::vector<const Setting*>& settings);
 
 // In the order of the tables: by scheme, other options, depth, steps and rate.
 std::vector<Group> group_runs(const std::vector<RunSummary>& runs);
+
+// Sets `x` and `curve`.
+void set_axis(std::vector<Group>& groups, const std::string& option);
 
 // The names tell the families apart together with the options that are `in_columns`.
 std::vector<Family> families(const std::vector<Group>& groups, const OptionNames& ignored,

@@ -33,6 +33,38 @@ std::vector<Measure> measures(const std::vector<Group>& groups) {
   return all;
 }
 
+void add_diagnosis(Row& row, const Diagnosis& diagnosis) {
+  row.add("diagnosis", health_name(diagnosis.health))
+      .add("reason", diagnosis.reason)
+      .add("warnings", diagnosis.warnings);
+}
+
+// That of the worst seed, with the warnings of the first seed that has any, and the counts.
+void add_diagnoses(Row& row, const Group& group) {
+  Diagnosis shown = group.worst().diagnosis;
+  for (const RunSummary* run : group.runs) {
+    if (shown.warnings.empty()) shown.warnings = run->diagnosis.warnings;
+  }
+  add_diagnosis(row, shown);
+  for (const Health health : kHealths) {
+    row.add(health_name(health), group.count([&](const RunSummary& run) {
+      return !run.interrupted() && run.diagnosis.health == health;
+    }));
+  }
+}
+
+// What a healthy run went through does not explain why another failed.
+std::set<std::string> harmless_events(const std::vector<Group>& groups) {
+  std::set<std::string> kinds;
+  for (const Group& group : groups) {
+    for (const RunSummary* run : group.runs) {
+      if (!run->healthy()) continue;
+      for (const Event& event : run->evidence.events) kinds.insert(event.kind);
+    }
+  }
+  return kinds;
+}
+
 }  // namespace
 
 Table group_table(const std::vector<Group>& groups) {
@@ -55,12 +87,17 @@ Table group_table(const std::vector<Group>& groups) {
     for (const char* level : {"baseline_loss", "one_token_loss", "floor_loss"}) {
       row.add(level, group.first().number(level));
     }
+    add_diagnoses(row, group);
+    row.add("peak_attention_logit", geometric_mean(group.values(&RunSummary::peak_attention_logit)))
+        .add("x", group.x)
+        .add("curve", group.curve);
     table.push_back(std::move(row));
   }
   return table;
 }
 
 Table run_table(const std::vector<Group>& groups) {
+  const std::set<std::string> harmless = harmless_events(groups);
   const RowHeads head(groups);
   const std::vector<Measure> columns = measures(groups);
   Table table;
@@ -73,17 +110,46 @@ Table run_table(const std::vector<Group>& groups) {
           .add_flag("nearly_identity", run->nearly_identity())
           .add("initial_loss", run->initial_loss);
       for (const Measure& measure : columns) row.add(measure.column, run->*measure.field);
-      row.add("evidence", run->evidence.line)
-          .add("events", run->evidence.events)
+      row.add("evidence", run->judged() && !run->healthy() ? run->evidence.headline(harmless) : "")
+          .add("events", run->evidence.all())
           .add("run", run->path.stem().string())
           .add("file", run->path.string());
       for (const char* attribute : {"version", "isa", "command"}) {
         row.add(attribute, run->text(attribute));
       }
+      add_diagnosis(row, run->diagnosis);
+      row.add("peak_attention_logit", run->peak_attention_logit);
       table.push_back(std::move(row));
     }
   }
   return table;
+}
+
+// A depth is stable if it is so at some rate. Of its runs, the longest count.
+void add_depth_limit(Row& row, const Family& family) {
+  std::map<std::pair<double, double>, const Group*> longest;  // by depth and rate
+  for (const Group* group : family.groups) {
+    if (group->count(&RunSummary::judged) == 0 || group->first().steps == 0) continue;
+    longest[{group->first().depth, group->first().lr}] = group;  // the steps rise
+  }
+  std::map<double, Health> best;
+  for (const auto& [place, group] : longest) {
+    const Health health = group->worst().diagnosis.health;
+    Health& so_far = best.try_emplace(place.first, health).first->second;
+    so_far = std::min(so_far, health);
+  }
+  Trials trials;
+  for (const auto& [depth, health] : best) trials[depth].stable = !Diagnosis{health}.is_failure();
+  const Bracket limit = deepest_stable(trials);
+  const double failing =
+      std::isnan(limit.at) && !trials.empty() ? trials.begin()->first : limit.above;
+  const auto name_at = [&](double depth) {
+    return std::isnan(depth) ? "" : health_name(best[depth]);
+  };
+  row.add("deepest_stable", limit.at)
+      .add("stable_diagnosis", name_at(limit.at))
+      .add("failing_depth", failing)
+      .add("failing_diagnosis", name_at(failing));
 }
 
 Table deepest_table(const std::vector<Group>& groups) {
@@ -98,21 +164,22 @@ Table deepest_table(const std::vector<Group>& groups) {
       }
       return depth;
     };
-    const double tried = deepest([](const Group& group) {
-      return group.count(&RunSummary::trained) + group.count(&RunSummary::failed) > 0;
-    });
+    const double tried =
+        deepest([](const Group& group) { return group.count(&RunSummary::judged) > 0; });
     if (std::isnan(tried)) continue;
     const double trained =
-        deepest([](const Group& group) { return group.all(&RunSummary::trained); });
+        deepest([](const Group& group) { return group.all(&RunSummary::healthy); });
     const double with_a_seed =
-        deepest([](const Group& group) { return group.count(&RunSummary::trained) > 0; });
+        deepest([](const Group& group) { return group.count(&RunSummary::healthy) > 0; });
     const double beat =
         deepest([](const Group& group) { return group.all(&RunSummary::beat_one_token); });
-    table.push_back(head(family, ignored)
-                        .add("deepest_trained", trained)
-                        .add("deepest_any_seed", with_a_seed)
-                        .add("deepest_beat_one_token", beat)
-                        .add("deepest_tried", tried));
+    Row row = head(family, ignored);
+    row.add("deepest_trained", trained)
+        .add("deepest_any_seed", with_a_seed)
+        .add("deepest_beat_one_token", beat)
+        .add("deepest_tried", tried);
+    add_depth_limit(row, family);
+    table.push_back(std::move(row));
   }
   return table;
 }

@@ -83,8 +83,8 @@ Quantity Quantity::parse(const std::string& text, std::optional<int64_t> step) {
 
 bool Quantity::of_whole_run() const { return std::ranges::count(whole_run_stats(), stat) > 0; }
 
-std::string Quantity::reduction_name() const {
-  return reduction_names()[static_cast<size_t>(reduction)];
+std::string Quantity::name(bool by_layer) const {
+  return by_layer ? stat + ":" + reduction_names()[static_cast<size_t>(reduction)] : stat;
 }
 
 std::span<const double> Stack::part_of(const std::vector<double>& row) const {

@@ -25,8 +25,8 @@ struct Quantity {
 
   // From STAT or STAT:REDUCTION. Without a step: the first at which the statistic says something.
   static Quantity parse(const std::string& text, std::optional<int64_t> step);
-  bool of_whole_run() const;  // an attribute: the step does not matter
-  std::string reduction_name() const;
+  bool of_whole_run() const;              // an attribute: the step does not matter
+  std::string name(bool by_layer) const;  // "stream_variance:last", "model_update"
 };
 
 // A stack's place on the layer axis.

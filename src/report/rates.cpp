@@ -1,4 +1,4 @@
-// Learning rates: the best, the largest that trains, and how much the choice matters.
+// Learning rates: the best, the largest that is stable, and how much the choice matters.
 #include <algorithm>
 #include <cmath>
 
@@ -7,16 +7,9 @@
 namespace depthscope::report {
 namespace {
 
-// min(final loss, initial loss), so that a diverged run counts as having learnt nothing.
+// Sensitivity is defined on the training loss.
 double capped_loss(const RunSummary& run) {
   return run.interrupted() ? kNone : std::fmin(run.final_loss, run.initial_loss);
-}
-
-double mean_capped_loss(const Group* group) {
-  std::vector<double> losses;
-  losses.reserve(group->runs.size());
-  for (const RunSummary* run : group->runs) losses.push_back(capped_loss(*run));
-  return arithmetic_mean(losses).mean;
 }
 
 // A family's groups that have a finished run, by rising rate.
@@ -28,10 +21,23 @@ std::vector<const Group*> finished_rates(const Family& family) {
   return rates;
 }
 
-// None if every run diverged.
-const Group* best_of(std::vector<const Group*> rates) {
-  std::erase_if(rates, [](const Group* group) { return group->all(&RunSummary::diverged); });
-  return rates.empty() ? nullptr : std::ranges::min(rates, {}, mean_capped_loss);
+Trials trials_of(const std::vector<const Group*>& rates) {
+  Trials trials;
+  for (const Group* rate : rates) {
+    if (rate->first().steps > 0) trials[rate->first().lr] = rate->trial();
+  }
+  return trials;
+}
+
+// Null for a rate that is none.
+const Group* at_rate(const std::vector<const Group*>& rates, double lr) {
+  const auto found = std::ranges::find(rates, lr, [](const Group* g) { return g->first().lr; });
+  return found == rates.end() ? nullptr : *found;
+}
+
+// Null if every run diverged.
+const Group* best_of(const std::vector<const Group*>& rates) {
+  return at_rate(rates, lowest_loss(trials_of(rates)).at);
 }
 
 // Wortsman et al. 2023, for each seed that has finished at every rate.
@@ -67,6 +73,24 @@ void mark_best_rates(std::vector<Group>& groups) {
   }
 }
 
+void add_rate_limits(Row& row, const Family& family) {
+  const std::vector<const Group*> rates = finished_rates(family);
+  const Trials trials = trials_of(rates);
+  const Bracket best = lowest_loss(trials), limit = largest_stable_rate(trials);
+  const double failing =
+      std::isnan(limit.at) && !trials.empty() ? trials.begin()->first : limit.above;
+  const auto name_at = [&](double lr) {
+    return std::isnan(lr) ? "" : health_name(at_rate(rates, lr)->worst().diagnosis.health);
+  };
+  row.add("best_lr_low", best.below)
+      .add("best_lr_high", best.above)
+      .add("best_diagnosis", name_at(best.at))
+      .add("largest_stable_lr", limit.at)
+      .add("stable_diagnosis", name_at(limit.at))
+      .add("failing_lr", failing)
+      .add("failing_diagnosis", name_at(failing));
+}
+
 Table rate_table(const std::vector<Group>& groups) {
   const RowHeads head(groups);
   Table table;
@@ -75,25 +99,26 @@ Table rate_table(const std::vector<Group>& groups) {
     if (rates.size() < 2) continue;
     double largest_trained = kNone;
     for (const Group* rate : rates) {
-      if (rate->all(&RunSummary::trained)) largest_trained = rate->first().lr;
+      if (rate->all(&RunSummary::healthy)) largest_trained = rate->first().lr;
     }
     int64_t interrupted = 0;
     for (const Group* rate : family.groups) interrupted += rate->count(&RunSummary::interrupted);
     const Group* best = best_of(rates);
     const Group& shown = best != nullptr ? *best : *rates.front();
-    table.push_back(
-        head(shown)
-            .add("best_lr", best != nullptr ? best->first().lr : kNone)
-            .add("edge", shown.edge)
-            .add("runs", std::ssize(shown.runs))
-            .add("final_loss", arithmetic_mean(shown.values(&RunSummary::final_loss)))
-            .add("eval_loss", arithmetic_mean(shown.values(&RunSummary::eval_loss)))
-            .add("largest_trained_lr", largest_trained)
-            .add("sensitivity", best != nullptr ? sensitivity(rates, *best) : Estimate{})
-            .add("rates", std::ssize(rates))
-            .add("lowest_lr", rates.front()->first().lr)
-            .add("highest_lr", rates.back()->first().lr)
-            .add("interrupted", interrupted));
+    Row row = head(shown);
+    row.add("best_lr", best != nullptr ? best->first().lr : kNone)
+        .add("edge", shown.edge)
+        .add("runs", std::ssize(shown.runs))
+        .add("final_loss", arithmetic_mean(shown.values(&RunSummary::final_loss)))
+        .add("eval_loss", arithmetic_mean(shown.values(&RunSummary::eval_loss)))
+        .add("largest_trained_lr", largest_trained)
+        .add("sensitivity", best != nullptr ? sensitivity(rates, *best) : Estimate{})
+        .add("rates", std::ssize(rates))
+        .add("lowest_lr", rates.front()->first().lr)
+        .add("highest_lr", rates.back()->first().lr)
+        .add("interrupted", interrupted);
+    add_rate_limits(row, family);
+    table.push_back(std::move(row));
   }
   return table;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -20,11 +21,13 @@ constexpr double kIdentityTurn = 0.05;
 void read_setting(const store::Reader& file, RunSummary& run) {
   StoredRun stored = read_stored_run(file);
   run.setting = std::move(stored.changed);
-  for (const char* name : {"seed", "stats", "record_every", "replay"}) run.setting.erase(name);
+  std::erase_if(run.setting, [](const auto& one) { return is_left_out_of_settings(one.first); });
   run.setting["scheme"] = file.text("scheme_id");
   run.implied = std::move(stored.implied);
+  run.idle = std::move(stored.idle);
   run.definition = stored.definition;
   run.outdated = stored.outdated;
+  run.one_stream = stored.one_stream;
 }
 
 // Angles obey the triangle inequality, so their sum bounds how far the blocks turn a token. A
@@ -55,15 +58,20 @@ void read_signal(const Recording& recording, RunSummary& run) {
 
 void read_outcome(const Recording& recording, RunSummary& run) {
   const store::Reader& file = recording.file();
-  run.verdict = file.text("status") == "complete" ? file.text("verdict") : "interrupted";
+  run.verdict = file.text("status") == "complete" ? current_verdict(file) : "interrupted";
   const std::vector<double> loss = file.read<double>("loss");
   if (!loss.empty()) run.initial_loss = loss[0];
   if (!run.diverged() && !run.interrupted()) {
     run.final_loss = run.number("final_loss");
     run.eval_loss = run.number("eval_loss");
   }
-  if (run.trained() || run.failed()) run.spikes = static_cast<double>(loss_spikes(loss).size());
-  if (run.failed()) run.evidence = gather_evidence(recording, loss);
+  const Symptoms symptoms = read_symptoms(recording, run.verdict, loss, run.one_stream);
+  run.diagnosis = diagnose(symptoms);
+  run.peak_attention_logit = symptoms.peak_logit;
+  if (run.judged()) {
+    run.spikes = static_cast<double>(symptoms.spikes.size());
+    run.evidence = gather_evidence(recording, loss);
+  }
   run.seconds_per_step = run.number("seconds_per_step");
 }
 
@@ -110,6 +118,15 @@ int64_t drop_repeats(std::vector<RunSummary>& runs) {
 }
 
 }  // namespace
+
+bool is_left_out_of_settings(const std::string& option) {
+  return option == "seed" || option == "stats" || option == "record_every" || option == "replay";
+}
+
+double RunSummary::ranking_loss() const {
+  if (interrupted()) return kNone;
+  return std::fmin(std::isnan(eval_loss) ? final_loss : eval_loss, initial_loss);
+}
 
 bool RunSummary::nearly_identity() const { return !diverged() && total_turn < kIdentityTurn; }
 

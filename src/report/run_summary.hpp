@@ -2,9 +2,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "report/diagnosis.hpp"
 #include "report/estimate.hpp"
 #include "report/evidence.hpp"
 #include "report/quantity.hpp"
@@ -15,13 +17,17 @@ namespace depthscope::report {
 // "scheme" holds the scheme_id.
 using Setting = std::map<std::string, std::string>;
 
+bool is_left_out_of_settings(const std::string& option);
+
 struct RunSummary {
   std::filesystem::path path;
   std::map<std::string, store::Attribute> attributes;
   Setting setting;
-  Setting implied;  // these three are as in StoredRun
+  Setting implied;  // these five are as in StoredRun
+  std::set<std::string> idle;
   std::string definition;
   bool outdated = false;
+  bool one_stream = true;
   std::string scheme;   // its name, or its scheme_id where two definitions share the name
   std::string label;    // empty if the user gave none
   std::string verdict;  // or "interrupted"
@@ -44,16 +50,23 @@ struct RunSummary {
   double token_similarity = kNone;
   double encoder_variance_growth = kNone;
   double encoder_gradient_ratio = kNone;
-  double model_update = kNone;  // at step 1
-  double total_turn = kNone;    // at the last step
+  double model_update = kNone;          // at step 1
+  double total_turn = kNone;            // at the last step
+  double peak_attention_logit = kNone;  // over all layers and recorded steps
 
   std::vector<Measurement> measurements;  // of the quantities to fit
-  Evidence evidence;                      // empty unless it failed
+  Evidence evidence;                      // empty for a probe that stayed finite
+  Diagnosis diagnosis;
 
   bool interrupted() const { return verdict == "interrupted"; }
   bool diverged() const { return verdict == "diverged"; }
   bool trained() const { return verdict == "trained"; }
   bool failed() const { return diverged() || verdict == "collapsed" || verdict == "stalled"; }
+  bool judged() const { return trained() || failed(); }
+  bool healthy() const { return diagnosis.health == Health::healthy; }
+  bool stable() const { return !interrupted() && !diagnosis.is_failure(); }
+  // Rates are ranked by this. A diverged run counts as having learnt nothing.
+  double ranking_loss() const;
   bool beat_one_token() const { return final_loss < number("one_token_loss"); }
   bool nearly_identity() const;
   double number(const std::string& attribute) const;     // none if it is missing

@@ -1,4 +1,4 @@
-// How a quantity scales with depth: a power law for each seed.
+// How a quantity scales with depth, or another option: a power law for each seed.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -11,24 +11,25 @@ namespace depthscope::report {
 namespace {
 
 // Any two points lie on a power law.
-constexpr size_t kLeastDepths = 3;
+constexpr size_t kLeastPoints = 3;
 
 // Points that typically lie this factor off the line follow some other law, such as an exponential.
 constexpr double kMostScatter = 3;
 
 // Options that cannot change the quantity do not keep runs apart, so a probe at 4,000 blocks
 // extends the fit at step 0 of runs that went on to train.
-OptionNames ignored_options(const Quantity& quantity) {
+OptionNames ignored_options(const Quantity& quantity, const std::string& against) {
   OptionNames ignored = quantity.step == 0 ? training_options() : OptionNames{};
   if (quantity.step == 1) ignored.insert("steps");
-  ignored.insert("depth");
+  ignored.insert(against);
   return ignored;
 }
 
 using BySeed = std::map<int64_t, double>;
 
 struct Points {
-  std::map<int64_t, BySeed> by_depth;
+  std::map<double, BySeed> by_x;
+  std::map<double, int64_t> depth_at;  // by x
   bool by_layer = false;
 };
 
@@ -37,9 +38,10 @@ Points collect(const Family& family, size_t quantity, size_t stack) {
   for (const Group* group : family.groups) {
     for (const RunSummary* run : group->runs) {
       const Measurement& measurement = run->measurements[quantity];
-      if (measurement.values.empty()) continue;
+      if (measurement.values.empty() || std::isnan(group->x)) continue;
+      points.depth_at[group->x] = run->depth;
       points.by_layer |= measurement.by_layer;
-      points.by_depth[run->depth].emplace(
+      points.by_x[group->x].emplace(
           run->seed, measurement.values[std::min(stack, measurement.values.size() - 1)]);
     }
   }
@@ -50,33 +52,36 @@ bool saturated(const Quantity& quantity, double value) {
   return quantity.stat == "model_update" && std::isfinite(value) && value > kSaturatedUpdate;
 }
 
-void add_points(const Row& head, const Quantity& quantity, const Points& points, Table& table) {
-  for (const auto& [depth, by_seed] : points.by_depth) {
+void add_points(const Row& head, const Quantity& quantity, const Points& points,
+                const std::string& against, Table& table) {
+  for (const auto& [x, by_seed] : points.by_x) {
     std::vector<double> values;
     for (const auto& entry : by_seed) values.push_back(entry.second);
-    table.push_back(Row(head)
-                        .add("depth", depth)
-                        .add("value", geometric_mean(values))
-                        .add("runs", std::ssize(values))
-                        .add("saturated", int64_t{std::ranges::count_if(values, [&](double v) {
-                               return saturated(quantity, v);
-                             })}));
+    table.push_back(
+        Row(head)
+            .add("depth", points.depth_at.at(x))
+            .add("value", geometric_mean(values))
+            .add("runs", std::ssize(values))
+            .add("saturated", int64_t{std::ranges::count_if(
+                                  values, [&](double v) { return saturated(quantity, v); })})
+            .add("against", against)
+            .add("x", x));
   }
 }
 
-Row fit_row(Row row, const Quantity& quantity, const Points& points) {
+Row fit_row(Row row, const Quantity& quantity, const Points& points, const std::string& against) {
   std::map<int64_t, std::pair<std::vector<double>, std::vector<double>>> curves;  // by seed
   std::map<std::string, int64_t> left_out;
-  for (const auto& [depth, by_seed] : points.by_depth) {
+  for (const auto& [x, by_seed] : points.by_x) {
     for (const auto& [seed, value] : by_seed) {
       if (!std::isfinite(value)) {
         ++left_out["without a value"];
-      } else if (value <= 0) {
+      } else if (value <= 0 || x <= 0) {
         ++left_out["not positive"];
       } else if (saturated(quantity, value)) {
         ++left_out["saturated"];
       } else {
-        curves[seed].first.push_back(static_cast<double>(depth));
+        curves[seed].first.push_back(x);
         curves[seed].second.push_back(value);
       }
     }
@@ -85,22 +90,26 @@ Row fit_row(Row row, const Quantity& quantity, const Points& points) {
   std::vector<double> exponents;
   std::vector<double> prefactors;
   std::vector<double> scatters;
-  std::set<double> depths;
+  std::set<double> fitted;
   for (const auto& [seed, curve] : curves) {
-    if (curve.first.size() < kLeastDepths) continue;
+    if (curve.first.size() < kLeastPoints) continue;
     const PowerLaw law = fit_power_law(curve.first, curve.second);
     exponents.push_back(law.exponent);
     prefactors.push_back(law.prefactor);
     scatters.push_back(law.scatter);
-    depths.insert(curve.first.begin(), curve.first.end());
+    fitted.insert(curve.first.begin(), curve.first.end());
   }
+  std::set<double> depths;
+  for (const double x : fitted) depths.insert(double(points.depth_at.at(x)));
+  const std::string values = against == "depth" ? "depths" : "values of " + against;
 
-  if (points.by_depth.size() < kLeastDepths) left_out.clear();  // no point was in the way of a fit
+  if (points.by_x.size() < kLeastPoints) left_out.clear();  // no point was in the way of a fit
   std::vector<std::string> notes;
   if (exponents.empty()) {
-    notes.push_back(fmt::format("no fit: fewer than {} depths", kLeastDepths));
+    notes.push_back(fmt::format("no fit: fewer than {} {}", kLeastPoints, values));
   } else if (const size_t short_seeds = curves.size() - exponents.size(); short_seeds > 0) {
-    notes.push_back(fmt::format("{} of {} seeds with too few depths", short_seeds, curves.size()));
+    notes.push_back(
+        fmt::format("{} of {} seeds with too few {}", short_seeds, curves.size(), values));
   }
   const double scatter = geometric_mean(scatters).mean;
   if (scatter > kMostScatter) notes.emplace_back("no power law");
@@ -117,31 +126,35 @@ Row fit_row(Row row, const Quantity& quantity, const Points& points) {
       .add("min_depth", depths.empty() ? kNone : *depths.begin())
       .add("max_depth", depths.empty() ? kNone : *depths.rbegin())
       .add("left_out", total_left_out)
-      .add("note", fmt::to_string(fmt::join(notes, "; ")));
+      .add("note", fmt::to_string(fmt::join(notes, "; ")))
+      .add("against", against)
+      .add("points", std::ssize(fitted))
+      .add("min_x", fitted.empty() ? kNone : *fitted.begin())
+      .add("max_x", fitted.empty() ? kNone : *fitted.rbegin());
 }
 
 }  // namespace
 
-Scaling scaling_tables(const std::vector<Group>& groups, const std::vector<Quantity>& quantities) {
+Scaling scaling_tables(const std::vector<Group>& groups, const std::vector<Quantity>& quantities,
+                       const std::string& against) {
   const RowHeads head(groups);
   Scaling scaling;
   for (size_t q = 0; q < quantities.size(); ++q) {
     const Quantity& quantity = quantities[q];
-    const OptionNames ignored = ignored_options(quantity);
+    const OptionNames ignored = ignored_options(quantity, against);
     const std::vector<Family> all = families(groups, ignored, {});
     for (const size_t stack : {0, 1}) {
       for (const Family& family : all) {
         const Points points = collect(family, q, stack);
         const bool two_stacks = points.by_layer && family.first().encoder_blocks > 0;
-        if (points.by_depth.empty() || (stack == 1 && !two_stacks)) continue;
+        if (points.by_x.empty() || (stack == 1 && !two_stacks)) continue;
         Row row = head(family, ignored);
         row.add("lr", ignored.contains("lr") ? kNone : family.first().lr)
-            .add("quantity",
-                 quantity.stat + (points.by_layer ? ":" + quantity.reduction_name() : ""))
+            .add("quantity", quantity.name(points.by_layer))
             .add("step", quantity.step == kLastStep ? family.first().steps : quantity.step)
             .add("stack", two_stacks ? (stack == 0 ? "encoder" : "decoder") : "");
-        add_points(row, quantity, points, scaling.points);
-        scaling.fits.push_back(fit_row(row, quantity, points));
+        add_points(row, quantity, points, against, scaling.points);
+        scaling.fits.push_back(fit_row(row, quantity, points, against));
       }
     }
   }

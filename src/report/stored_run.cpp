@@ -6,6 +6,7 @@
 #include "options/stored_definition.hpp"
 #include "options/study.hpp"
 #include "report/given.hpp"
+#include "stats/verdict.hpp"
 
 namespace depthscope::report {
 
@@ -27,12 +28,15 @@ StoredRun read_stored_run(const store::Reader& file) {
 
   StoredRun run{resolved.changed,
                 {},
+                {},
                 options::digest(scheme::fingerprint(definition)),
-                options::is_outdated(definition, typed, resolved.options)};
+                options::is_outdated(definition, typed, resolved.options),
+                !definition.streams || definition.streams->empty()};
   for (const options::Option& option : options::option_table()) {
     const bool changed = run.changed.contains(option.name);
     if (changed) run.changed[option.name] = typed.at(option.name);
     const bool has_effect = option.has_effect == nullptr || option.has_effect(resolved.options);
+    if (!has_effect) run.idle.insert(option.name);
     if (!changed && has_effect && !option.follows.empty()) {
       run.implied[option.name] = resolved.values.at(option.name);
     }
@@ -42,6 +46,15 @@ StoredRun read_stored_run(const store::Reader& file) {
     if (!run.changed.contains(key)) run.implied[key] = options::constant_as_given(formula.text);
   }
   return run;
+}
+
+std::string current_verdict(const store::Reader& file) {
+  const std::string& stored = file.text("verdict");
+  if (stored == "probe" || file.text("status") != "complete") return stored;
+  if (file.integer("failure_step") >= 0) return stored;
+  const std::vector<double> loss = file.read<double>("loss");
+  return stats::verdict_of({loss, file.number("eval_loss"), file.number("baseline_loss"),
+                            file.number("batch") * file.number("seq")});
 }
 
 std::string scheme_id(const store::Reader& file) {

@@ -1,6 +1,7 @@
 // What defines the run in a file, whichever command wrote it.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "options/run_spec.hpp"
@@ -13,11 +14,17 @@ struct StoredRun {
   options::Choices changed;
   // The others, where the default depends on the run: ffn, the scheme's norm, "set.alpha", …
   options::Choices implied;
-  std::string definition;  // a digest of the scheme's formulas
-  bool outdated = false;   // the built-in scheme of that name now computes something else
+  std::set<std::string> idle;  // the options that have no effect on this run
+  std::string definition;      // a digest of the scheme's formulas
+  bool outdated = false;       // the built-in scheme of that name now computes something else
+  bool one_stream = true;      // the scheme has none but x
 };
 
 StoredRun read_stored_run(const store::Reader& file);
+
+// By today's rules, which allow for noise where those of an older file did not. That of a run which
+// is not complete is the one in its file.
+std::string current_verdict(const store::Reader& file);
 
 // The attribute of that name, with a hash added if it is that of an outdated built-in scheme.
 std::string scheme_id(const store::Reader& file);

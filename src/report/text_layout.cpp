@@ -27,6 +27,10 @@ Lines wrap(std::string text, size_t width) {
   Lines lines(1);
   std::istringstream words(text);
   for (std::string word; words >> word;) {
+    // In a list such as "2 trained, 1 diverged", a count stays with its word.
+    const bool is_count = word.find_first_not_of("0123456789") == std::string::npos;
+    if (std::string next; is_count && lines.back().ends_with(',') && words >> next)
+      word += " " + next;
     if (!lines.back().empty()) {
       if (display_width(lines.back()) + 1 + display_width(word) <= width) {
         lines.back() += " " + word;
@@ -122,8 +126,10 @@ void write_columns(std::ostream& out, std::vector<TextColumn> columns) {
       out << line.substr(0, line.find_last_not_of(' ') + 1) << "\n";
     }
   };
-  write_row([&](size_t c) { return heading_lines(columns[c].heading, widths[c]); }, true);
-  write_row([&](size_t c) { return Lines{std::string(widths[c], '-')}; }, true);
+  if (!std::ranges::all_of(columns, &std::string::empty, &TextColumn::heading)) {
+    write_row([&](size_t c) { return heading_lines(columns[c].heading, widths[c]); }, true);
+    write_row([&](size_t c) { return Lines{std::string(widths[c], '-')}; }, true);
+  }
   for (size_t r = 0; r < columns[0].cells.size(); ++r) {
     write_row([&](size_t c) { return wrap(columns[c].cells[r], widths[c]); }, false);
   }

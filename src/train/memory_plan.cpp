@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "data/task.hpp"
-#include "train/outcome.hpp"
+#include "stats/verdict.hpp"
 #include "train/recorder.hpp"
 #include "train/run.hpp"
 #include "train/run_file.hpp"
@@ -85,7 +85,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const bool validates =
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   const int64_t passes = 4 * (steps + 1) + (validates ? History::recorded_count(options) : 0) +
-                         (steps >= kStepsToJudge ? kEvalBatches : 0);
+                         (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
   estimate.work = (pass * double(passes) + update_flops(options, model) * double(steps)) *
                   double(sizeof(T)) / 4;
 

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "kernels/isa.hpp"
-#include "train/divergence.hpp"
+#include "stats/verdict.hpp"
 #include "train/schedule.hpp"
 
 namespace depthscope::train {
@@ -129,7 +129,7 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
 template <class T>
 bool Trainer<T>::evaluate(int threads, const std::atomic<bool>& stop) {
   double total = 0;
-  for (int64_t index = 0; index < kEvalBatches; ++index) {
+  for (int64_t index = 0; index < stats::kEvalBatches; ++index) {
     task_->fill(data::Split::eval, index, batch_);
     std::optional<double> loss;
     team_.run(threads, &stop, [&](const Worker& worker) {
@@ -140,7 +140,7 @@ bool Trainer<T>::evaluate(int threads, const std::atomic<bool>& stop) {
     if (!loss) return false;
     total += *loss;
   }
-  eval_loss_ = total / kEvalBatches;
+  eval_loss_ = total / stats::kEvalBatches;
   return true;
 }
 
@@ -155,7 +155,7 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   if (!train(threads, stop)) return;
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   const bool judged =
-      steps_done() == options_.training.steps && steps_done() >= kStepsToJudge && !failure_;
+      steps_done() == options_.training.steps && steps_done() >= stats::kStepsToJudge && !failure_;
   if (judged && !evaluate(threads, stop)) return;
   seconds_ += taken.count();
   ++timed_steps_;
@@ -165,12 +165,14 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
 
 template <class T>
 double Trainer<T>::final_loss() const {
-  return failure_ ? std::nan("") : final_loss_of(losses());
+  return failure_ ? std::nan("") : stats::final_loss_of(losses());
 }
 
 template <class T>
 std::string Trainer<T>::verdict() const {
-  return failure_ ? "diverged" : verdict_of(losses(), task_->levels().baseline);
+  if (failure_) return "diverged";
+  return stats::verdict_of(
+      {losses(), eval_loss_, task_->levels().baseline, double(model_.shape().rows.count())});
 }
 
 template class Trainer<float>;

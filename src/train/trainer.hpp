@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "data/task.hpp"
+#include "train/divergence.hpp"
 #include "train/memory_plan.hpp"
-#include "train/outcome.hpp"
 #include "train/passes.hpp"
 #include "train/run.hpp"
 

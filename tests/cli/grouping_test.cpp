@@ -41,7 +41,7 @@ TEST_CASE("groups do not depend on which command came first") {
   const auto [one, both, expected] = GENERATE(table<std::string, std::string, Names>({
       {"--scheme pre-ln --depth 1 --width 64",
        "--scheme pre-ln --depth 1 --width 32,64 --ffn 256",
-       {"pre-ln / width=64: 2", "pre-ln / width=32: 2"}},
+       {"pre-ln / width=32: 2", "pre-ln / width=64: 2"}},
       {"--scheme keel --depth 1",
        "--scheme pre-ln,keel --depth 1 --norm rms",
        {"pre-ln: 2", "keel: 2"}},

@@ -61,17 +61,6 @@ TEST_CASE("a power law is fitted on the logarithms") {
   CHECK(law.scatter == Approx(std::pow(2, std::sqrt(0.5))));
 }
 
-TEST_CASE("a spike counts once, and noise not at all") {
-  std::vector<double> loss(60);
-  for (size_t step = 0; step < loss.size(); ++step) loss[step] = 3 + 0.01 * (step % 3);
-  loss[15] = loss[16] = loss[40] = 3.5;
-  loss[30] = 3.2;  // far outside the noise, but under a tenth of the level
-  loss[55] = HUGE_VAL;
-  CHECK(loss_spikes(loss) == std::vector<int64_t>{15, 40});
-  for (size_t step = 0; step < loss.size(); ++step) loss[step] = 3 + 0.4 * (step % 3);
-  CHECK(loss_spikes(loss).empty());
-}
-
 TEST_CASE("diverged and interrupted runs are counted and not averaged in") {
   MadeUpStudy study;
   study.add({.seed = 0, .final_loss = 2});
@@ -101,11 +90,11 @@ TEST_CASE("groups go by options as given and by definition") {
       {.scheme = "mine", .attributes = {{"scheme_id", "mine-bb"}, {"sees_future", int64_t{1}}}});
   const Comparison comparison = study.compared();
   const Table& groups = comparison.tables.at("groups");
-  CHECK(column(groups, "name") == Names{"deepnorm / width=64", "deepnorm / alpha=1 width=64",
-                                        "deepnorm / width=32", "deepnorm / width=128",
+  CHECK(column(groups, "name") == Names{"deepnorm / width=32", "deepnorm / width=64",
+                                        "deepnorm / alpha=1 width=64", "deepnorm / width=128",
                                         "mine-aa / width=64", "mine-bb / width=64"});
-  CHECK(groups[0].number("runs") == 1);
-  CHECK(groups[0].number("final_loss") == 2);
+  CHECK(groups[1].number("runs") == 1);
+  CHECK(groups[1].number("final_loss") == 2);
   CHECK(has(as_text(comparison), "counts once: 1."));
   CHECK(groups[5].number("sees_future") == 1);
 }
@@ -206,7 +195,7 @@ TEST_CASE("rates, depths and pairs") {
     study.add({"post-ln", 4, seed, 3.5, "trained", 1e-4});
     study.add({"post-ln", 4, seed, 4.5, "stalled", 1e-3});
     study.add({"post-ln", 4, seed, 4.0, "stalled", 1e-2});
-    study.add({"deepnorm", 8, seed, 3.9, seed == 0 ? "stalled" : "trained"});
+    study.add({"deepnorm", 8, seed, seed == 0 ? 3.9 : 3.5, seed == 0 ? "stalled" : "trained"});
   }
   const Comparison comparison = study.compared({.baseline = "Post_LN"});
 
@@ -259,16 +248,22 @@ TEST_CASE("evidence names what went first, and where") {
     return step >= 3 && layer == 2 ? 2e4 : 1.0;
   };
   const auto vanishing = [](int64_t, int64_t layer) { return std::pow(20.0, layer); };
-  study.add({.seed = 0, .verdict = "stalled", .stats = {{"token_similarity", collapse}}});
+  study.add({.seed = 0,
+             .final_loss = 4,
+             .verdict = "stalled",
+             .stats = {{"token_similarity", collapse}}});
   study.add({.seed = 1,
              .verdict = "diverged",
              .attributes = {{"failure_step", int64_t{20}},
                             {"failure_layer", int64_t{7}},
                             {"failure_pass", "backward"}},
              .stats = {{"token_similarity", collapse}, {"attention_max_logit", logits}}});
-  study.add({.seed = 2, .verdict = "stalled", .stats = {{"stream_grad_norm", vanishing}}});
+  study.add({.seed = 2,
+             .final_loss = 4,
+             .verdict = "stalled",
+             .stats = {{"stream_grad_norm", vanishing}}});
   study.add({.seed = 3, .final_loss = 3.99, .verdict = "stalled"});
-  study.add({.seed = 4, .stats = {{"token_similarity", collapse}}});
+  study.add({.seed = 4});
   const Table runs = study.table("runs");
   CHECK(column(runs, "evidence") ==
         Names{"tokens collapsed from block 2 at step 7",
@@ -277,6 +272,103 @@ TEST_CASE("evidence names what went first, and where") {
               "gradient vanished by block 1 at step 0",
               "loss went from 4 to 3.99; no threshold passed", ""});
   CHECK(has(runs[1].text("events"), "step 3; tokens collapsed from block 2 at step 7; first"));
+}
+
+TEST_CASE("what a healthy run shares is not the headline") {
+  const auto logits = [](int64_t step, int64_t) { return step >= 3 ? 1e5 : 1.0; };
+  MadeUpStudy study;
+  study.add({.final_loss = 3.5, .model_update = 1.2, .stats = {{"attention_max_logit", logits}}});
+  study.add({.seed = 1, .final_loss = 4, .verdict = "stalled", .model_update = 1.2});
+  CHECK_THAT(study.table("runs").at(0).text("evidence"), Mentions("the first update"));
+  study.add({.model_update = 1.2, .given = {{"qk_norm", "on"}}});
+  const Table runs = study.table("runs");
+  CHECK(column(runs, "evidence") ==
+        Names{"attention logits passed 1e4 in block 0 at step 3",
+              "loss went from 4 to 4; no threshold passed that healthy runs did not pass too", ""});
+  CHECK(runs[0].text("verdict") == "trained");
+  CHECK(runs[0].text("diagnosis") == "unstable");
+  CHECK(runs[0].number("peak_attention_logit") == 1e5);
+}
+
+TEST_CASE("a verdict from earlier rules is corrected, and the reader told") {
+  MadeUpStudy study;
+  study.add({.final_loss = 3.7, .attributes = {{"eval_loss", 4.0}}});
+  CHECK(study.table("runs").at(0).text("verdict") == "stalled");
+  CHECK(has(as_text(study.compared()), "another verdict"));
+}
+
+TEST_CASE("a slow run is no failure, and an unstable one sets no record") {
+  const auto vanishing = [](int64_t, int64_t layer) { return std::pow(3.0, layer); };
+  const auto logits = [](int64_t step, int64_t) { return step > 0 ? 1e5 : 1.0; };
+  MadeUpStudy study;
+  study.add({.depth = 2, .final_loss = 2, .attributes = {{"eval_loss", 3.0}}});
+  study.add({.depth = 2, .final_loss = 2.5, .lr = 2e-3});
+  study.add({.depth = 2, .final_loss = 3, .lr = 4e-3, .stats = {{"attention_max_logit", logits}}});
+  study.add({.depth = 4, .final_loss = 4, .verdict = "stalled"});
+  study.add({.depth = 8,
+             .final_loss = 4,
+             .verdict = "stalled",
+             .stats = {{"param_grad_norm", vanishing}}});
+  const Comparison comparison = study.compared();
+  const Row rates = comparison.tables.at("rates").at(0);
+  for (const char* name : {"best_lr", "largest_stable_lr", "largest_trained_lr"}) {
+    CHECK(rates.number(name) == 2e-3);
+  }
+  std::ostringstream answer;
+  write_text(answer, comparison, {kAnswer});
+  CHECK_THAT(answer.str(),
+             Mentions("Answer\ndeepnorm  Healthy at 2 blocks, slow at 4, dead at 8."));
+}
+
+TEST_CASE("the head is judged by what enters it, if a second stream goes there") {
+  const auto alike = [](int64_t, int64_t) { return 1.0; };
+  MadeUpStudy study;
+  for (const char* scheme : {"post-ln", "residual-dual"}) {
+    study.add({.scheme = scheme,
+               .final_loss = 4,
+               .verdict = "stalled",
+               .stats = {{"token_similarity", alike}}});
+  }
+  CHECK(column(study.table("runs"), "diagnosis") == Names{"dead", "slow"});
+}
+
+TEST_CASE("any option can be the baseline or the axis") {
+  MadeUpStudy study;
+  for (const int64_t width : {128, 64, 16}) {
+    const auto variance = [=](int64_t, int64_t) { return double(width * width); };
+    for (const std::string qk_norm : {"on", "off"}) {
+      study.add({.final_loss = (qk_norm == "on" ? 2 : 2.5) + double(width) / 128,
+                 .given = {{"width", std::to_string(width)}, {"qk_norm", qk_norm}},
+                 .attributes = {{"width", width}, {"qk_norm", qk_norm}},
+                 .stats = {{"stream_variance", variance}}});
+    }
+  }
+  const Comparison comparison = study.compared(
+      {.baseline = "QK-norm=false", .stats = {"stream_variance"}, .against = "width"});
+  const Table& pairs = comparison.tables.at("pairs");
+  CHECK(column(pairs, "width") == Names{"16", "64", "128"});
+  for (const Row& pair : pairs) CHECK(pair.number("final_loss_difference") == -0.5);
+  const Table& fits = comparison.tables.at("fits");
+  REQUIRE(column(fits, "name") == Names{"deepnorm / qk_norm=off", "deepnorm / qk_norm=on"});
+  CHECK(fits[0].number("exponent") == Approx(2));
+  CHECK(fits[0].number("max_x") == 128);
+  CHECK(comparison.tables.at("stats").at(1).number("value") == Approx(64 * 64));
+  CHECK(has(as_text(comparison), "Scaling with width"));
+
+  CHECK(column(study.table("pairs", {.baseline = "width=6.4e1"}), "differs") == Names(4, "width"));
+  CHECK_THROWS_WITH(study.compared({.baseline = "width=32"}),
+                    Mentions("these runs have 16, 64, 128"));
+  CHECK_THROWS_WITH(study.compared({.against = "qk-norm"}), Mentions("--baseline qk-norm=VALUE"));
+  CHECK_THROWS_WITH(study.compared({.against = "widht"}), Mentions("did you mean 'width'?"));
+}
+
+TEST_CASE("a pair may also differ in what has no effect on one side") {
+  MadeUpStudy study;
+  study.add({});
+  study.add({.given = {{"optimizer", "sgd"}, {"momentum", "0.9"}}});
+  study.add({.given = {{"optimizer", "sgd"}, {"momentum", "0.9"}, {"clip", "1"}}});
+  CHECK(column(study.table("pairs", {.baseline = "optimizer=adam"}), "differs") ==
+        Names{"momentum optimizer"});
 }
 
 TEST_CASE("a network whose blocks do nothing is called nearly the identity") {

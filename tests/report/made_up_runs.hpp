@@ -23,7 +23,7 @@ struct MadeUpRun {
   int64_t depth = 4;
   int64_t seed = 0;
   double final_loss = 2;
-  std::string verdict = "trained";
+  std::string verdict = "trained";  // as stored; `compare` goes by the losses
   double lr = 1e-3;
   int64_t steps = 20;
   std::string label = {};
@@ -39,7 +39,7 @@ class MadeUpStudy {
   MadeUpStudy() { std::filesystem::create_directories(folder_); }
   ~MadeUpStudy() { std::filesystem::remove_all(folder_); }
 
-  // Its loss starts at 4, and every step is recorded.
+  // Its loss is 4 and then the final one, and has learnt below 3.8. Every step is recorded.
   void add(MadeUpRun run) {
     store::Writer file(folder_ / fmt::format("run-{}.h5", files_++));
     write_attributes(file, run);
@@ -58,6 +58,7 @@ class MadeUpStudy {
     std::vector<double> loss(rows, run.final_loss);
     loss[0] = 4;
     file.dataset("loss", {"train_step"}, loss, "loss");
+    file.dataset("step_lr", {"train_step"}, std::vector<double>(rows, run.lr), "rate");
     file.dataset("model_update", {"step"}, std::vector<double>(rows, run.model_update), "update");
     for (const char* stat :
          {"stream_variance", "stream_grad_norm", "token_similarity", "angular_distance"}) {
@@ -116,11 +117,18 @@ class MadeUpStudy {
                            {"steps", run.steps},
                            {"lr", run.lr},
                            {"final_loss", run.final_loss},
-                           {"eval_loss", run.final_loss + 0.5},
+                           {"eval_loss", run.final_loss + 0.125},
+                           {"baseline_loss", 4.0},
+                           {"batch", int64_t{8}},
+                           {"seq", int64_t{32}},
+                           {"warmup", int64_t{0}},
+                           {"qk_norm", "off"},
+                           {"failure_pass", "forward"},
                            {"one_token_loss", 2.9},
                            {"seconds_per_step", 0.25},
                            {"sees_future", int64_t{0}},
-                           {"failure_step", int64_t{-1}}});
+                           {"failure_step", std::isnan(run.final_loss) ? run.steps : -1},
+                           {"failure_layer", int64_t{-1}}});
     for (const auto& [name, value] : run.attributes) file.attribute(name, value);
   }
 

@@ -11,7 +11,6 @@
 #include "support/own_scheme.hpp"
 #include "support/scratch_folder.hpp"
 #include "train/finished_run.hpp"
-#include "train/outcome.hpp"
 #include "train/schedule.hpp"
 
 namespace {
@@ -197,22 +196,6 @@ TEST_CASE("divergence is recorded with its step, layer and pass") {
       "learn = { g = { shape = \"scalar\", init = \"0\" } }\nupdate = \"x + if(i == 1, 1e25, "
       "1)*g*f(x)\"");
   CHECK(run(options).failure() == "update 0 0");
-}
-
-TEST_CASE("verdicts follow the tenths of the loss curve") {
-  const auto curve = [](double middle, double last) {
-    std::vector<double> losses(31, 4.0);
-    std::fill_n(losses.begin() + 13, 3, middle);
-    std::fill_n(losses.begin() + 28, 3, last);
-    return losses;
-  };
-  CHECK(final_loss_of(curve(1, 3)) == 3);
-  CHECK(verdict_of(curve(4, 3.79), 4) == "trained");
-  CHECK(verdict_of(curve(4, 3.81), 4) == "stalled");
-  CHECK(verdict_of(curve(3.79, 3.81), 4) == "collapsed");
-  CHECK(verdict_of(curve(3, 6.01), 4) == "diverged");
-  CHECK(verdict_of(std::vector<double>(20, 1.0), 4) == "probe");
-  CHECK(verdict_of(std::vector<double>(21, 1.0), 4) == "trained");
 }
 
 TEST_CASE("schedules warm up and decay") {

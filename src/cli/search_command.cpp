@@ -1,0 +1,104 @@
+// Searches go in rounds: each asks for one more value, and all of those are run as one study.
+#include "cli/search_command.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "base/error.hpp"
+#include "cli/carrying_out.hpp"
+#include "cli/searches.hpp"
+#include "cli/study_request.hpp"
+#include "study/run_study.hpp"
+#include "study/signals.hpp"
+
+namespace depthscope::cli {
+namespace {
+
+Usage search_usage() {
+  std::vector<Flag> flags{
+      {"find", "lr|depth",
+       "lr: the best and the largest stable rate, each to a factor of 2. depth: the deepest "
+       "network that is not dead or unstable",
+       "", "The search"},
+      {"format", "table|csv|json", "[table]"}};
+  for (const Flag& flag : study_flags()) flags.push_back(flag);
+  return {
+      "depthscope search --find lr|depth --steps N [STUDY.toml] [options]\n\n"
+      "Takes the arguments of `run`, and searches each setting of the other options. The least "
+      "and\n"
+      "the greatest value of --lr or --depth are the range to search: by default 1e-5..1 "
+      "(1e-3..100\n"
+      "for SGD) or 1..1024. The runs are ordinary ones, so the same command resumes.",
+      flags,
+      "  depthscope search --find lr --depth 12,48 --steps 100 --out rates\n"
+      "  depthscope search --find depth --depth 2..256 --steps 60 --lr 1e-3 --out depths\n"
+      "  depthscope search study.toml --find lr --seed 0..2 --shard 0/4\n"};
+}
+
+struct Rounds {
+  int begun = 0;
+  size_t failed = 0;  // searches
+  bool saved_work = false;
+};
+
+Rounds carry_out(std::vector<Search>& searches, const StudyRequest& request) {
+  study::Settings settings = request.settings;
+  settings.shard = 0;
+  settings.shards = 1;
+  Rounds total;
+  while (!study::stop_requested()) {
+    std::vector<options::RunSpec> runs;
+    for (Search& search : searches) {
+      for (const options::RunSpec& run : search.next_runs(request.memory)) runs.push_back(run);
+    }
+    if (runs.empty()) break;
+    ++total.begun;
+    if (!settings.quiet) std::cerr << fmt::format("Round {}\n", total.begun);
+    const study::Summary summary = study::run_study(runs, settings, request.memory);
+    total.saved_work |= summary.saved_work;
+    if (study::stop_requested()) break;
+    for (Search& search : searches) total.failed += search.take_results(settings.folder) ? 0 : 1;
+  }
+  return total;
+}
+
+}  // namespace
+
+int search_command(const std::vector<std::string>& args) {
+  const std::optional<Arguments> arguments = parse_flags(args, search_usage());
+  if (!arguments) return 0;
+  if (!arguments->has("find")) throw InputError("search needs --find lr or --find depth");
+  const std::string option = arguments->choice("find", {"lr", "depth"});
+  const std::string format = arguments->choice("format", {"table", "csv", "json"});
+  StudyRequest request =
+      study_request(*arguments, [&](options::Study& study) { keep_range_ends(study, option); });
+  request.settings.command = command_line("search", args);
+  std::vector<Search> searches = make_searches(request.runs, option, request.settings);
+
+  const Rounds summary = carry_out(searches, request);
+  if (study::stop_requested()) {
+    return report_interruption(fmt::format("in round {}", summary.begun), summary.saved_work,
+                               request.settings);
+  }
+  std::signal(SIGPIPE, SIG_DFL);  // `search | head` ends quietly
+
+  std::vector<report::Searched> found;
+  found.reserve(searches.size());
+  for (const Search& search : searches) found.push_back(search.so_far());
+  const report::Table table = report::search_table(option, found);
+  if (format == "table") report::write_search_text(std::cout, option, table);
+  if (format == "csv") report::write_csv(std::cout, table);
+  if (format == "json") {
+    std::cout << "{\n  \"search\": ";
+    report::write_json(std::cout, table);
+    std::cout << "\n}\n";
+  }
+  if (summary.failed == 0) return 0;
+  std::cerr << fmt::format("depthscope: {} of {} searches ended early, because a run failed\n",
+                           summary.failed, searches.size());
+  return 1;
+}
+
+}  // namespace depthscope::cli

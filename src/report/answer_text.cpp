@@ -1,0 +1,167 @@
+#include "report/answer_text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace depthscope::report {
+namespace {
+
+constexpr size_t kMostOutcomes = 30;
+constexpr size_t kMostReasons = 8;
+constexpr double kNotableLogit = 100;
+
+using Statements = std::vector<std::pair<std::string, std::string>>;
+
+bool is_probe(const Row& group) { return group.number("probe") > 0; }
+
+bool has_failed(const Row& group) { return group.number("dead") + group.number("unstable") > 0; }
+
+std::string capitalised(std::string text) {
+  text[0] = static_cast<char>(std::toupper(text[0]));
+  return text;
+}
+
+std::string depth_answer(const Row& limit) {
+  const std::string stable = brief(limit.number("deepest_stable"));
+  const std::string failing = brief(limit.number("failing_depth"));
+  const std::string &stable_as = limit.text("stable_diagnosis"),
+                    &failing_as = limit.text("failing_diagnosis");
+  if (stable.empty()) {
+    const bool one_depth = limit.number("failing_depth") == limit.number("deepest_tried");
+    return fmt::format("{} at {} blocks{}.", capitalised(failing_as), failing,
+                       one_depth ? "" : ", and stable at no depth tried");
+  }
+  std::string text = fmt::format("{} at {} blocks", capitalised(stable_as), stable);
+  const double trained = limit.number("deepest_trained");
+  if (trained < limit.number("deepest_stable")) {
+    text = fmt::format("Healthy at {} blocks, {} at {}", brief(trained), stable_as, stable);
+  }
+  return text + (failing.empty() ? "." : fmt::format(", {} at {}.", failing_as, failing));
+}
+
+std::string rate_answer(const Row& rates) {
+  const std::string& edge = rates.text("edge");
+  const std::string failing = brief(rates.number("failing_lr"));
+  return fmt::format(" There the best rate is {}{}; {}.", brief(rates.number("best_lr")),
+                     edge.empty() ? "" : ", the " + edge + " tried",
+                     failing.empty() ? "no higher rate failed"
+                                     : fmt::format("it is stable up to {} and {} at {}",
+                                                   brief(rates.number("largest_stable_lr")),
+                                                   rates.text("failing_diagnosis"), failing));
+}
+
+// A line for each series: its limits if it was trained, and else what its deepest probe shows.
+Statements answers(const Comparison& comparison) {
+  std::map<std::string, std::string> by_series;
+  std::map<std::string, double> deepest;
+  for (const Row& limit : comparison.tables.at("deepest")) {
+    if (limit.text("stable_diagnosis").empty() && limit.text("failing_diagnosis").empty()) continue;
+    by_series[limit.text("name")] = depth_answer(limit);
+    deepest[limit.text("name")] = limit.number("deepest_stable");
+  }
+  std::map<std::string, std::string> of_rates, of_probe;
+  for (const Row& rates : comparison.tables.at("rates")) {
+    const auto limit = deepest.find(rates.text("series"));
+    if (limit == deepest.end() || limit->second != rates.number("depth")) continue;
+    if (!std::isnan(rates.number("largest_stable_lr"))) of_rates[limit->first] = rate_answer(rates);
+  }
+  std::vector<std::string> order;
+  for (const Row& group : comparison.tables.at("groups")) {
+    const std::string& series = group.text("series");
+    if (!of_probe.contains(series)) order.push_back(series);
+    std::string lead = is_probe(group) ? "Probed" : "Not judged";
+    if (has_failed(group)) lead = capitalised(group.text("diagnosis"));
+    of_probe[series] =
+        fmt::format("{} at {} blocks. {}", lead, blocks(group), group.text("reason"));
+  }
+  Statements lines;
+  lines.reserve(order.size());
+  for (const std::string& series : order) {
+    lines.emplace_back(series, by_series.contains(series) ? by_series[series] + of_rates[series]
+                                                          : of_probe[series]);
+  }
+  return lines;
+}
+
+void print_short_tables(Printer& printer, const Table& groups) {
+  Table trained = where(groups, [](const Row& group) { return group.number("steps") > 0; });
+  std::string legend;
+  if (trained.size() > kMostOutcomes) {
+    const size_t left_out =
+        std::erase_if(trained, [](const Row& group) { return group.number("best_rate") == 0; });
+    if (left_out > 0) legend = "Each setting is shown at its best rate only.";
+  }
+  const bool large_logits = std::ranges::any_of(
+      trained, [](const Row& row) { return row.number("peak_attention_logit") > kNotableLogit; });
+  printer.section("Outcome", trained,
+                  {{"blocks", blocks},
+                   key("lr"),
+                   key("steps"),
+                   {"diagnosis", diagnoses, true},
+                   {"verdict", verdicts, true},
+                   {"held-out\nloss", estimate("eval_loss", "runs", plus_minus<3>)},
+                   {"attention\nlogit",
+                    [&](const Row& row) {
+                      return large_logits ? brief(row.number("peak_attention_logit")) : "";
+                    }}},
+                  legend);
+  printer.section(
+      "At initialisation",
+      where(groups, [](const Row& group) { return group.number("steps") == 0; }),
+      {{"blocks", blocks},
+       {"variance,\nlast / first", estimate("variance_growth", "runs", times_over)},
+       {"gradient,\nfirst / last", estimate("gradient_ratio", "runs", times_over)},
+       {"token\nsimilarity", estimate("token_similarity", "runs", mean_only)},
+       {"diagnosis", [](const Row& row) { return has_failed(row) ? diagnoses(row) : ""; }, true}},
+      "");
+}
+
+// Of each series, one setting for each diagnosis: where a failure begins, and else the deepest at
+// its best rate. A series that was only probed has its reason in the answer.
+Statements reasons(const Table& groups) {
+  std::vector<const Row*> chosen;
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  for (const Row& group : groups) {
+    if (is_probe(group) || group.number("steps") == 0) continue;
+    const bool is_plain = group.text("diagnosis") == "healthy" && group.text("warnings").empty();
+    const bool worth_saying =
+        has_failed(group) || group.number("best_rate") == 1 || !group.text("warnings").empty();
+    if (is_plain || !worth_saying) continue;
+    const auto [place, is_new] =
+        places.try_emplace({group.text("series"), group.text("diagnosis")}, chosen.size());
+    if (is_new) chosen.push_back(&group);
+    if (!has_failed(group)) chosen[place->second] = &group;
+  }
+  Statements lines;
+  lines.reserve(chosen.size());
+  for (const Row* group : chosen) {
+    const std::string &diagnosis = group->text("diagnosis"), &warnings = group->text("warnings");
+    std::string said = fmt::format("{} at {} blocks, lr {}.", capitalised(diagnosis),
+                                   blocks(*group), brief(group->number("lr")));
+    if (diagnosis != "healthy") said += " " + group->text("reason");
+    if (!warnings.empty()) said += " Warning: " + warnings + ".";
+    lines.emplace_back(group->text("name"), said);
+  }
+  return lines;
+}
+
+}  // namespace
+
+void print_answer(Printer& printer, const Comparison& comparison, bool alone) {
+  printer.statements("Answer", answers(comparison));
+  if (!alone) return;
+  const Table& groups = comparison.tables.at("groups");
+  Statements why = reasons(groups);
+  if (why.size() > kMostReasons) {
+    why[kMostReasons - 1] = {
+        "", fmt::format("And {} more, which --table runs prints.", why.size() - kMostReasons + 1)};
+    why.resize(kMostReasons);
+  }
+  printer.statements("Why, and what to try", why);
+  print_short_tables(printer, groups);
+}
+
+}  // namespace depthscope::report

@@ -1,0 +1,19 @@
+#include "report/brief.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace depthscope::report {
+
+std::string brief(double value) {
+  if (std::isnan(value)) return "";
+  if (std::abs(value) >= 999.5 && std::abs(value) < 1e7) return fmt::format("{:.0f}", value);
+  std::string text = std::abs(value) < 1e-3 && value != 0 ? fmt::format("{:.2e}", value)
+                                                          : fmt::format("{:.3g}", value);
+  const size_t e = text.find('e');
+  if (e == std::string::npos) return text;
+  return fmt::format("{}e{}", std::stod(text.substr(0, e)), std::stoi(text.substr(e + 1)));
+}
+
+}  // namespace depthscope::report

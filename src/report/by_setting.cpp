@@ -1,0 +1,53 @@
+// The chosen quantities for each setting, as means over its seeds.
+#include <algorithm>
+
+#include "report/analyses.hpp"
+
+namespace depthscope::report {
+namespace {
+
+// These are bounded, or can be negative. The others are sizes, which spread over decades.
+bool has_arithmetic_mean(const std::string& stat) {
+  return std::ranges::any_of(
+      std::array{"loss", "similarity", "entropy", "stream_mean", "learned_", "_feature", "_sink",
+                 "logit"},
+      [&](const char* word) { return stat.find(word) != std::string::npos; });
+}
+
+}  // namespace
+
+Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& quantities) {
+  const RowHeads head(groups);
+  Table table;
+  for (const Group& group : groups) {
+    for (size_t q = 0; q < quantities.size(); ++q) {
+      const Quantity& quantity = quantities[q];
+      std::vector<std::vector<double>> by_stack;
+      bool by_layer = false;
+      for (const RunSummary* run : group.runs) {
+        const Measurement& measurement = run->measurements[q];
+        by_layer |= measurement.by_layer;
+        by_stack.resize(std::max(by_stack.size(), measurement.values.size()));
+        for (size_t stack = 0; stack < measurement.values.size(); ++stack) {
+          by_stack[stack].push_back(measurement.values[stack]);
+        }
+      }
+      const bool arithmetic = has_arithmetic_mean(quantity.stat);
+      for (size_t stack = 0; stack < by_stack.size(); ++stack) {
+        table.push_back(
+            head(group)
+                .add("quantity", quantity.name(by_layer))
+                .add("step", quantity.step == kLastStep ? group.first().steps : quantity.step)
+                .add("stack", by_stack.size() == 1 ? ""
+                              : stack == 0         ? "encoder"
+                                                   : "decoder")
+                .add("runs", std::ssize(group.runs))
+                .add("mean", arithmetic ? "arithmetic" : "geometric")
+                .add("value", (arithmetic ? arithmetic_mean : geometric_mean)(by_stack[stack])));
+      }
+    }
+  }
+  return table;
+}
+
+}  // namespace depthscope::report

@@ -1,0 +1,118 @@
+#include "report/limits.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace depthscope::report {
+namespace {
+
+using Tried = Trials::const_iterator;
+
+Bracket around(const Trials& trials, Tried answer) {
+  if (answer == trials.end()) return {};
+  return {answer == trials.begin() ? kNone : std::prev(answer)->first, answer->first,
+          std::next(answer) == trials.end() ? kNone : std::next(answer)->first};
+}
+
+Tried best_trial(const Trials& trials, bool must_be_stable) {
+  auto best = trials.end();
+  for (auto tried = trials.begin(); tried != trials.end(); ++tried) {
+    const Trial& trial = tried->second;
+    if (std::isnan(trial.loss) || (must_be_stable && !trial.stable)) continue;
+    if (best == trials.end() || trial.loss < best->second.loss) best = tried;
+  }
+  return best;
+}
+
+// A bracket as indices of the grid. Where nothing was tried, its end lies just outside.
+struct Places {
+  int64_t below, at, above;
+
+  Places(const std::vector<double>& grid, const Bracket& bracket) {
+    const auto index = [&](double value, int64_t otherwise) -> int64_t {
+      return std::isnan(value) ? otherwise : std::ranges::find(grid, value) - grid.begin();
+    };
+    below = index(bracket.below, -1);
+    at = index(bracket.at, -1);
+    above = index(bracket.above, std::ssize(grid));
+  }
+};
+
+// Fibonacci search: with gaps of at most F(k+2) and F(k+1) on the two sides of the best so far, a
+// trial at F(k) from it leaves gaps of at most F(k+1) and F(k), whichever way it comes out.
+std::optional<int64_t> towards_lowest_loss(const Places& best) {
+  const int64_t down = best.at - best.below, up = best.above - best.at;
+  const int64_t wide = std::max(down, up), narrow = std::min(down, up);
+  if (wide == 1) return std::nullopt;
+  int64_t step = 1, next = 1;
+  while (next < narrow || step + next < wide) step = std::exchange(next, step + next);
+  return best.at + std::min(step, wide - 1) * (down > up ? -1 : 1);
+}
+
+// Too high a rate is the usual cause, so this halves its way down first. Since a rate can also be
+// too low, it then takes the middle of the widest gap.
+std::optional<int64_t> towards_any_stable(const std::vector<double>& grid, const Trials& trials) {
+  const int64_t lowest =
+      Places(grid, {.above = trials.empty() ? kNone : trials.begin()->first}).above;
+  if (lowest > 0) return (lowest - 1) / 2;
+  std::optional<int64_t> middle;
+  int64_t widest = 1;
+  for (auto tried = trials.begin(); tried != trials.end(); ++tried) {
+    const Places gap(grid, around(trials, tried));
+    if (gap.above - gap.at <= widest) continue;
+    widest = gap.above - gap.at;
+    middle = gap.at + widest / 2;
+  }
+  return middle;
+}
+
+}  // namespace
+
+Bracket lowest_loss(const Trials& trials) { return around(trials, best_trial(trials, false)); }
+
+Bracket largest_stable_rate(const Trials& trials) {
+  const auto best = best_trial(trials, true);
+  if (best == trials.end()) return {};
+  const auto fails = [](const auto& tried) { return !tried.second.stable; };
+  return around(trials, std::prev(std::find_if(best, trials.end(), fails)));
+}
+
+Bracket deepest_stable(const Trials& trials) {
+  auto deepest = trials.end();
+  for (auto tried = trials.begin(); tried != trials.end(); ++tried) {
+    if (tried->second.stable) deepest = tried;
+  }
+  return around(trials, deepest);
+}
+
+// Whether a run trained says nothing about the direction, since it fails to on both sides of the
+// best rate. The diagnosis does: a low rate is slow, and only a high one kills a run.
+std::optional<double> next_rate(const std::vector<double>& grid, const Trials& trials) {
+  if (trials.size() >= kMostRateTrials) return std::nullopt;
+  const Places limit(grid, largest_stable_rate(trials));
+  std::optional<int64_t> next;
+  if (limit.at < 0) {
+    next = towards_any_stable(grid, trials);
+  } else if (limit.above - limit.at > 1) {
+    next = (limit.at + limit.above) / 2;
+  } else {
+    next = towards_lowest_loss(Places(grid, lowest_loss(trials)));
+  }
+  return next ? std::optional(grid[*next]) : std::nullopt;
+}
+
+// Depth is dear, so this climbs from the shallow end. One failure may be chance, so it climbs until
+// two depths in a row have failed, and then bisects.
+std::optional<double> next_depth(const std::vector<double>& grid, const Trials& trials) {
+  const Bracket limit = deepest_stable(trials);
+  int failures = 0;
+  for (const double depth : grid) {
+    if (!trials.contains(depth)) return depth;
+    if (depth > limit.at && ++failures == 2) break;
+  }
+  if (!(limit.above > std::max(limit.at + 1, kDepthResolution * limit.at))) return std::nullopt;
+  return std::round(std::sqrt(limit.at * limit.above));
+}
+
+}  // namespace depthscope::report

@@ -1,0 +1,41 @@
+// The best learning rate and the limits of stability among some trials, and which trial would
+// narrow them most. A plan depends on the trials alone, so a search that is repeated takes the same
+// path and finds its runs done.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "report/estimate.hpp"
+
+namespace depthscope::report {
+
+inline constexpr size_t kMostRateTrials = 10;
+// A depth is found once one that is this much deeper fails.
+inline constexpr double kDepthResolution = 1.1;
+
+// One rate or depth, over its seeds.
+struct Trial {
+  double loss = kNone;  // by which rates are ranked; none if every seed diverged
+  bool stable = false;  // no seed is dead or unstable
+};
+using Trials = std::map<double, Trial>;
+
+// An answer, with the nearest values on either side that were tried. Each may be none.
+struct Bracket {
+  double below = kNone, at = kNone, above = kNone;
+};
+
+Bracket lowest_loss(const Trials& trials);
+// Going up from the best stable rate, the last before one fails. A rate beyond that is stable by
+// luck.
+Bracket largest_stable_rate(const Trials& trials);
+Bracket deepest_stable(const Trials& trials);
+
+// Each gives the next value to try, or nothing once the search is over. `grid` rises by factors of
+// at most 2.
+std::optional<double> next_rate(const std::vector<double>& grid, const Trials& trials);
+std::optional<double> next_depth(const std::vector<double>& grid, const Trials& trials);
+
+}  // namespace depthscope::report

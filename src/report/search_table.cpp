@@ -1,0 +1,190 @@
+#include "report/search_table.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "report/analyses.hpp"
+#include "report/printer.hpp"
+
+namespace depthscope::report {
+namespace {
+
+Summaries summarise_all(const Files& files) {
+  Summaries summaries = summarise(files, {}, false);
+  if (!summaries.unreadable.empty()) throw InputError(summaries.unreadable.front());
+  return summaries;
+}
+
+// Null for a value that is none.
+const Group* group_at(const Family& family, double x) {
+  const auto found = std::ranges::find(family.groups, x, &Group::x);
+  return found == family.groups.end() ? nullptr : *found;
+}
+
+// "above" if the range's upper end is stable, and "below" if nothing is.
+std::string limit_beyond(double limit, const Searched& searched) {
+  return std::isnan(limit) ? "below" : limit == searched.highest ? "above" : "";
+}
+
+void add_found_rates(Row& row, const Family& family, const Searched& searched) {
+  add_rate_limits(row, family);
+  Trials trials;
+  for (const Group* group : family.groups) trials[group->x] = group->trial();
+  const double best = lowest_loss(trials).at;
+  const Group* at_best = group_at(family, best);
+  row.add("best_lr", best)
+      .add("eval_loss", at_best != nullptr
+                            ? arithmetic_mean(at_best->values(&RunSummary::eval_loss))
+                            : Estimate{})
+      .add("best_beyond", best == searched.lowest    ? "below"
+                          : best == searched.highest ? "above"
+                                                     : "")
+      .add("beyond", limit_beyond(row.number("largest_stable_lr"), searched));
+}
+
+std::string bracket(double low, double high) {
+  if (std::isnan(low) && std::isnan(high)) return "";
+  if (std::isnan(low)) return " (below " + brief(high) + ")";
+  if (std::isnan(high)) return " (above " + brief(low) + ")";
+  return fmt::format(" ({} to {})", brief(low), brief(high));
+}
+
+std::string limit_text(const Row& row, const char* stable, const char* failing) {
+  const double limit = row.number(stable);
+  if (std::isnan(limit)) return "none";
+  if (row.text("beyond") == "above") return brief(limit) + " or more";
+  const std::string failure = brief(row.number(failing));
+  return brief(limit) + (failure.empty()
+                             ? ""
+                             : fmt::format(" ({} at {})", row.text("failing_diagnosis"), failure));
+}
+
+// What a reader should know before trusting a row.
+std::string remarks(const Row& row, const std::string& option) {
+  const std::string range =
+      fmt::format("--{} {}..{}", option, brief(row.number("lowest")), brief(row.number("highest")));
+  std::vector<std::string> said;
+  const bool any_stable = row.text("beyond") != "below";
+  if (!any_stable) {
+    said.push_back(
+        fmt::format("Nothing that was tried in {} is stable, so any limit lies below it.", range));
+  }
+  if (row.text("beyond") == "above") {
+    said.push_back(fmt::format("The limit lies above the range searched, {}.", range));
+  }
+  if (option == "lr" && any_stable) {
+    if (const std::string& side = row.text("best_beyond"); !side.empty()) {
+      said.push_back(fmt::format("The best rate may lie {} the range searched, {}.", side, range));
+    }
+    if (row.text("best_diagnosis") != "healthy") {
+      said.push_back(fmt::format("Even the best rate is {}, so search again with more --steps.",
+                                 row.text("best_diagnosis")));
+    }
+  }
+  if (option == "depth" && row.text("stable_diagnosis") == "undecided") {
+    said.emplace_back("The deepest is undecided, so search again with more --steps.");
+  }
+  if (!row.text("note").empty()) said.push_back(row.text("note"));
+  return fmt::to_string(fmt::join(said, " "));
+}
+
+}  // namespace
+
+Trial trial_of(const Files& seeds) {
+  const Summaries summaries = summarise_all(seeds);
+  Group group;
+  for (const RunSummary& run : summaries.runs) group.runs.push_back(&run);
+  return group.trial();
+}
+
+Table search_table(const std::string& option, const std::vector<Searched>& searches) {
+  Files files;
+  std::map<std::filesystem::path, const Searched*> search_of;
+  for (const Searched& searched : searches) {
+    for (const std::filesystem::path& file : searched.files) {
+      if (search_of.emplace(file, &searched).second) files.push_back(file);
+    }
+  }
+  const Summaries summaries = summarise_all(files);
+  std::vector<Group> groups = group_runs(summaries.runs);
+  set_axis(groups, option);
+  const RowHeads head(groups);
+  Table table;
+  for (const Family& family : families(groups, {option})) {
+    const RunSummary& run = family.first();
+    const Searched& searched = *search_of.at(run.path);
+    Row row = head(family, {});
+    const bool of_rates = option == "lr";
+    if (of_rates) {
+      row.add("depth", run.depth).add("encoder_blocks", run.encoder_blocks).add("steps", run.steps);
+      add_found_rates(row, family, searched);
+    } else {
+      row.add("steps", run.steps).add("lr", run.lr);
+      add_depth_limit(row, family);
+      row.add("beyond", limit_beyond(row.number("deepest_stable"), searched));
+    }
+    const Group* failing = group_at(family, row.number(of_rates ? "failing_lr" : "failing_depth"));
+    row.add("reason", failing != nullptr ? failing->worst().diagnosis.reason : "")
+        .add("lowest", searched.lowest)
+        .add("highest", searched.highest)
+        .add("tried", std::ssize(family.groups))
+        .add("seeds", std::ssize(family.groups.front()->runs))
+        .add("note", searched.cut_short);
+    table.push_back(std::move(row));
+  }
+  return table;
+}
+
+void write_search_text(std::ostream& out, const std::string& option, const Table& table) {
+  Printer printer(out);
+  if (option == "lr") {
+    const auto if_stable = [](const Show& show) -> Show {
+      return [=](const Row& row) { return row.text("beyond") == "below" ? "" : show(row); };
+    };
+    const Show best = [](const Row& row) {
+      return brief(row.number("best_lr")) +
+             bracket(row.number("best_lr_low"), row.number("best_lr_high"));
+    };
+    const Show limit = [](const Row& row) {
+      return limit_text(row, "largest_stable_lr", "failing_lr");
+    };
+    printer.section("Learning rates", table,
+                    {{"blocks", blocks},
+                     key("steps"),
+                     key("seeds"),
+                     {"best lr (bracket)", if_stable(best), true},
+                     {"held-out\nloss", if_stable(estimate("eval_loss", "seeds", plus_minus<3>))},
+                     {"largest stable lr", limit, true},
+                     {"rates\ntried", number("tried")}},
+                    "");
+  } else {
+    const Show limit = [](const Row& row) {
+      return limit_text(row, "deepest_stable", "failing_depth");
+    };
+    printer.section("Deepest network that is not dead or unstable", table,
+                    {key("lr"),
+                     key("steps"),
+                     key("seeds"),
+                     {"blocks", limit, true},
+                     {"diagnosis\nthere", text("stable_diagnosis"), true},
+                     {"depths\ntried", number("tried")}},
+                    "");
+  }
+  std::vector<std::pair<std::string, std::string>> caveats, failures;
+  for (const Row& row : table) {
+    const std::string name =
+        row.text("name") +
+        (option == "lr" ? ", " + blocks(row) + " blocks" : ", lr " + brief(row.number("lr")));
+    if (const std::string said = remarks(row, option); !said.empty())
+      caveats.emplace_back(name, said);
+    if (!row.text("reason").empty()) failures.emplace_back(name, row.text("reason"));
+  }
+  printer.statements("Notes", caveats);
+  printer.statements("What fails just past the limit", failures);
+}
+
+}  // namespace depthscope::report

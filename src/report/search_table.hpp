@@ -1,0 +1,29 @@
+// What `depthscope search` reads of its runs, and what it prints. docs/search.md has the columns.
+#pragma once
+
+#include <filesystem>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "report/limits.hpp"
+#include "report/table.hpp"
+
+namespace depthscope::report {
+
+using Files = std::vector<std::filesystem::path>;
+
+// Of the seeds of one setting. Throws an InputError unless it can read them all.
+Trial trial_of(const Files& seeds);
+
+struct Searched {
+  Files files;
+  double lowest = kNone, highest = kNone;  // of the range
+  std::string cut_short = {};              // why it ended early, if it did
+};
+
+// A row for each search. `option` is "lr" or "depth".
+Table search_table(const std::string& option, const std::vector<Searched>& searches);
+void write_search_text(std::ostream& out, const std::string& option, const Table& table);
+
+}  // namespace depthscope::report

@@ -1,0 +1,57 @@
+// `search`, end to end.
+#include "cli/command.hpp"
+
+namespace {
+
+// The cells of one column of a JSON table, which has a row a line.
+std::vector<std::string> json_column(const std::string& json, const std::string& column) {
+  std::vector<std::string> cells;
+  const std::string key = '"' + column + "\": ";
+  for (size_t at = json.find(key); at != std::string::npos; at = json.find(key, at)) {
+    at += key.size();
+    cells.push_back(json.substr(at, json.find_first_of(",}", at) - at));
+  }
+  return cells;
+}
+
+}  // namespace
+
+TEST_CASE("a search of rates agrees with the whole grid, in shards, and resumes") {
+  const ScratchFolder folder;
+  const std::string study =
+      " --scheme pre-ln,deepnorm --depth 1 --steps 20 --lr 1e-3..4 -o out" + kTiny;
+  const std::string search = "search --find lr --format json" + study;
+  for (const char* shard : {" --shard 0/2", " --shard 1/2"}) {
+    CHECK(json_column(expect(0, folder, search + shard).out, "best_lr").size() == 1);
+  }
+  const size_t runs = files_in(folder / "out").size();
+  CHECK(runs <= 20);
+  const Result found = expect(0, folder, search);
+  CHECK(files_in(folder / "out").size() == runs);
+  CHECK_THAT(found.err, !Mentions("[1/"));
+
+  expect(0, folder, "run" + study);
+  CHECK(files_in(folder / "out").size() == 26);
+  const std::string grid = expect(0, folder, "compare out --table rates --format json").out;
+  for (const char* column : {"best_lr", "best_lr_low", "largest_stable_lr", "failing_lr"}) {
+    CHECK(json_column(found.out, column) == json_column(grid, column));
+  }
+  CHECK(json_column(found.out, "beyond") == std::vector<std::string>(2, "\"\""));
+}
+
+TEST_CASE("a search says when its answer lies beyond the range") {
+  const ScratchFolder folder;
+  const std::string search = "search --scheme pre-ln --steps 20 -o out" + kTiny;
+  CHECK_THAT(expect(0, folder, search + "--find depth --depth 1..3 --lr 1e-2").out,
+             Mentions("3 or more") && Mentions("above the range searched, --depth 1..3"));
+  CHECK_THAT(expect(0, folder, search + "--find lr --depth 1 --lr 100..200").out,
+             Mentions("none") && Mentions("lies below"));
+}
+
+TEST_CASE("a search refuses what it cannot judge") {
+  const ScratchFolder folder;
+  CHECK_THAT(expect(2, folder, "search --steps 20").err, Mentions("--find lr"));
+  CHECK_THAT(expect(2, folder, "search --find lr").err, Mentions("--steps is 0"));
+  CHECK_THAT(expect(2, folder, "search --find lr --steps 20 --lr 0,1").err, Mentions("above 0"));
+  CHECK(folder.entries() == 0);
+}
