@@ -1,6 +1,12 @@
 """Loads depthscope's run files and draws them."""
 
-from depthscope.figures.depth import against_depth, rate_curves, scaling, stability_map
+from depthscope.figures.depth import (
+    against_depth,
+    against_option,
+    rate_curves,
+    scaling,
+    stability_map,
+)
 from depthscope.figures.layers import heat_map, layer_profile
 from depthscope.figures.summary import dot_plot
 from depthscope.figures.training import against_step, loss_curves
@@ -11,6 +17,7 @@ __all__ = [
     "DepthscopeError",
     "Study",
     "against_depth",
+    "against_option",
     "against_step",
     "dot_plot",
     "heat_map",

@@ -16,10 +16,11 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--out", required=True)
     parser.add_argument("--format", action="append")
     parser.add_argument("--baseline")
+    parser.add_argument("--against")
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings(record=True) as caught:
-            study = load(*arguments.paths, baseline=arguments.baseline)
+            study = load(*arguments.paths, baseline=arguments.baseline, against=arguments.against)
             report = write_report(study, arguments.out, arguments.format or ["png"])
         # Such as a glyph that the font lacks, of which matplotlib warns at every figure.
         messages = [*(str(warning.message) for warning in caught), *study.unreadable]

@@ -9,7 +9,13 @@ import pandas as pd
 
 from depthscope.figures.depth import exponent_text
 from depthscope.figures.style import axis_label, blocks, brief, rows
-from depthscope.figures.summary import lost_text, verdict_text
+from depthscope.figures.summary import (
+    FAILURES,
+    diagnosis_text,
+    lost_text,
+    outcome_text,
+    verdict_text,
+)
 from depthscope.study import Study
 
 MOST_NAMED = 24
@@ -46,13 +52,13 @@ def _all_findings(study: Study) -> Iterator[Finding]:
         yield _deepest(study.deepest)
         yield from _final_losses(groups)
     yield from _differences(study)
-    yield from _failures(study.runs)
+    yield from _diagnoses(study.groups)
     for (quantity, step, stack), fits in _fitted(study):
         place = f" in the {stack}" if stack else ""
         yield Finding(
-            f"Exponent of depth: {axis_label(quantity)}{place}",
+            f"Exponent of {study.against}: {axis_label(quantity)}{place}",
             [(fit.name, exponent_text(fit)) for fit in rows(fits)],
-            f"Measured at step {step}; 0 means level, and 1 in proportion to depth.",
+            f"Measured at step {step}; 0 means level, and 1 in proportion to {study.against}.",
         )
     flags = {
         "nearly_identity": ("Nearly the identity", "All blocks together turn a token by under 9°."),
@@ -85,11 +91,13 @@ def listings(study: Study) -> Iterator[Listing]:
         | {
             "sublayers": _number("sublayers"),
             "steps": _number("steps"),
+            "diagnosis": diagnosis_text,
             "verdict": verdict_text,
             "final loss": _estimate("final_loss"),
             "held-out loss": _estimate("eval_loss"),
             "beat one token": lambda row: f"{row.beat_one_token}/{row.runs}" * (row.spikes_n > 0),
             "spikes": _number("spikes"),
+            "attention logit": _number("peak_attention_logit"),
             "s/step": _number("seconds_per_step"),
         },
     )
@@ -98,7 +106,7 @@ def listings(study: Study) -> Iterator[Listing]:
         "Signal", study.groups, place | {axis_label(name): _range(name) for name in signal}
     )
     yield from _listing(
-        "Scaling with depth",
+        f"Scaling with {study.against}",
         study.fits,
         {
             "quantity": lambda row: f"{row.quantity} {row.stack}",
@@ -106,7 +114,7 @@ def listings(study: Study) -> Iterator[Listing]:
             "": lambda row: row.name,
             "exponent": exponent_text,
             "seeds": _number("exponent_n"),
-            "depths": _number("depths"),
+            "points": _number("points"),
             "scatter": _number("scatter"),
             "note": lambda row: row.note,
         },
@@ -119,6 +127,8 @@ def listings(study: Study) -> Iterator[Listing]:
             "lr": _number("best_lr"),
             "at the grid's edge": lambda row: row.edge,
             "final loss": _estimate("final_loss"),
+            "held-out loss": _estimate("eval_loss"),
+            "largest stable": _number("largest_stable_lr"),
             "largest that trained": _number("largest_trained_lr"),
             "sensitivity": _estimate("sensitivity"),
         },
@@ -134,12 +144,14 @@ def listings(study: Study) -> Iterator[Listing]:
     edges = {"at the grid's edge": _edges}
     yield from _listing("Best rate against best rate", study.best_pairs, paired | edges)
     yield from _listing(
-        "Failures",
+        "Runs that are not healthy",
         study.runs[study.runs["evidence"] != ""],
         place
         | {
             "seed": lambda row: str(row.seed),
+            "diagnosis": lambda row: row.diagnosis,
             "verdict": lambda row: row.verdict,
+            "why, and what to try": lambda row: row.reason,
             "what happened, in order": lambda row: row.events or row.evidence,
         },
     )
@@ -189,12 +201,16 @@ def _edges(pair: Any) -> str:
 
 def _deepest(deepest: pd.DataFrame) -> Finding:
     lines = []
-    for row in rows(deepest.sort_values("deepest_trained", ascending=False, kind="stable")):
-        reached = "none" if np.isnan(row.deepest_trained) else f"{row.deepest_trained:,.0f} blocks"
-        at_limit = row.deepest_trained == row.deepest_tried
-        tried = "the deepest tried" if at_limit else f"tried up to {row.deepest_tried:,.0f}"
-        lines.append((row.name, f"{reached}; {tried}"))
-    return Finding("Deepest that trained", lines, "With every seed, at some rate.")
+    for row in rows(deepest.sort_values("deepest_stable", ascending=False, kind="stable")):
+        reached = f"{row.deepest_stable:,.0f} blocks, {row.stable_diagnosis}"
+        beyond = f"{row.failing_diagnosis} at {row.failing_depth:,.0f}"
+        parts = [
+            reached if row.stable_diagnosis else "none",
+            beyond if row.failing_diagnosis else "the deepest tried",
+        ]
+        lines.append((row.name, "; ".join(parts)))
+    remark = "With every seed, at some rate. A slow run needs more steps, and has not failed."
+    return Finding("Deepest that is not dead or unstable", lines, remark)
 
 
 def _final_losses(groups: pd.DataFrame) -> Iterator[Finding]:
@@ -206,24 +222,38 @@ def _final_losses(groups: pd.DataFrame) -> Iterator[Finding]:
         loss, level = _estimate("final_loss"), ranked[0].one_token_loss
         yield Finding(
             f"Final loss at {blocks(ranked[0])} blocks, after {ranked[0].steps:,} steps",
-            [(row.name, "; ".join(filter(None, [loss(row), verdict_text(row)]))) for row in ranked],
+            [(row.name, "; ".join(filter(None, [loss(row), outcome_text(row)]))) for row in ranked],
             ""
             if np.isnan(level)
             else f"Only below {level:.3f} have the blocks shown that they work.",
         )
 
 
-def _failures(runs: pd.DataFrame) -> Iterator[Finding]:
-    failed = runs[runs["evidence"] != ""]
-    if failed.empty:
-        return
-    firsts = failed.sort_values(["lr", "depth"], kind="stable").drop_duplicates("series")
-    lines = []
-    for run in rows(firsts.sort_index()):
-        rate = "" if np.isnan(run.lr) else f", lr {brief(run.lr)}"
-        lines.append((run.name, f"{run.verdict} at {blocks(run)} blocks{rate}: {run.evidence}"))
-    remark = "Shown for each series: the failure at the lowest rate and depth."
-    yield Finding(f"{len(failed):,} of {len(runs):,} runs failed", lines, remark)
+def _diagnoses(groups: pd.DataFrame) -> Iterator[Finding]:
+    def one_a_series(chosen: pd.DataFrame, column: str, keep: Any) -> list[tuple[str, str]]:
+        chosen = chosen.sort_values(["depth", "lr"], kind="stable")
+        lines = []
+        for group in rows(chosen.drop_duplicates("series", keep=keep).sort_index()):
+            rate = "" if np.isnan(group.lr) else f", lr {brief(group.lr)}"
+            place = f"{diagnosis_text(group)} at {blocks(group)} blocks{rate}"
+            lines.append((group.name, f"{place}: {getattr(group, column)}"))
+        return lines
+
+    failed = groups[groups["diagnosis"].isin(FAILURES)]
+    if not failed.empty:
+        yield Finding(
+            f"Dead or unstable: {len(failed):,} of {len(groups):,} settings",
+            one_a_series(failed, "reason", "first"),
+            "Shown for each series: the failure at the lowest depth and rate.",
+        )
+    waiting = groups["diagnosis"].isin(["slow", "undecided"]) & (groups["spikes_n"] > 0)
+    for title, chosen, column in [
+        ("Not trained yet", groups[waiting & (groups["best_rate"] == 1)], "reason"),
+        ("Warning signs", groups[groups["warnings"] != ""], "warnings"),
+    ]:
+        if not chosen.empty:
+            remark = "Shown for each series: the deepest."
+            yield Finding(title, one_a_series(chosen, column, "last"), remark)
 
 
 def _differences(study: Study) -> Iterator[Finding]:

@@ -7,12 +7,18 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from depthscope.figures.depth import against_depth, rate_curves, scaling, stability_map
+from depthscope.figures.depth import (
+    against_depth,
+    against_option,
+    rate_curves,
+    scaling,
+    stability_map,
+)
 from depthscope.figures.layers import heat_map, layer_profile
 from depthscope.figures.style import axis_label, blocks, brief, rows
-from depthscope.figures.summary import dot_plot
+from depthscope.figures.summary import FAILURES, dot_plot
 from depthscope.figures.training import Reduction, against_step, loss_curves
-from depthscope.panels import MOST_PANELS, Panel, lay_out, split_lines, spread
+from depthscope.panels import MOST_LINES, MOST_PANELS, Panel, lay_out, split_lines, spread
 from depthscope.recording import Step, open_recording
 from depthscope.study import Study
 
@@ -28,6 +34,7 @@ CURVES: dict[str, Reduction] = {
     "stream_grad_norm": "first",
     "attention_max_logit": "max",
 }
+INSTABILITY: dict[str, Reduction] = {"loss": "mean", "attention_max_logit": "max"}
 HEAT_MAPS = ("stream_grad_norm", "token_similarity")
 
 BANDS = "Lines are medians over seeds, and bands their range."
@@ -52,7 +59,9 @@ def sheets(study: Study) -> Iterator[Sheet]:
         yield _dots(trained, "summary", ["final_loss"], f"The outcome of training.{at_best}")
         yield from _by_depth(trained, "loss", f"Training loss.{at_best} {BANDS}", loss_curves)
         yield from _outcome_against_depth(trained, at_best)
+        yield from _outcome_against_option(study)
     yield from _rate_sheets(study)
+    yield from _instability_sheets(study)
     pairs = best.pairs if best.best_pairs.empty else best.best_pairs
     if not pairs.empty:
         caption = f"Differences from {study.baseline}, paired by seed.{at_best}"
@@ -176,26 +185,73 @@ def _outcome_against_depth(trained: Study, at_best: str) -> Iterator[Sheet]:
     yield from _sheet("depth-eval_loss", caption, panels)
 
 
+def _outcome_against_option(study: Study) -> Iterator[Sheet]:
+    trained = study.select(group=study.groups["group"][study.groups["steps"] >= LEAST_STEPS])
+    if study.against == "depth" or trained.groups.groupby("curve")["x"].nunique().max() < 2:
+        return
+    at_best = ", each at its best rate" * (study.against != "lr" and not study.rates.empty)
+    panels = [
+        Panel(variant, _drawing(against_option, trained.select(curve=names)), variant)
+        for variant, names in split_lines(trained.groups, "curve")
+    ]
+    caption = f"Held-out loss against {axis_label(study.against)}{at_best}. {BARS}"
+    yield from _sheet(f"{study.against}-eval_loss", caption, panels)
+
+
 def _rate_sheets(study: Study) -> Iterator[Sheet]:
     if study.rates.empty:
         return
     groups = study.groups
     swept = study.select(series=study.rates["series"], group=groups["group"][groups["steps"] > 0])
     if swept.groups["depth"].nunique() > 1:
-        losses = groups["final_loss"][groups["trained"] == groups["runs"]]
+        losses = groups["final_loss"][groups["healthy"] == groups["runs"]]
         limits = (losses.min(), losses.max())
         panels = [
             Panel(name, _drawing(stability_map, swept.select(series=name), limits=limits))
             for name in swept.groups["series"].unique()
         ]
         caption = (
-            "Final loss over depth and learning rate. Coloured cells trained with every seed, "
+            "Final loss over depth and learning rate. Coloured cells are healthy with every seed, "
             "the darker the better; each depth's best rate is framed."
         )
         cells = swept.groups[["lr", "depth"]].nunique()
         size = (max(2.4, 0.7 + 0.68 * cells["lr"]), 0.9 + 0.42 * cells["depth"])
         yield from _sheet("stability-map", caption, panels, size=size)
-    yield from _by_depth(swept, "rates", f"Final loss against the rate. {BARS}", rate_curves)
+    held_out = swept.groups["eval_loss_n"].any()
+    draw = partial(rate_curves, column="eval_loss" if held_out else "final_loss")
+    caption = f"{'Held-out' if held_out else 'Final'} loss against the rate"
+    yield from _by_depth(swept, "rates", f"{caption}. {BARS}", draw)
+
+    panels = []
+    for curve, part in swept.groups.groupby("curve", sort=False):
+        values = sorted(part["x"].dropna().unique())
+        if len(values) > 1 and study.against != "lr":
+            shown = swept.select(curve=curve, x=spread(values, MOST_LINES))
+            panels.append(Panel(str(curve), _drawing(draw, shown)))
+    caption += f", with a line for each of up to {MOST_LINES} values of {study.against}. {BARS}"
+    yield from _sheet(f"rates-by-{study.against}", caption, panels)
+
+
+def _instability_sheets(study: Study) -> Iterator[Sheet]:
+    """The other figures show the best rate, which is rarely the one that goes wrong."""
+    groups = study.groups[study.groups["steps"] > 1]
+    settings = []
+    for _, rates in groups.groupby(["series", "depth", "steps"], sort=False):
+        failed = rates["group"][rates["diagnosis"].isin(FAILURES) & (rates["best_rate"] == 0)]
+        if len(failed):
+            best = rates["group"][rates["best_rate"] == 1]
+            shown = {*best, failed.iloc[0], *spread(list(failed), MOST_LINES - 3)}
+            settings.append(study.select(group=shown))
+    for stat, reduce in INSTABILITY.items():
+        draw = loss_curves if stat == "loss" else partial(against_step, stat=stat, reduce=reduce)
+        panels = [
+            Panel(f"{first.series}, {blocks(first)} blocks", _drawing(draw, part))
+            for setting in settings
+            if len(part := _having(setting, stat))
+            for first in rows(part.groups)[:1]
+        ]
+        caption = f"{_title(stat)} at rates that are unstable or dead, beside the best. {BANDS}"
+        yield from _sheet(f"unstable-{stat}", caption, panels)
 
 
 def _scaling_sheets(study: Study) -> Iterator[Sheet]:
@@ -203,8 +259,7 @@ def _scaling_sheets(study: Study) -> Iterator[Sheet]:
         return
     for quantity, fits in study.fits.groupby("quantity", sort=False):
         points = study.points[study.points["quantity"] == quantity]
-        depths = points.groupby("name")["depth"].nunique()
-        fits = fits[fits["name"].map(depths) > 2]
+        fits = fits[fits["name"].map(points.groupby("name")["x"].nunique()) > 2]
         panels = [
             Panel(
                 ", ".join(filter(None, [variant, str(stack)])),
@@ -216,7 +271,7 @@ def _scaling_sheets(study: Study) -> Iterator[Sheet]:
         ]
         step = "/".join(map(str, fits["step"].unique()))
         caption = (
-            f"{_title(str(quantity))}, at step {step}, against depth. The legend gives the "
+            f"{_title(str(quantity))}, at step {step}, against {study.against}. The legend gives the "
             f"exponent of the fitted power law. {BARS}"
         )
         name = str(quantity).removesuffix(":last").replace(":", "-")

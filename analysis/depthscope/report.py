@@ -149,6 +149,7 @@ def _reproduction(study: Study) -> Iterator[str]:
     yield f"<p>The runs were made by {escape(made_by)}:</p>"
     yield code(commands[:MOST_COMMANDS] + ["…"] * (len(commands) > MOST_COMMANDS))
     arguments = [*study.paths, *(["--baseline", study.baseline] if study.baseline else [])]
+    arguments += ["--against", study.against] if study.against != "depth" else []
     yield "<p>The numbers, and this page:</p>"
     yield code([shlex.join(["depthscope", verb, *arguments]) for verb in ("compare", "plot")])
     yield "<p>Each run file holds what is needed to repeat it:</p>"

@@ -7,7 +7,7 @@ import subprocess
 import sysconfig
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ PathLike = str | os.PathLike[str]
 
 # Every other column that compare writes holds numbers, or is an option as given.
 _NUMBER_SPELLINGS = {"Inf": float("inf"), "-Inf": float("-inf"), None: float("nan")}
-_USERS_TEXT = {"name", "label", "scheme", "series", "model", "baseline", "run", "file"}
+_USERS_TEXT = {"name", "label", "scheme", "series", "model", "curve", "baseline", "run", "file"}
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
 
 
@@ -49,6 +49,8 @@ class Study:
     baseline: str | None
     schemes: Sequence[str]  # of the whole study, so that a selection keeps its colours
     unreadable: Sequence[str] = ()  # a line for each file that was left out
+    stats: pd.DataFrame = field(default_factory=pd.DataFrame)
+    against: str = "depth"  # the option whose values are the column x
 
     def __repr__(self) -> str:
         return f"<Study of {len(self)} runs in {len(self.groups)} groups>"
@@ -137,6 +139,7 @@ def load(
     baseline: str | None = None,
     stats: Sequence[str] = (),
     step: int | str | None = None,
+    against: str | None = None,
 ) -> Study:
     """Loads run files and study folders. The options are those of `depthscope compare`.
 
@@ -144,6 +147,7 @@ def load(
     """
     names = [os.path.expanduser(path) for path in paths]
     options = {"baseline": baseline, "stat": ",".join(stats) or None, "step": step}
+    options["against"] = against
     flags = [f"--{flag}={value}" for flag, value in options.items() if value is not None]
     files = [os.path.abspath(name) for name in names]
     done = subprocess.run(
@@ -171,6 +175,7 @@ def load(
         baseline=baseline,
         schemes=schemes,
         unreadable=unreadable,
+        against=answer["fits"][0]["against"] if answer["fits"] else against or "depth",
     )
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import depthscope
 from depthscope.figures.style import scheme_pen
+from depthscope.gallery import sheets
 from depthscope.panels import split_lines
 
 
@@ -95,6 +96,32 @@ def test_the_map_and_the_dots_show_verdicts(study):
     with pytest.raises(ValueError, match="pre-ln, deepnorm"):
         depthscope.stability_map(study)
     assert [text.get_text() for text in depthscope.dot_plot(study).texts].count("2 diverged") == 6
+
+
+def test_the_rates_that_fail_get_figures_of_their_own(study):
+    sheet = next(s for s in sheets(study.select(depth=2)) if s.name == "unstable-loss")
+    assert len(sheet.figure.axes) == 2
+    assert any("lr 1e30" in label for label in lines(sheet.figure.axes[0]))
+
+
+def test_any_numeric_option_is_an_axis(run_study):
+    folder = run_study("""
+        scheme = "pre-ln"
+        depth = 1
+        steps = 20
+        lr = "1e-2..2e-2"
+        [[variant]]
+        label = "sweep"
+        width = [128, 8, 32]
+    """)
+    sweep = depthscope.load(folder, against="Width", stats=["final_loss"])
+    best = sweep.select(best_rate=1).groups
+    x, y = lines(depthscope.against_option(sweep))["sweep"].get_data()
+    assert (list(x), list(y)) == ([8, 32, 128], list(best["eval_loss"]))
+    assert list(sweep.stats["value"]) == list(sweep.groups["final_loss"])
+    curves = next(sheet for sheet in sheets(sweep) if sheet.name == "rates-by-width")
+    labels = [label for label in lines(curves.figure.axes[0]) if label.startswith("sweep")]
+    assert labels == [f"sweep width={width}" for width in (8, 32, 128)]
 
 
 def test_many_schemes_stay_apart(study):

@@ -1,4 +1,4 @@
-"""What `compare` found, against depth and learning rate."""
+"""What `compare` found, against depth, learning rate or another option."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
-from depthscope.figures.lines import draw_estimates, draw_levels, mark
+from depthscope.figures.lines import cap_losses, draw_estimates, draw_levels, mark
 from depthscope.figures.style import (
     GREY,
     as_text,
@@ -24,7 +24,7 @@ from depthscope.figures.style import (
     prepare,
     rows,
 )
-from depthscope.figures.summary import VERDICTS
+from depthscope.figures.summary import FAILURES
 from depthscope.study import Study
 
 
@@ -34,7 +34,7 @@ def scaling(
     stack: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A quantity of `study.fits` against depth on log axes, with its fit and exponent.
+    """A quantity of `study.fits` against `study.against` on log axes, with its fit.
 
     Of an encoder-decoder it shows the decoder, unless `stack` is "encoder". Saturated values,
     which the fit leaves out, are hollow.
@@ -50,23 +50,23 @@ def scaling(
     points = chosen(study.points)
     ax = prepare(ax)
     ax.set_yscale("log")
-    log_x_at(ax, points["depth"])
+    log_x_at(ax, points["x"])
     for fit, pen in zip(rows(fits), pens(study, fits["scheme"]), strict=True):
         own = points[points["name"] == fit.name]
-        mark(ax, own["depth"][own["value_n"] < own["runs"]].to_numpy(), pen.colour)
-        mark(ax, own["depth"][own["value"] == 0].to_numpy(), pen.colour, "zero")
+        mark(ax, own["x"][own["value_n"] < own["runs"]].to_numpy(), pen.colour)
+        mark(ax, own["x"][own["value"] == 0].to_numpy(), pen.colour, "zero")
         own = own[own["value"] > 0]
         for saturated, part in own.groupby(own["saturated"] > 0):
             style = pen.line(markers=True) | {"ls": "", "mfc": "white" if saturated else pen.colour}
-            draw_estimates(ax, part["depth"], part, "value", **style)
+            draw_estimates(ax, part["x"], part, "value", **style)
         if fit.power_law:
-            ends = np.array([fit.min_depth, fit.max_depth])
+            ends = np.array([fit.min_x, fit.max_x])
             ax.plot(ends, fit.prefactor * ends**fit.exponent, zorder=1.9, **pen.line())
         label = f"{as_text(fit.name)}: {exponent_text(fit)}"
         ax.plot([], [], label=label, **pen.line(markers=True))
     if points["saturated"].any():
         ax.plot([], [], "o", color=GREY, mfc="white", ms=4, label="a seed saturated")
-    return finish(ax, "blocks", axis_label(fits["quantity"].iloc[0]))
+    return finish(ax, axis_label(study.against), axis_label(fits["quantity"].iloc[0]))
 
 
 def exponent_text(fit: Any) -> str:
@@ -84,6 +84,16 @@ def against_depth(study: Study, column: str = "eval_loss", ax: Axes | None = Non
     return _draw_against(study, lines, labels, "depth", column, prepare(ax))
 
 
+def against_option(study: Study, column: str = "eval_loss", ax: Axes | None = None) -> Axes:
+    """A column of `study.groups` against `study.against`, at the best rate for each value."""
+    groups = study.groups[study.groups["x"].notna()]
+    if study.against != "lr":
+        groups = groups[groups["best_rate"] == 1]
+    lines = [part for _, part in groups.groupby("curve", sort=False)]
+    labels = [line["curve"].iloc[0] for line in lines]
+    return _draw_against(study, lines, labels, "x", column, prepare(ax))
+
+
 def rate_curves(study: Study, column: str = "final_loss", ax: Axes | None = None) -> Axes:
     """A column of `study.groups` against the learning rate, for each series and depth."""
     groups = _longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
@@ -96,9 +106,9 @@ def rate_curves(study: Study, column: str = "final_loss", ax: Axes | None = None
 def stability_map(
     study: Study, ax: Axes | None = None, limits: tuple[float, float] | None = None
 ) -> Axes:
-    """Depth × learning rate for one series: final loss and verdict, with each best rate framed.
+    """Depth × learning rate for one series: final loss and diagnosis, with each best rate framed.
 
-    Cells in which every seed trained are coloured by their loss, between `limits`.
+    Cells in which every seed is healthy are coloured by their loss, between `limits`.
     """
     groups = _longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
     if groups["series"].nunique() != 1:
@@ -112,20 +122,18 @@ def stability_map(
     ax.grid(False)
     for group in rows(groups):
         x, y = rates.index(group.lr), list(depths).index(group.depth)
-        verdict = max(VERDICTS, key=lambda name: getattr(group, name))
-        if 0 < group.trained < group.runs:
-            verdict = "trained"
-        share = "" if (count := getattr(group, verdict)) == group.runs else f"{count}/{group.runs} "
+        word = "diverged" if group.diverged == group.runs else group.diagnosis
+        share = "" if (count := getattr(group, word)) == group.runs else f"{count}/{group.runs} "
         lines = [f"{group.final_loss:.2f}"] if group.final_loss_n else []
-        face: Any = "#bbbbbb" if group.diverged == group.runs else "#eeeeee"
+        face: Any = "#bbbbbb" if group.diagnosis in FAILURES else "#eeeeee"
         ink = "black"
-        if group.trained == group.runs:
+        if group.healthy == group.runs:
             darkness = 0.9 - 0.7 * float(scale(group.final_loss))
             face, ink = colormaps["YlGnBu"](darkness), "white" if darkness > 0.55 else "black"
         else:
-            lines.append(share + verdict)
+            lines.append(share + word)
         ax.add_patch(Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, fc=face))
-        if group.best_rate and group.trained:
+        if group.best_rate and group.healthy:
             ax.add_patch(Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, fill=False, lw=1.3, zorder=2))
         size = "x-small" if len(lines) > 1 or not group.final_loss_n else "small"
         ax.text(x, y, "\n".join(lines), ha="center", va="center", color=ink, fontsize=size)
@@ -152,7 +160,12 @@ def _draw_against(
     for line, label, pen in zip(lines, labels, pens(study, schemes), strict=True):
         line = line.sort_values(x)
         draw_estimates(ax, line[x], line, column, label=as_text(label), **pen.line(markers=True))
+        failed = line[line["diagnosis"].isin(FAILURES)]
+        if failed[column].notna().any():
+            ax.plot(failed[x], failed[column], pen.marker, color=pen.colour, mfc="white", ms=4)
+            ax.plot([], [], "o", color=GREY, mfc="white", ms=4, label="dead or unstable")
         mark(ax, line[x][line["diverged"] > 0].to_numpy(), pen.colour, "diverged")
     if column.endswith("_loss"):
         draw_levels(ax, study.groups)
-    return finish(ax, "blocks" if x == "depth" else "learning rate", axis_label(column))
+        cap_losses(ax, study)
+    return finish(ax, axis_label(study.against if x == "x" else x), axis_label(column))

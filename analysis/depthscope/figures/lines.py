@@ -105,6 +105,14 @@ def _cut_short(group: Any) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
+def cap_losses(ax: Axes, study: Study) -> None:
+    """A diverged run leaves through the top, so that it does not flatten the others."""
+    low, high = ax.dataLim.intervaly
+    ceiling = 1.6 * study.runs["initial_loss"].replace(np.inf, np.nan).max()
+    if low < ceiling < high:
+        ax.set_ylim(low - 0.05 * (ceiling - low), ceiling)
+
+
 def draw_levels(
     ax: Axes, groups: pd.DataFrame, always: Sequence[str] = (), vertical: bool = False
 ) -> None:

@@ -20,6 +20,22 @@ from depthscope.figures.style import (
 from depthscope.study import Study
 
 VERDICTS = ("trained", "stalled", "collapsed", "diverged", "probe", "interrupted")
+DIAGNOSES = ("healthy", "slow", "undecided", "unstable", "dead")
+FAILURES = ("unstable", "dead")
+
+
+def diagnosis_text(group: Any) -> str:
+    """Such as "slow", or "2 healthy, 1 dead"."""
+    if getattr(group, group.diagnosis) == group.runs:
+        return str(group.diagnosis)
+    return ", ".join(f"{getattr(group, name)} {name}" for name in DIAGNOSES if getattr(group, name))
+
+
+def outcome_text(group: Any) -> str:
+    """The verdicts, after the diagnosis where that says more."""
+    is_judged = group.spikes_n or group.diagnosis in FAILURES
+    says_more = is_judged and group.diagnosis != "healthy" and group.diverged < group.runs
+    return f"{diagnosis_text(group)}: {verdict_text(group)}" if says_more else verdict_text(group)
 
 
 def verdict_text(group: Any) -> str:
@@ -62,7 +78,7 @@ def dot_plot(
         else:
             _margin_text(ax, 0.02, y, "0" if mean == 0 else "no value")
         if verdicts:
-            _margin_text(ax, 1.02, y, lost_text(row) if paired else verdict_text(row))
+            _margin_text(ax, 1.02, y, lost_text(row) if paired else outcome_text(row))
     if paired:
         ax.axvline(1 if logarithmic else 0, color=GREY, lw=0.8)
     elif column.endswith("_loss"):

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from depthscope.figures.lines import draw_levels, draw_seeds, lines_of
+from depthscope.figures.lines import cap_losses, draw_levels, draw_seeds, lines_of
 from depthscope.figures.style import axis_label, finish, is_logarithmic, prepare
 from depthscope.recording import Recording, Values, open_recording
 from depthscope.study import Study
@@ -20,10 +20,7 @@ def loss_curves(study: Study, ax: Axes | None = None) -> Axes:
     _draw_curves(study, "loss", "mean", ax)
     floor = ["floor"] if study.groups["beat_one_token"].any() else []
     draw_levels(ax, study.groups, ["no context", "one token", *floor])
-    low, high = ax.dataLim.intervaly
-    ceiling = 1.6 * study.runs["initial_loss"].replace(np.inf, np.nan).max()
-    if high > ceiling:  # a diverged run leaves through the top
-        ax.set_ylim(low - 0.05 * (ceiling - low), ceiling)
+    cap_losses(ax, study)
     return finish(ax, "step", "training loss")
 
 
