@@ -271,8 +271,8 @@ def _scaling_sheets(study: Study) -> Iterator[Sheet]:
         ]
         step = "/".join(map(str, fits["step"].unique()))
         caption = (
-            f"{_title(str(quantity))}, at step {step}, against {study.against}. The legend gives the "
-            f"exponent of the fitted power law. {BARS}"
+            f"{_title(str(quantity))}, at step {step}, against {study.against}. The legend gives "
+            f"the exponent of the fitted power law. {BARS}"
         )
         name = str(quantity).removesuffix(":last").replace(":", "-")
         yield from _sheet(f"scaling-{name}", caption, panels)

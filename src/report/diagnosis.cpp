@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kLogitGrowth = 10;
 constexpr double kWarningLogit = 300, kHarmfulLogit = 1e3, kFatalLogit = 1e4;
-constexpr double kExplodedStream = 3e3, kHarmfulStream = 1e6;
+constexpr double kExplodedStream = 3e3;
 constexpr double kRiseShare = 0.05, kRiseErrors = 4;  // of baseline_loss; standard errors
 constexpr double kLargeUpdate = 0.008;
 
@@ -81,8 +81,12 @@ Finding blow_up(const Symptoms& run) {
   // A run that trained is excused if it beats a model without blocks.
   const bool does_well = run.verdict == "trained" && run.eval_loss < run.one_token_loss;
   if (logits_grew_past(run, does_well ? kFatalLogit : kHarmfulLogit)) {
-    return said(Health::unstable, "Attention logits grew from {} to {}; lower the learning rate{}.",
-                run.initial_logit, run.final_logit, run.has_qk_norm ? "" : ", or try --qk-norm on");
+    const bool has_loss = std::isfinite(run.eval_loss);
+    return said(Health::unstable,
+                "Attention logits grew from {} to {}{}; lower the learning rate{}.",
+                run.initial_logit, run.final_logit,
+                has_loss ? sentence(" and the held-out loss is {}", run.eval_loss) : "",
+                run.has_qk_norm ? "" : ", or try --qk-norm on");
   }
   if (run.failure_step >= 0) {
     return said(Health::unstable, "Values overflowed at step {}; lower the learning rate.",
@@ -120,12 +124,11 @@ Finding lost_progress(const Symptoms& run) {
 // With a second stream, a faint signal recovers.
 Finding death(const Symptoms& run) {
   const Signal& end = run.at_end;
-  const bool drowns = run.stream_growth > kExplodedStream && end.spread < kFadingSpread;
-  if ((drowns || run.stream_growth > kHarmfulStream) && end.reach > kWeakReach) {
+  if (run.stream_growth > kExplodedStream && end.spread < kFadingSpread && end.reach > kWeakReach) {
     return said(Health::unstable,
-                "The updates multiplied the stream's variance by {}; lower the learning rate, or "
-                "add --warmup.",
-                run.stream_growth);
+                "After updates that multiplied the stream's variance by {}, {}; lower the learning "
+                "rate, or add --warmup.",
+                run.stream_growth, lost_signal({.spread = end.spread}));
   }
   const bool both_weak = run.one_stream && end.spread < kWeakSpread && end.reach < kWeakReach;
   if (!(end.reach < kGoneReach || end.spread < kGoneSpread || both_weak)) return std::nullopt;
@@ -200,7 +203,9 @@ Diagnosis decide(const Symptoms& run) {
     return said(Health::dead, "The learning rate is 0, so no weight ever moves; raise it.");
   }
   if (Finding found = lost_progress(run)) return *found;
-  if (run.verdict != "trained") return death(run).value_or(outlook(run));
+  // A head that sees one vector has learnt nothing, however lucky the batches were.
+  const bool is_blind = run.at_end.spread < kGoneSpread;
+  if (run.verdict != "trained" || is_blind) return death(run).value_or(outlook(run));
   const bool needs_blocks = run.eval_loss < run.one_token_loss || std::isnan(run.one_token_loss);
   return said(Health::healthy, "The held-out loss is {}, against {} without context{}.",
               run.eval_loss, run.baseline_loss,

@@ -12,6 +12,7 @@
 namespace depthscope::report {
 namespace {
 
+constexpr const char* kFirstUpdate = "model_update";
 constexpr double kCollapsedSimilarity = 0.99;
 constexpr double kLargeLogit = 1e4;
 constexpr double kLargeVariance = 1e12;
@@ -133,7 +134,7 @@ Evidence gather_evidence(const Recording& recording, const std::vector<double>& 
   Events events;
   if (const auto update = recording.row("model_update", 1);
       !update.empty() && update[0] > kSaturatedUpdate) {
-    events.emplace(1, Event{"model_update",
+    events.emplace(1, Event{kFirstUpdate,
                             fmt::format("the first update moved the output by {:.2g}", update[0])});
   }
   for (const Sign& sign : kSigns) add_first_sighting(recording, sign, events);
@@ -151,8 +152,11 @@ Evidence gather_evidence(const Recording& recording, const std::vector<double>& 
 }
 
 std::string Evidence::headline(const std::set<std::string>& harmless) const {
-  const auto first =
-      std::ranges::find_if(events, [&](const Event& one) { return !harmless.contains(one.kind); });
+  const auto is_telling = [&](const Event& one) { return !harmless.contains(one.kind); };
+  // Many runs that train begin with a large update, so that is named only if nothing else is.
+  auto first = std::ranges::find_if(
+      events, [&](const Event& one) { return is_telling(one) && one.kind != kFirstUpdate; });
+  if (first == events.end()) first = std::ranges::find_if(events, is_telling);
   if (first != events.end()) {
     return non_finite.empty() ? first->text : first->text + "; then " + non_finite;
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 namespace depthscope::stats {
@@ -39,13 +38,14 @@ double final_loss_of(std::span<const double> losses) {
   return losses.empty() ? std::nan("") : mean_loss(losses.last(tenth_of(losses)));
 }
 
-// Two independent normal values differ by 2σ/√π on average.
+// The difference of two independent values has twice their variance. A robust estimate would miss
+// the rare hard batches of real text, on which the mean depends.
 double batch_noise(std::span<const double> losses) {
   const size_t count = std::max<size_t>(losses.size() / 2, kStepsToJudge);
   losses = losses.last(std::min(count, losses.size()));
   double sum = 0;
-  for (size_t i = 1; i < losses.size(); ++i) sum += std::abs(losses[i] - losses[i - 1]);
-  return sum / double(losses.size() - 1) / (2 * std::numbers::inv_sqrtpi);
+  for (size_t i = 1; i < losses.size(); ++i) sum += std::pow(losses[i] - losses[i - 1], 2);
+  return std::sqrt(sum / double(losses.size() - 1) / 2);
 }
 
 std::string verdict_of(const Losses& losses) {

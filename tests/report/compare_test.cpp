@@ -279,7 +279,7 @@ TEST_CASE("what a healthy run shares is not the headline") {
   MadeUpStudy study;
   study.add({.final_loss = 3.5, .model_update = 1.2, .stats = {{"attention_max_logit", logits}}});
   study.add({.seed = 1, .final_loss = 4, .verdict = "stalled", .model_update = 1.2});
-  CHECK_THAT(study.table("runs").at(0).text("evidence"), Mentions("the first update"));
+  CHECK_THAT(study.table("runs").at(1).text("evidence"), Mentions("the first update"));
   study.add({.model_update = 1.2, .given = {{"qk_norm", "on"}}});
   const Table runs = study.table("runs");
   CHECK(column(runs, "evidence") ==

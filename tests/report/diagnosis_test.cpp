@@ -83,6 +83,7 @@ TEST_CASE("each symptom leads to its diagnosis and its advice") {
       {[](S& s) { s.verdict = "collapsed", s.best_loss = 2; }, "unstable", "fell to 2"},
       {[](S& s) { s.verdict = "probe"; }, "undecided", "20 steps or more"},
       {[](S& s) { s.verdict = "probe", s.at_end.reach = 1e-5; }, "dead", "1e-5 of the last's"},
+      {[](S& s) { train_to(s, 3), s.at_end.spread = 0; }, "dead", "the same vector"},
       {[](S& s) { train_to(s, 3); }, "healthy", "until it is below 2"},
       {[](S& s) { train_to(s, 3), s.final_logit = 2e3; }, "unstable", "logits grew from 4 to 2000"},
       {[](S& s) { train_to(s, 1), s.final_logit = 2e3; }, "healthy", "| attention logits grew"},

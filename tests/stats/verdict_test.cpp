@@ -27,7 +27,8 @@ TEST_CASE("verdicts follow the tenths of the loss curve") {
   CHECK(final_loss_of(loss_curve(1, 3)) == 3);
   CHECK(verdict(loss_curve(4, 3.79), 3.79) == "trained");
   CHECK(verdict(loss_curve(4, 3.81), 3.79) == "stalled");
-  CHECK(verdict(loss_curve(3.79, 3.81), 3.81) == "collapsed");
+  CHECK(verdict(loss_curve(3.4, 3.81), 3.81) == "collapsed");
+  CHECK(verdict(loss_curve(3.79, 3.81), 3.81) == "stalled");
   CHECK(verdict(loss_curve(3, 6.01), 6.01) == "diverged");
   CHECK(verdict(std::vector<double>(20, 1.0), 1) == "probe");
   CHECK(verdict(std::vector<double>(21, 1.0), 1) == "trained");
@@ -62,6 +63,12 @@ TEST_CASE("noise alone gives no verdict, and does not hide a real one") {
   }
   CHECK(frozen_with_verdict <= 1);
   CHECK(trained == 300);
+}
+
+TEST_CASE("a last tenth without hard batches is luck") {
+  std::vector<double> losses(201, 3.6);
+  for (size_t step = 5; step < 180; step += 10) losses[step] = 7.6;
+  CHECK(verdict(losses, 3.6) == "stalled");
 }
 
 TEST_CASE("the noise that a blow-up causes does not excuse it") {
