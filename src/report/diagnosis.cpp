@@ -172,7 +172,12 @@ Diagnosis outlook(const Symptoms& run) {
   if (run.one_token_loss > stats::kLearntShare * run.baseline_loss) {
     const bool moves = run.projected_update > kEnoughUpdateForContext && run.fall > 0 &&
                        !(run.at_end.spread < kFadingSpread);
-    if (level < 1 || moves) return waiting;
+    if (level < 1 || moves) {
+      return said(Health::slow,
+                  "The weights move and the signal gets through, but on this task the loss stays "
+                  "near {} until attention works; train ten times as long or more.",
+                  run.baseline_loss);
+    }
     return said(Health::undecided,
                 "On this task the loss stays near {} until attention works, and nothing shows yet "
                 "whether it will; train for longer to tell.",

@@ -116,7 +116,7 @@ Trial Group::trial() const {
   losses.reserve(runs.size());
   for (const RunSummary* run : runs) losses.push_back(run->ranking_loss());
   return {all(&RunSummary::diverged) ? kNone : arithmetic_mean(losses).mean,
-          all(&RunSummary::stable)};
+          all(&RunSummary::stable), count(&RunSummary::trained) > 0};
 }
 
 OptionNames training_options() {

@@ -15,11 +15,11 @@ Bracket around(const Trials& trials, Tried answer) {
           std::next(answer) == trials.end() ? kNone : std::next(answer)->first};
 }
 
-Tried best_trial(const Trials& trials, bool must_be_stable) {
+Tried best_trial(const Trials& trials, bool (*counts)(const Trial&)) {
   auto best = trials.end();
   for (auto tried = trials.begin(); tried != trials.end(); ++tried) {
     const Trial& trial = tried->second;
-    if (std::isnan(trial.loss) || (must_be_stable && !trial.stable)) continue;
+    if (std::isnan(trial.loss) || !counts(trial)) continue;
     if (best == trials.end() || trial.loss < best->second.loss) best = tried;
   }
   return best;
@@ -69,10 +69,14 @@ std::optional<int64_t> towards_any_stable(const std::vector<double>& grid, const
 
 }  // namespace
 
-Bracket lowest_loss(const Trials& trials) { return around(trials, best_trial(trials, false)); }
+Bracket lowest_loss(const Trials& trials) {
+  auto best = best_trial(trials, [](const Trial& trial) { return trial.stable || trial.trained; });
+  if (best == trials.end()) best = best_trial(trials, [](const Trial&) { return true; });
+  return around(trials, best);
+}
 
 Bracket largest_stable_rate(const Trials& trials) {
-  const auto best = best_trial(trials, true);
+  const auto best = best_trial(trials, [](const Trial& trial) { return trial.stable; });
   if (best == trials.end()) return {};
   const auto fails = [](const auto& tried) { return !tried.second.stable; };
   return around(trials, std::prev(std::find_if(best, trials.end(), fails)));

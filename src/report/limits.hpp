@@ -17,8 +17,9 @@ inline constexpr double kDepthResolution = 1.1;
 
 // One rate or depth, over its seeds.
 struct Trial {
-  double loss = kNone;  // by which rates are ranked; none if every seed diverged
-  bool stable = false;  // no seed is dead or unstable
+  double loss = kNone;   // by which rates are ranked; none if every seed diverged
+  bool stable = false;   // no seed is dead or unstable
+  bool trained = false;  // some seed has that verdict
 };
 using Trials = std::map<double, Trial>;
 
@@ -27,6 +28,8 @@ struct Bracket {
   double below = kNone, at = kNone, above = kNone;
 };
 
+// Among runs that learn nothing, a dead one has the lowest loss, since it fits the tokens'
+// frequencies first. So a rate that failed without training counts only if all did.
 Bracket lowest_loss(const Trials& trials);
 // Going up from the best stable rate, the last before one fails. A rate beyond that is stable by
 // luck.

@@ -80,7 +80,11 @@ std::string remarks(const Row& row, const std::string& option) {
     if (const std::string& side = row.text("best_beyond"); !side.empty()) {
       said.push_back(fmt::format("The best rate may lie {} the range searched, {}.", side, range));
     }
-    if (row.text("best_diagnosis") != "healthy") {
+    if (const std::string& best = row.text("best_diagnosis");
+        best == "unstable" || best == "dead") {
+      said.emplace_back(
+          "The rate with the lowest loss fails with some seed, so prefer the largest stable one.");
+    } else if (row.text("best_diagnosis") != "healthy") {
       said.push_back(fmt::format("Even the best rate is {}, so search again with more --steps.",
                                  row.text("best_diagnosis")));
     }
@@ -142,7 +146,7 @@ Table search_table(const std::string& option, const std::vector<Searched>& searc
 void write_search_text(std::ostream& out, const std::string& option, const Table& table) {
   Printer printer(out);
   if (option == "lr") {
-    const auto if_stable = [](const Show& show) -> Show {
+    const auto if_any_best = [](const Show& show) -> Show {
       return [=](const Row& row) { return row.text("beyond") == "below" ? "" : show(row); };
     };
     const Show best = [](const Row& row) {
@@ -156,8 +160,8 @@ void write_search_text(std::ostream& out, const std::string& option, const Table
                     {{"blocks", blocks},
                      key("steps"),
                      key("seeds"),
-                     {"best lr (bracket)", if_stable(best), true},
-                     {"held-out\nloss", if_stable(estimate("eval_loss", "seeds", plus_minus<3>))},
+                     {"best lr (bracket)", if_any_best(best), true},
+                     {"held-out\nloss", if_any_best(estimate("eval_loss", "seeds", plus_minus<3>))},
                      {"largest stable lr", limit, true},
                      {"rates\ntried", number("tried")}},
                     "");

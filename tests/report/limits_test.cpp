@@ -58,6 +58,12 @@ TEST_CASE("a rate that is stable beyond one that fails is not the limit") {
   CHECK(largest_stable_rate(trials).at == 2);
 }
 
+TEST_CASE("a dead run's low loss does not make its rate the best") {
+  CHECK(lowest_loss({{1, {4.3, true}}, {2, {4.2, false}}}).at == 1);
+  CHECK(lowest_loss({{1, {4.3, false}}, {2, {4.2, false}}}).at == 2);
+  CHECK(lowest_loss({{1, {4.3, true}}, {2, {3, false, true}}}).at == 2);
+}
+
 TEST_CASE("a depth is found to a tenth, past a single failure, and without the dearest runs") {
   const std::vector<double> grid = options::geometric_range(1, 1024, 2);
   for (const double limit : {1, 7, 23, 100, 1000, 1024}) {
