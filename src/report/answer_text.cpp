@@ -143,7 +143,7 @@ Statements reasons(const Table& groups) {
                                    blocks(*group), brief(group->number("lr")));
     if (diagnosis != "healthy") said += " " + group->text("reason");
     if (!warnings.empty()) said += " Warning: " + warnings + ".";
-    lines.emplace_back(group->text("name"), said);
+    lines.emplace_back(group->text("series"), said);
   }
   return lines;
 }
