@@ -77,6 +77,8 @@ int search_command(const std::vector<std::string>& args) {
   request.settings.command = command_line("search", args);
   std::vector<Search> searches = make_searches(request.runs, option, request.settings);
 
+  if (searches.empty()) std::cerr << "depthscope: this shard has no setting to search\n";
+
   const Rounds summary = carry_out(searches, request);
   if (study::stop_requested()) {
     return report_interruption(fmt::format("in round {}", summary.begun), summary.saved_work,

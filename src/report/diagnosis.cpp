@@ -19,6 +19,7 @@ constexpr double kWarningLogit = 300, kHarmfulLogit = 1e3, kFatalLogit = 1e4;
 constexpr double kExplodedStream = 3e3;
 constexpr double kRiseShare = 0.05, kRiseErrors = 4;  // of baseline_loss; standard errors
 constexpr double kLargeUpdate = 0.008;
+constexpr double kLeastProbeTokens = 64;  // on fewer, a small rise of probe_loss is chance
 
 constexpr double kGoneReach = 1e-3, kWeakReach = 0.1, kFadingReach = 0.3;
 constexpr double kGoneSpread = 1e-6, kWeakSpread = 3e-3, kFadingSpread = 1e-2;
@@ -151,7 +152,7 @@ Diagnosis outlook(const Symptoms& run) {
                 "or the held-out part is unlike it; use more data.",
                 run.final_loss, run.eval_loss);
   }
-  if (run.update > kLargeUpdate && run.fall < 0) {
+  if (run.update > kLargeUpdate && run.fall < 0 && run.tokens >= kLeastProbeTokens) {
     return said(
         Health::unstable,
         "Each update moves the weights by {}% and the held-out loss has risen since step {}; "

@@ -125,6 +125,7 @@ Symptoms read_symptoms(const Recording& recording, const std::string& verdict,
   if (loss.empty() || recording.steps().empty()) return run;
   run.last_step = recording.steps().back();
   run.failed_in_update = run.failure_step >= 0 && file.text("failure_pass") == "update";
+  run.tokens = file.number("batch") * file.number("seq");
   run.has_qk_norm = file.text("qk_norm") != "off";
   run.baseline_loss = file.number("baseline_loss");
   run.one_token_loss = file.number("one_token_loss");

@@ -27,6 +27,7 @@ struct Symptoms {
   int64_t failure_step = -1;  // of the first non-finite value
   bool failed_in_update = false;
   double lr = kNone;
+  double tokens = kNone;   // in a batch
   bool one_stream = true;  // else a second stream bypasses the blocks' norms
   bool has_qk_norm = false;
 
