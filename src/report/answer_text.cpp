@@ -142,7 +142,7 @@ Statements reasons(const Table& groups) {
     std::string said = fmt::format("{} at {} blocks, lr {}.", capitalised(diagnosis),
                                    blocks(*group), brief(group->number("lr")));
     if (diagnosis != "healthy") said += " " + group->text("reason");
-    if (!warnings.empty()) said += " Warning: " + warnings + ".";
+    if (!warnings.empty() && !has_failed(*group)) said += " Warning: " + warnings + ".";
     lines.emplace_back(group->text("series"), said);
   }
   return lines;

@@ -234,8 +234,9 @@ def log_x_at(ax: Axes, values: Iterable[float]) -> None:
         ax.set_xscale("log")
     places = ax.xaxis.get_transform().transform(np.array(grid, dtype=float))
     ticks, last = [], -np.inf
+    room = np.ptp(places) * max(1 / 8, max((len(brief(value)) for value in grid), default=0) / 30)
     for value, place in zip(grid, places, strict=True):
-        if place - last > np.ptp(places) / 8:
+        if place - last > room:
             ticks.append(value)
             last = place
     ax.set_xticks(ticks, [brief(tick) for tick in ticks])
