@@ -3,6 +3,7 @@ project(depthscope VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Measures whether a Transformer stays stable as it gets deep")
 
 option(DEPTHSCOPE_TESTS "Build the tests and the benchmark" OFF)
+option(DEPTHSCOPE_QUICK_BUILD "Optimise only the arithmetic, and leave out the benchmark" OFF)
 set(DEPTHSCOPE_SANITIZE OFF CACHE STRING
     "ON for AddressSanitizer and UndefinedBehaviorSanitizer, or thread for ThreadSanitizer")
 
@@ -40,12 +41,19 @@ foreach(layer IN LISTS DEPTHSCOPE_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()
 
+set(DEPTHSCOPE_LAYERS_WITHOUT_ARITHMETIC base scheme options store study report cli)
+if(DEPTHSCOPE_QUICK_BUILD)
+  depthscope_optimise(-Og ${DEPTHSCOPE_LAYERS_WITHOUT_ARITHMETIC})
+elseif(CMAKE_BUILD_TYPE STREQUAL "Release")
+  depthscope_optimise(-O1 report cli) # their time goes on reading files
+endif()
+
 include(cmake/Install.cmake)
 
 if(DEPTHSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  if(NOT DEPTHSCOPE_SANITIZE)
+  if(NOT DEPTHSCOPE_SANITIZE AND NOT DEPTHSCOPE_QUICK_BUILD)
     add_subdirectory(benchmarks)
   endif()
 endif()

@@ -18,3 +18,10 @@ function(depthscope_definitions name)
   file(CONFIGURE OUTPUT ${name}/definitions.inc CONTENT "@lines@" @ONLY)
   target_include_directories(depthscope_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
+
+# depthscope_optimise(LEVEL LAYER...): compiles these layers at another level, such as -O1.
+function(depthscope_optimise level)
+  foreach(layer IN LISTS ARGN)
+    target_compile_options(depthscope_${layer} PRIVATE ${level})
+  endforeach()
+endfunction()

@@ -249,7 +249,11 @@ def _diagnoses(groups: pd.DataFrame) -> Iterator[Finding]:
     waiting = groups["diagnosis"].isin(["slow", "undecided"]) & (groups["spikes_n"] > 0)
     for title, chosen, column in [
         ("Not trained yet", groups[waiting & (groups["best_rate"] == 1)], "reason"),
-        ("Warning signs", groups[groups["warnings"] != ""].drop(failed.index, errors="ignore"), "warnings"),
+        (
+            "Warning signs",
+            groups[groups["warnings"] != ""].drop(failed.index, errors="ignore"),
+            "warnings",
+        ),
     ]:
         if not chosen.empty:
             remark = "Shown for each series: the deepest."

@@ -139,7 +139,8 @@ void print_stats(Printer& printer, const Table& stats) {
       const bool at_end = *steps[headings[c]].begin() < 0 && step <= 1;
       const std::string when = at_end ? "last step" : "step " + brief(step);
       const std::string& name = headings[c];
-      columns.push_back({name + (name.ends_with('\n') ? "" : ", ") + when, [&](const Row& row) {
+      columns.push_back({fmt::format("{}{}{}", name, name.ends_with('\n') ? "" : ", ", when),
+                         [&](const Row& row) {
                            return cells[{row.number("group"), name}];
                          }});
     }

@@ -159,11 +159,11 @@ Diagnosis outlook(const Symptoms& run) {
         "lower the learning rate.",
         100 * run.update, run.halfway);
   }
-  const Diagnosis falling = said(
+  Diagnosis falling = said(
       Health::slow,
       "The loss has fallen by {} since step {}, and the signal gets through; train for longer.",
       run.fall, run.halfway);
-  const Diagnosis waiting =
+  Diagnosis waiting =
       said(Health::slow,
            "The loss is still near that of a model without context ({}), but the gradient reaches "
            "every block; train up to ten times as long.",

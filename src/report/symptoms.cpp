@@ -32,11 +32,12 @@ double gradient_reach(const Recording& recording, int64_t step) {
   const std::vector<double> norms = recording.row("param_grad_norm", step);
   if (norms.empty()) return kNone;
   double reach = kNone, at_head = kNone;
-  for (auto stack = recording.stacks().rbegin(); stack != recording.stacks().rend(); ++stack) {
+  for (size_t index = recording.stacks().size(); index-- > 0;) {
+    const Stack& stack = recording.stacks()[index];
     double first = kNone;
-    for (int64_t block = stack->blocks - 1; block >= 0; --block) {
-      const int64_t size = stack->layers_per_block;
-      const double norm = largest_of(stack->part_of(norms).subspan(block * size, size));
+    for (int64_t block = stack.blocks - 1; block >= 0; --block) {
+      const int64_t size = stack.layers_per_block;
+      const double norm = largest_of(stack.part_of(norms).subspan(block * size, size));
       if (!(norm > 0)) continue;
       first = norm;
       if (std::isnan(at_head)) at_head = norm;
