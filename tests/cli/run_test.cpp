@@ -158,7 +158,9 @@ TEST_CASE("shards and threads split a study without changing it", "[threads]") {
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_CASE("--memory caps the process, plan predicts its peak, and results stay the same") {
   const ScratchFolder folder;
-  const std::string study = " --scheme deepnorm --depth 100 --steps 1 --seed 0,1 --threads 2";
+  // The peak needs both runs at their full size at once. With one step, on a busy machine, the
+  // first can end before the second has touched all of its memory.
+  const std::string study = " --scheme deepnorm --depth 100 --steps 5 --seed 0,1 --threads 2";
   const std::string refusal = expect(2, folder, "run --memory 20M" + study).err;
   const int needed = std::stoi(refusal.substr(refusal.find(" needs ") + 7));
   for (const int cap : {needed, 3 * needed}) {
