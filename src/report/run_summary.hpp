@@ -67,7 +67,7 @@ struct RunSummary {
   bool stable() const { return !interrupted() && !diagnosis.is_failure(); }
   // Rates are ranked by this. A diverged run counts as having learnt nothing.
   double ranking_loss() const;
-  bool beat_one_token() const { return final_loss < number("one_token_loss"); }
+  bool beat_one_token() const { return !failed() && final_loss < number("one_token_loss"); }
   bool nearly_identity() const;
   double number(const std::string& attribute) const;     // none if it is missing
   std::string text(const std::string& attribute) const;  // of a number too; empty if it is missing

@@ -292,7 +292,8 @@ TEST_CASE("what a healthy run shares is not the headline") {
 
 TEST_CASE("a verdict from earlier rules is corrected, and the reader told") {
   MadeUpStudy study;
-  study.add({.final_loss = 3.7, .attributes = {{"eval_loss", 4.0}}});
+  study.add({.final_loss = 2.8, .attributes = {{"eval_loss", 4.0}}});
+  CHECK(study.table("runs").at(0).number("beat_one_token") == 0);
   CHECK(study.table("runs").at(0).text("verdict") == "stalled");
   CHECK(has(as_text(study.compared()), "another verdict"));
 }
