@@ -15,7 +15,7 @@
 namespace depthscope::cli {
 namespace {
 
-// 18 rates, the most among which ten trials find both answers.
+// 18 rates, among which ten trials find both answers.
 constexpr double kLowestRate = 1e-5, kHighestRate = 1;
 constexpr double kSgdRateFactor = 100;
 constexpr const char* kDeepest = "1024";

@@ -18,6 +18,7 @@ void add_depth_limit(Row& row, const Family& family);
 // rates.cpp
 void mark_best_rates(std::vector<Group>& groups);
 Table rate_table(const std::vector<Group>& groups);
+const Group* best_rate_of(const Family& family);  // null if every run diverged
 void add_rate_limits(Row& row, const Family& family);
 
 // pairs.cpp

@@ -13,8 +13,6 @@ constexpr size_t kMostOutcomes = 30;
 constexpr size_t kMostReasons = 8;
 constexpr double kNotableLogit = 100;
 
-using Statements = std::vector<std::pair<std::string, std::string>>;
-
 bool is_probe(const Row& group) { return group.number("probe") > 0; }
 
 bool has_failed(const Row& group) { return group.number("dead") + group.number("unstable") > 0; }

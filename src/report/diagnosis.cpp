@@ -212,12 +212,12 @@ Diagnosis decide(const Symptoms& run) {
   // A head that sees one vector has learnt nothing, however lucky the batches were.
   const bool is_blind = run.at_end.spread < kGoneSpread;
   if (run.verdict != "trained" || is_blind) return death(run).value_or(outlook(run));
-  const bool needs_blocks = run.eval_loss < run.one_token_loss || std::isnan(run.one_token_loss);
+  const bool beats_one_token = run.eval_loss < run.one_token_loss || std::isnan(run.one_token_loss);
   return said(Health::healthy, "The held-out loss is {}, against {} without context{}.",
               run.eval_loss, run.baseline_loss,
-              needs_blocks ? ""
-                           : sentence("; to see the blocks at work, train until it is below {}",
-                                      run.one_token_loss));
+              beats_one_token ? ""
+                              : sentence("; to see the blocks at work, train until it is below {}",
+                                         run.one_token_loss));
 }
 
 std::string warning_signs(const Symptoms& run) {

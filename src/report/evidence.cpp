@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/spikes.hpp"
 #include "stats/verdict.hpp"
 
 namespace depthscope::report {
@@ -97,13 +96,13 @@ void add_first_sighting(const Recording& recording, const Sign& sign, Events& ev
   }
 }
 
-void add_loss_events(const std::vector<double>& loss, double baseline, Events& events) {
+void add_loss_events(const std::vector<double>& loss, const std::vector<int64_t>& spikes,
+                     double baseline, Events& events) {
   if (loss.empty()) return;
   const double start = std::fmax(loss[0], baseline);
   const auto high = std::ranges::find_if(
       loss, [&](double value) { return value > stats::kDivergedFactor * start; });
   const int64_t high_step = high - loss.begin();
-  const std::vector<int64_t> spikes = loss_spikes(loss);
   if (!spikes.empty() && spikes[0] < high_step) {
     events.emplace(spikes[0], Event{"spike", fmt::format("loss spiked to {:.3g} at step {}",
                                                          loss[spikes[0]], spikes[0])});
@@ -130,7 +129,8 @@ std::string non_finite_place(const Recording& recording) {
 
 }  // namespace
 
-Evidence gather_evidence(const Recording& recording, const std::vector<double>& loss) {
+Evidence gather_evidence(const Recording& recording, const std::vector<double>& loss,
+                         const std::vector<int64_t>& spikes) {
   Events events;
   if (const auto update = recording.row("model_update", 1);
       !update.empty() && update[0] > kSaturatedUpdate) {
@@ -138,7 +138,7 @@ Evidence gather_evidence(const Recording& recording, const std::vector<double>& 
                             fmt::format("the first update moved the output by {:.2g}", update[0])});
   }
   for (const Sign& sign : kSigns) add_first_sighting(recording, sign, events);
-  add_loss_events(loss, recording.file().number("baseline_loss"), events);
+  add_loss_events(loss, spikes, recording.file().number("baseline_loss"), events);
 
   Evidence evidence{{}, non_finite_place(recording), ""};
   evidence.events.reserve(events.size());

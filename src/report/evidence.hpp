@@ -24,6 +24,7 @@ struct Evidence {
   std::string all() const;
 };
 
-Evidence gather_evidence(const Recording& recording, const std::vector<double>& loss);
+Evidence gather_evidence(const Recording& recording, const std::vector<double>& loss,
+                         const std::vector<int64_t>& spikes);
 
 }  // namespace depthscope::report

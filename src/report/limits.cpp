@@ -15,6 +15,10 @@ Bracket around(const Trials& trials, Tried answer) {
           std::next(answer) == trials.end() ? kNone : std::next(answer)->first};
 }
 
+Bracket below_all(const Trials& trials) {
+  return {.above = trials.empty() ? kNone : trials.begin()->first};
+}
+
 Tried best_trial(const Trials& trials, bool (*counts)(const Trial&)) {
   auto best = trials.end();
   for (auto tried = trials.begin(); tried != trials.end(); ++tried) {
@@ -53,8 +57,7 @@ std::optional<int64_t> towards_lowest_loss(const Places& best) {
 // Too high a rate is the usual cause, so this halves its way down first. Since a rate can also be
 // too low, it then takes the middle of the widest gap.
 std::optional<int64_t> towards_any_stable(const std::vector<double>& grid, const Trials& trials) {
-  const int64_t lowest =
-      Places(grid, {.above = trials.empty() ? kNone : trials.begin()->first}).above;
+  const int64_t lowest = Places(grid, below_all(trials)).above;
   if (lowest > 0) return (lowest - 1) / 2;
   std::optional<int64_t> middle;
   int64_t widest = 1;
@@ -77,7 +80,7 @@ Bracket lowest_loss(const Trials& trials) {
 
 Bracket largest_stable_rate(const Trials& trials) {
   const auto best = best_trial(trials, [](const Trial& trial) { return trial.stable; });
-  if (best == trials.end()) return {};
+  if (best == trials.end()) return below_all(trials);
   const auto fails = [](const auto& tried) { return !tried.second.stable; };
   return around(trials, std::prev(std::find_if(best, trials.end(), fails)));
 }
@@ -87,7 +90,7 @@ Bracket deepest_stable(const Trials& trials) {
   for (auto tried = trials.begin(); tried != trials.end(); ++tried) {
     if (tried->second.stable) deepest = tried;
   }
-  return around(trials, deepest);
+  return deepest == trials.end() ? below_all(trials) : around(trials, deepest);
 }
 
 // Whether a run trained says nothing about the direction, since it fails to on both sides of the

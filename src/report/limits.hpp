@@ -31,6 +31,7 @@ struct Bracket {
 // Among runs that learn nothing, a dead one has the lowest loss, since it fits the tokens'
 // frequencies first. So a rate that failed without training counts only if all did.
 Bracket lowest_loss(const Trials& trials);
+// If nothing is stable, each of these two limits is none, with the lowest trial `above` it.
 // Going up from the best stable rate, the last before one fails. A rate beyond that is stable by
 // luck.
 Bracket largest_stable_rate(const Trials& trials);

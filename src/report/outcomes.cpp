@@ -141,15 +141,13 @@ void add_depth_limit(Row& row, const Family& family) {
   Trials trials;
   for (const auto& [depth, health] : best) trials[depth].stable = !Diagnosis{health}.is_failure();
   const Bracket limit = deepest_stable(trials);
-  const double failing =
-      std::isnan(limit.at) && !trials.empty() ? trials.begin()->first : limit.above;
   const auto name_at = [&](double depth) {
     return std::isnan(depth) ? "" : health_name(best[depth]);
   };
   row.add("deepest_stable", limit.at)
       .add("stable_diagnosis", name_at(limit.at))
-      .add("failing_depth", failing)
-      .add("failing_diagnosis", name_at(failing));
+      .add("failing_depth", limit.above)
+      .add("failing_diagnosis", name_at(limit.above));
 }
 
 Table deepest_table(const std::vector<Group>& groups) {

@@ -112,8 +112,7 @@ void Printer::section(std::string title, const Table& rows, const std::vector<Co
   if (!legend.empty()) write_paragraph(out_, legend);
 }
 
-void Printer::statements(const std::string& title,
-                         const std::vector<std::pair<std::string, std::string>>& lines) {
+void Printer::statements(const std::string& title, const Statements& lines) {
   if (lines.empty()) return;
   std::vector<TextColumn> shown(2, {"", {}, true});
   for (const auto& [name, sentences] : lines) {

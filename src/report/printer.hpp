@@ -13,6 +13,8 @@ namespace depthscope::report {
 
 using Show = std::function<std::string(const Row&)>;
 
+using Statements = std::vector<std::pair<std::string, std::string>>;  // a name, and its sentences
+
 struct Column {
   std::string heading;
   Show show;
@@ -53,8 +55,7 @@ class Printer {
   void section(std::string title, const Table& rows, const std::vector<Column>& columns,
                const std::string& legend);
   // A name and its sentences on each line, without headings.
-  void statements(const std::string& title,
-                  const std::vector<std::pair<std::string, std::string>>& lines);
+  void statements(const std::string& title, const Statements& lines);
 
  private:
   std::ostream& out_;

@@ -73,12 +73,12 @@ void mark_best_rates(std::vector<Group>& groups) {
   }
 }
 
+const Group* best_rate_of(const Family& family) { return best_of(finished_rates(family)); }
+
 void add_rate_limits(Row& row, const Family& family) {
   const std::vector<const Group*> rates = finished_rates(family);
   const Trials trials = trials_of(rates);
   const Bracket best = lowest_loss(trials), limit = largest_stable_rate(trials);
-  const double failing =
-      std::isnan(limit.at) && !trials.empty() ? trials.begin()->first : limit.above;
   const auto name_at = [&](double lr) {
     return std::isnan(lr) ? "" : health_name(at_rate(rates, lr)->worst().diagnosis.health);
   };
@@ -87,8 +87,8 @@ void add_rate_limits(Row& row, const Family& family) {
       .add("best_diagnosis", name_at(best.at))
       .add("largest_stable_lr", limit.at)
       .add("stable_diagnosis", name_at(limit.at))
-      .add("failing_lr", failing)
-      .add("failing_diagnosis", name_at(failing));
+      .add("failing_lr", limit.above)
+      .add("failing_diagnosis", name_at(limit.above));
 }
 
 Table rate_table(const std::vector<Group>& groups) {

@@ -70,7 +70,7 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   run.peak_attention_logit = symptoms.peak_logit;
   if (run.judged()) {
     run.spikes = static_cast<double>(symptoms.spikes.size());
-    run.evidence = gather_evidence(recording, loss);
+    run.evidence = gather_evidence(recording, loss, symptoms.spikes);
   }
   run.seconds_per_step = run.number("seconds_per_step");
 }

@@ -32,10 +32,8 @@ std::string limit_beyond(double limit, const Searched& searched) {
 
 void add_found_rates(Row& row, const Family& family, const Searched& searched) {
   add_rate_limits(row, family);
-  Trials trials;
-  for (const Group* group : family.groups) trials[group->x] = group->trial();
-  const double best = lowest_loss(trials).at;
-  const Group* at_best = group_at(family, best);
+  const Group* at_best = best_rate_of(family);
+  const double best = at_best != nullptr ? at_best->first().lr : kNone;
   row.add("best_lr", best)
       .add("eval_loss", at_best != nullptr
                             ? arithmetic_mean(at_best->values(&RunSummary::eval_loss))
@@ -178,7 +176,7 @@ void write_search_text(std::ostream& out, const std::string& option, const Table
                      {"depths\ntried", number("tried")}},
                     "");
   }
-  std::vector<std::pair<std::string, std::string>> caveats, failures;
+  Statements caveats, failures;
   for (const Row& row : table) {
     const std::string name =
         row.text("name") +
