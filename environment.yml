@@ -26,10 +26,12 @@ dependencies:
   - pip
   - h5netcdf
   - h5py >=3.5
+  - huggingface_hub >=0.30
   - matplotlib-base >=3.9
-  - numpy
+  - numpy >=1.24
   - pandas
   - pillow
   - pytest
   - scikit-build-core >=0.10
+  - tokenizers >=0.20
   - xarray >=2024.1

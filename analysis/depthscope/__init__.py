@@ -8,6 +8,7 @@ from depthscope.figures.depth import (
     stability_map,
 )
 from depthscope.figures.layers import heat_map, layer_profile
+from depthscope.figures.pretrained import block_profile
 from depthscope.figures.summary import dot_plot
 from depthscope.figures.training import against_step, loss_curves
 from depthscope.report import write_report
@@ -19,6 +20,7 @@ __all__ = [
     "against_depth",
     "against_option",
     "against_step",
+    "block_profile",
     "dot_plot",
     "heat_map",
     "layer_profile",

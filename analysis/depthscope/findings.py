@@ -48,6 +48,7 @@ def _all_findings(study: Study) -> Iterator[Finding]:
     groups = study.groups
     if study.unreadable:
         yield Finding("Files that were left out", [("", line) for line in study.unreadable])
+    yield from map(_as_released, rows(study.pretrained))
     if not study.deepest.empty:
         yield _deepest(study.deepest)
         yield from _final_losses(groups)
@@ -76,6 +77,16 @@ def _all_findings(study: Study) -> Iterator[Finding]:
         notes.append("One seed gives no intervals: run with --seed 0,1,2.")
     if notes:
         yield Finding("Notes", [], " ".join(notes))
+
+
+def _as_released(model: Any) -> Finding:
+    lines = [
+        ("activations", model.on_activations),
+        ("blocks", model.on_blocks),
+        ("training", model.on_initialisation),
+    ]
+    remark = f"Its loss is {brief(model.loss)}. Blocks count from 0."
+    return Finding(f"As released: {model.title}", [line for line in lines if line[1]], remark)
 
 
 def listings(study: Study) -> Iterator[Listing]:

@@ -15,6 +15,7 @@ from depthscope.figures.depth import (
     stability_map,
 )
 from depthscope.figures.layers import heat_map, layer_profile
+from depthscope.figures.pretrained import block_profile
 from depthscope.figures.style import axis_label, blocks, brief, rows
 from depthscope.figures.summary import FAILURES, dot_plot
 from depthscope.figures.training import Reduction, against_step, loss_curves
@@ -35,6 +36,14 @@ CURVES: dict[str, Reduction] = {
     "attention_max_logit": "max",
 }
 INSTABILITY: dict[str, Reduction] = {"loss": "mean", "attention_max_logit": "max"}
+OF_RELEASED_MODELS = (
+    "stream_max_abs",
+    "skip_loss",
+    "angular_distance",
+    "stream_variance",
+    "robust_variance",
+    "robust_token_similarity",
+)
 HEAT_MAPS = ("stream_grad_norm", "token_similarity")
 
 BANDS = "Lines are medians over seeds, and bands their range."
@@ -55,6 +64,7 @@ def sheets(study: Study) -> Iterator[Sheet]:
     trained = best.select(group=groups["group"][groups["steps"] >= LEAST_STEPS])
     at_best = " Each is at its best learning rate." if not study.rates.empty else ""
 
+    yield from _pretrained_sheets(study)
     if len(trained):
         yield _dots(trained, "summary", ["final_loss"], f"The outcome of training.{at_best}")
         yield from _by_depth(trained, "loss", f"Training loss.{at_best} {BANDS}", loss_curves)
@@ -162,7 +172,8 @@ def _drawing(draw: Callable[..., object], study: Study, **options: Any) -> Calla
 
 def _profile(study: Study, stat: str, step: Step) -> Iterator[Sheet]:
     at_start = step == 0
-    when = "at initialisation" if at_start else "at the last recorded step"
+    start = "at initialisation" if study.pretrained.empty else "at step 0"
+    when = start if at_start else "at the last recorded step"
     yield from _by_depth(
         _having(study, stat),
         f"layers-{stat}" + ("" if at_start else "-last"),
@@ -170,6 +181,25 @@ def _profile(study: Study, stat: str, step: Step) -> Iterator[Sheet]:
         partial(layer_profile, stat=stat, step=step),
         "model" if at_start else "series",
     )
+
+
+def _pretrained_sheets(study: Study) -> Iterator[Sheet]:
+    for number, model in enumerate(rows(study.pretrained)[:MOST_PANELS]):
+        own = study.select(group=model.group)
+        panels = [
+            Panel(axis_label(stat), _drawing(block_profile, study, stat=stat, group=model.group))
+            for stat in OF_RELEASED_MODELS
+            if len(_having(own, stat))
+        ]
+        caption = (
+            f"{model.title}, block by block. A dotted line marks where massive activations arise. "
+            f"They swamp the stream's variance, but not that of a typical feature. {BANDS}"
+        )
+        for sheet in _sheet(f"pretrained-{number}", caption, panels):
+            for ax in sheet.figure.axes:
+                ax.set_ylabel("")
+                ax.autoscale(axis="y")
+            yield sheet
 
 
 def _outcome_against_depth(trained: Study, at_best: str) -> Iterator[Sheet]:

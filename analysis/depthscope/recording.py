@@ -42,6 +42,10 @@ class Recording:
             return 0
         return int(attributes["encoder_depth"]) * (1 if self._text("block_type") == "ffn" else 2)
 
+    def layers_per_block(self) -> int:
+        """Of a model with one stack."""
+        return len(self._file["layer"]) // int(self._file.attrs["depth"])
+
     def curve(self, stat: str) -> tuple[Values, Values]:
         """The steps and values of a statistic that has one value a step."""
         dataset = self._file[stat]

@@ -20,7 +20,18 @@ PathLike = str | os.PathLike[str]
 
 # Every other column that compare writes holds numbers, or is an option as given.
 _NUMBER_SPELLINGS = {"Inf": float("inf"), "-Inf": float("-inf"), None: float("nan")}
-_USERS_TEXT = {"name", "label", "scheme", "series", "model", "curve", "baseline", "run", "file"}
+_USERS_TEXT = {
+    "title",
+    "name",
+    "label",
+    "scheme",
+    "series",
+    "model",
+    "curve",
+    "baseline",
+    "run",
+    "file",
+}
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
 
 
@@ -51,6 +62,7 @@ class Study:
     unreadable: Sequence[str] = ()  # a line for each file that was left out
     stats: pd.DataFrame = field(default_factory=pd.DataFrame)
     against: str = "depth"  # the option whose values are the column x
+    pretrained: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         return f"<Study of {len(self)} runs in {len(self.groups)} groups>"

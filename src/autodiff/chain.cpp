@@ -39,14 +39,19 @@ int64_t Chain<T>::input_set(int64_t stage) const {
 template <class T>
 Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
                            bool for_backward) {
-  const auto port = [&](int64_t stage, int s) -> typename Stage<T>::Port {
-    return {stream(for_backward ? input_set(stage) : passing_set(stage), s),
-            stream(passing_set(stage), s)};
+  const auto set = [&](int64_t stage) {
+    return for_backward ? input_set(stage) : passing_set(stage);
   };
+  return record_between(worker, visitor, index, set(index), set(index + 1));
+}
+
+template <class T>
+Stage<T>& Chain<T>::record_between(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                                   int64_t in_set, int64_t out_set) {
   typename Stage<T>::Ports ports;
   for (int s = 0; s < shape_.streams; ++s) {
-    ports.in[s] = port(index, s);
-    ports.out[s] = port(index + 1, s);
+    ports.in[s] = {stream(in_set, s), stream(passing_set(index), s)};
+    ports.out[s] = {stream(out_set, s), stream(passing_set(index + 1), s)};
   }
   if (shape_.has_encoder_memory()) {
     ports.in.back() = ports.out.back() = {reinterpret_cast<T*>(encoder_memory_),
@@ -121,7 +126,7 @@ std::optional<double> Chain<T>::forward(const Worker<T>& worker, StageVisitor<T>
     if (keep) kept += used.saved;
     look_ahead(worker, visitor, stage, Direction::forward, keep ? used.saved : 0);
     prepare(worker, visitor, stage);
-    stage.tape().forward(worker, keep);
+    stage.tape().forward(worker, keep || (for_backward && index + 1 == shape_.stages));
     visitor.forward_done(worker, stage);
     const bool has_loss = LossSum<T>::has_loss(stage);
     if (has_loss) loss_.add_own_chunks(worker, stage);
@@ -136,6 +141,35 @@ std::optional<double> Chain<T>::forward(const Worker<T>& worker, StageVisitor<T>
   if (worker.index == 0) kept_end_ = kept;
   worker.barrier();
   return total;
+}
+
+template <class T>
+std::optional<double> Chain<T>::forward_without(const Worker<T>& worker, StageVisitor<T>& visitor,
+                                                int64_t skipped) {
+  if (skipped < 1 || skipped + 1 >= shape_.stages) {
+    throw std::invalid_argument("only a stage between two others can be skipped");
+  }
+  const int64_t first = skipped / plan_.stride * plan_.stride;
+  int64_t set = input_set(first);
+  for (int64_t index = first;; ++index) {
+    if (index == skipped) continue;
+    const int64_t next_set = set == 0 ? 1 : 0;
+    Stage<T>& stage = record_between(worker, visitor, index, set, next_set);
+    set = next_set;
+    place(stage, std::nullopt);
+    prepare(worker, visitor, stage);
+    stage.tape().forward(worker, false);
+    const bool is_last = index + 1 == shape_.stages;
+    if (is_last && !LossSum<T>::has_loss(stage)) {
+      throw std::invalid_argument("the last stage has no loss");
+    }
+    if (is_last) loss_.add_own_chunks(worker, stage);
+    if (worker.barrier()) return std::nullopt;
+    if (!is_last) continue;
+    const double loss = loss_.total(stage);
+    worker.barrier();
+    return loss;
+  }
 }
 
 template <class T>
@@ -186,7 +220,8 @@ bool Chain<T>::backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool 
     if (was_kept) place(stage, kept -= used.saved);
     look_ahead(worker, visitor, stage, Direction::backward, was_kept ? used.saved : 0);
     prepare(worker, visitor, stage);
-    if (!was_kept) stage.tape().forward(worker, true);
+    // The forward pass has just left the last stage's values in place.
+    if (!was_kept && index + 1 < shape_.stages) stage.tape().forward(worker, true);
     backward_stage(worker, stage, gradients);
     visitor.backward_done(worker, stage);
     if (worker.barrier() && stoppable) return false;

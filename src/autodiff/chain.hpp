@@ -24,6 +24,11 @@ class Chain {
   // Returns false if it was `stoppable` and stopped. Gradients are carried between stages with a
   // power of two for each stream, so their size is not bound by the range of T.
   bool backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable);
+  // The last stage's loss if stage `skipped` hands on its input unchanged. It starts from the
+  // inputs that a forward pass `for_backward` has kept, and can be repeated for ever earlier
+  // stages. The skipped stage must hand on the streams that it receives, and nothing else.
+  std::optional<double> forward_without(const Worker<T>& worker, StageVisitor<T>& visitor,
+                                        int64_t skipped);
   // Records a stage and shares out its parameters, without computing anything.
   const Stage<T>& inspect(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index);
 
@@ -39,6 +44,8 @@ class Chain {
   int64_t passing_set(int64_t stage) const;
   Stage<T>& record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
                    bool for_backward);
+  Stage<T>& record_between(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                           int64_t in_set, int64_t out_set);
   Footprint place(Stage<T>& stage, std::optional<int64_t> kept_offset);
   void look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, const Stage<T>& stage,
                   Direction direction, int64_t kept_bytes);

@@ -73,20 +73,36 @@ struct AttentionOptions {
   // If set, [groups, heads] is filled for the queries before their padding.
   kernels::HeadSummary* summaries = nullptr;
   const int32_t* query_lengths = nullptr;
+  double scale = 0;  // 0 stands for 1/√head size
+  // Above 0, a query sees only this many keys, its own included. Needs `causal`, and no padding.
+  int64_t window = 0;
+  double softcap = 0;  // above 0, a logit z becomes softcap·tanh(z/softcap)
 };
-// softmax(q·kᵀ/√head size)·v within each group.
+// softmax(scale·q·kᵀ)·v within each group.
 template <class T>
 Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options);
 // Turns neighbouring pairs of each head's features. `rope_table` [group_size, head_size] holds the
 // sine and the cosine of each pair's angle.
 template <class T>
 Tensor<T> rotate_pairs(Tensor<T> x, const T* rope_table, int64_t head_size);
+struct Rotation {
+  int64_t head_size;
+  int64_t features;  // that are turned, from the start of each head
+  bool halves;       // feature j pairs with j + features/2, and not with its neighbour
+};
+// `rope_table` [group_size, features] holds the sine at the place of each pair's first feature, and
+// the cosine at that of its second.
+template <class T>
+Tensor<T> rotate(Tensor<T> x, const T* rope_table, const Rotation& rotation);
+// Repeats each head `times` times in place, so that several heads of queries can share it.
+template <class T>
+Tensor<T> repeat_heads(Tensor<T> x, int64_t head_size, int64_t times);
 
 // scale·table[token] + offsets[position], with tokens [rows] and offsets [group_size, cols] or
-// null.
+// null. The row `padding` gets no gradient.
 template <class T>
 Tensor<T> embed(Tensor<T> table, const int32_t* tokens, double scale,
-                std::type_identity_t<const T*> offsets);
+                std::type_identity_t<const T*> offsets, int32_t padding = -1);
 // float32 data [rows, cols] in the tape's precision.
 template <class T>
 Tensor<T> load(Tape<T>& tape, const float* values, int64_t cols);
@@ -102,6 +118,44 @@ struct PenalisedLoss {
 // The cross-entropy plus weight·(log Z)², where Z is the denominator of the softmax.
 template <class T>
 PenalisedLoss<T> cross_entropy_with_z_loss(Tensor<T> logits, const int32_t* targets, double weight);
+
+// The weights of a head that is too large to hold.
+template <class T>
+class HeadSource {
+ public:
+  virtual ~HeadSource() = default;
+  // Does the worker's share of writing these classes' weights: [width, classes], or transposed.
+  virtual void read_classes(const Worker<T>& worker, Range classes, T* out) const = 0;
+};
+
+template <class T>
+struct SlicedHead {
+  const int32_t* targets;
+  int64_t classes;
+  bool transposed = false;  // the weight is [classes, width], and not [width, classes]
+  double softcap = 0;       // above 0, a logit z becomes softcap·tanh(z/softcap)
+  double z_weight = 0;      // as in cross_entropy_with_z_loss
+  int64_t slice = 2048;     // classes at a time
+
+  // If `streamed`, the weights come from `source`. The parameter is then [any, width], and is not
+  // read. Its row i gets the gradient of class held[i], which must rise. Of every other class only
+  // the sum of its gradient's squares is kept, in `squares` [classes].
+  bool streamed = false;
+  const HeadSource<T>* source = nullptr;
+  std::span<const int32_t> held = {};
+  double* squares = nullptr;
+};
+template <class T>
+struct HeadLoss {
+  Tensor<T> total;
+  Tensor<T> cross_entropy, max_logit;  // these have no gradient
+};
+// The cross-entropy of the logits x·weight + bias, of which it holds one slice at a time. It makes
+// them twice, once in each pass. No other op of the tape may read `weight` or `bias`.
+template <class T>
+HeadLoss<T> sliced_cross_entropy(Tensor<T> x, Tensor<T> weight, Optional<T> bias,
+                                 const SlicedHead<T>& head);
+
 // Σ (x − target)² of each row.
 template <class T>
 Tensor<T> squared_error(Tensor<T> x, Tensor<T> target);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <set>
 
 #include "cli/study_request.hpp"
 #include "report/table.hpp"
@@ -23,6 +24,20 @@ struct Plan {
   study::MemoryLimit memory;
 };
 
+// The flags that a run's config stands for, with those that were given in place of its own.
+std::string model_flags(const options::RunSpec& run) {
+  if (run.sources->inputs.model_of(run.typed) == nullptr) return "";
+  const options::Resolved resolved = options::resolve(run.typed, *run.sources);
+  std::vector<std::string> flags;
+  for (const options::Option& option : options::option_table()) {
+    const std::string& value = resolved.values.at(option.name);
+    if (!resolved.derived.contains(option.name) || value == option.fallback) continue;
+    if (option.has_effect != nullptr && !option.has_effect(resolved.options)) continue;
+    flags.push_back(fmt::format("--{} {}", option.flag(), value));
+  }
+  return fmt::to_string(fmt::join(flags, " "));
+}
+
 Row run_row(const study::Job& job, study::Status status, const study::MemoryLimit& memory) {
   const ModelOptions& model = job.run->options.model;
   const int64_t encoder = model.arch == Arch::encoder_decoder ? model.encoder_depth : 0;
@@ -37,6 +52,7 @@ Row run_row(const study::Job& job, study::Status status, const study::MemoryLimi
   row.add("work", job.work).add("memory_bytes", job.estimate.bytes + memory.overhead);
   row.add("least_memory_bytes", memory.cap_for(job.estimate.least_bytes));
   row.add("strategy", job.fits(memory) ? job.estimate.strategy : "does not fit");
+  row.add("model_options", model_flags(*job.run));
   return row;
 }
 
@@ -116,7 +132,31 @@ std::string summary_of(const Row& shard) {
                      with_prefix(shard.number("work")), size_in(shard, "peak_memory_bytes"));
 }
 
-void print_plan(const Plan& plan, const study::Settings& settings) {
+// Each model once, as its first run has it.
+void print_models(const std::vector<options::RunSpec>& runs) {
+  constexpr size_t kColumns = 100;
+  std::set<std::string> printed;
+  for (const options::RunSpec& run : runs) {
+    const options::ReleasedModel* const model = run.sources->inputs.model_of(run.typed);
+    if (model == nullptr) continue;
+    const std::string option = model->weights != nullptr ? "pretrained" : "config";
+    const std::string title = fmt::format("--{} {}", option, run.typed.at(option));
+    if (!printed.insert(title).second) continue;
+    std::cout << fmt::format("{} is of the family {}. Its first run has the options\n", title,
+                             model->family);
+    for (std::string rest = model_flags(run); !rest.empty();) {
+      const size_t end =
+          rest.size() + 2 <= kColumns ? rest.size() : rest.rfind(" --", kColumns - 2);
+      std::cout << "  " << rest.substr(0, end) << "\n";
+      rest.erase(0, end + 1);
+    }
+    std::cout << "\n";
+  }
+}
+
+void print_plan(const Plan& plan, const StudyRequest& request) {
+  const study::Settings& settings = request.settings;
+  print_models(request.runs);
   print_runs(plan.runs);
   std::cout << "\n";
   for (int shard = 0; shard < settings.shards; ++shard) {
@@ -144,7 +184,7 @@ int plan_command(const std::vector<std::string>& args) {
   const std::string format = arguments->choice("format", {"table", "csv", "json"});
   const StudyRequest request = study_request(*arguments);
   const Plan plan = make_plan(request);
-  if (format == "table") print_plan(plan, request.settings);
+  if (format == "table") print_plan(plan, request);
   if (format == "csv") report::write_csv(std::cout, plan.runs);
   if (format == "json") {
     std::cout << fmt::format(

@@ -2,36 +2,20 @@
 #include "cli/plot_command.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "cli/flags.hpp"
+#include "hub/python.hpp"
 #include "store/folder.hpp"
 
 namespace depthscope::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kHowToInstall =
-    "plot needs the Python package depthscope. Install it with 'pip install .' in a clone of "
-    "depthscope, and if that Python is not python3 on PATH, name it in DEPTHSCOPE_PYTHON.";
-
-// The current folder is taken off the module path: a user's numpy.py must not be imported.
-constexpr const char* kStartUp = R"(import sys
-sys.path[:] = filter(None, sys.path)
-try:
-    from depthscope.command import main
-except ImportError as error:
-    sys.exit(f"depthscope: {sys.executable}: {error}. {sys.argv[1]}")
-sys.exit(main(sys.argv[2:]))
-)";
 
 Usage plot_usage() {
   return {
@@ -46,17 +30,6 @@ Usage plot_usage() {
        {"against", "OPTION", "the numeric option to plot against; default depth"}},
       "  depthscope plot results/demo\n"
       "  depthscope plot results/demo --baseline pre-ln --format png,pdf --out paper\n"};
-}
-
-std::string find_python(const fs::path& program) {
-  const char* named = std::getenv("DEPTHSCOPE_PYTHON");
-  if (named != nullptr && *named != '\0') return named;
-  // A self-contained wheel keeps the program elsewhere, and starts it from a script of its name.
-  for (const fs::path& command : {program, fs::path(program_invocation_name)}) {
-    const fs::path beside = command.parent_path() / "python3";
-    if (command.has_parent_path() && fs::exists(beside)) return beside.string();
-  }
-  return "python3";
 }
 
 }  // namespace
@@ -74,8 +47,7 @@ int plot_command(const std::vector<std::string>& args) {
   const fs::path program = fs::read_symlink("/proc/self/exe", no_proc);
   if (!no_proc) setenv("DEPTHSCOPE_EXECUTABLE", program.c_str(), 1);
 
-  std::vector<std::string> command{find_python(program), "-c", kStartUp, kHowToInstall,
-                                   "--out=" + arguments->value("out", folder / "report")};
+  std::vector<std::string> command{"--out=" + arguments->value("out", folder / "report")};
   const std::vector<std::string> formats{"png", "svg", "pdf"};
   for (const std::string& format : arguments->list("format")) {
     command.push_back("--format=" + formats[one_of("--format", format, formats)]);
@@ -87,13 +59,7 @@ int plot_command(const std::vector<std::string>& args) {
   command.emplace_back("--");
   command.insert(command.end(), paths.begin(), paths.end());
 
-  std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (std::string& word : command) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  execvp(argv[0], argv.data());
-  throw std::runtime_error(
-      fmt::format("cannot run {}: {}. {}", command[0], std::strerror(errno), kHowToInstall));
+  hub::become_plot(command);
 }
 
 }  // namespace depthscope::cli

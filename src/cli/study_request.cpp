@@ -10,7 +10,6 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "kernels/isa.hpp"
-#include "options/data_file.hpp"
 #include "options/grid.hpp"
 #include "report/stored_run.hpp"
 #include "store/reader.hpp"
@@ -55,6 +54,7 @@ Flag flag_of(const options::Option& option) {
   if (domain.type == Type::count) flag.value = "N";
   if (domain.type == Type::number) flag.value = "X";
   if (domain.type == Type::path) flag.value = "FILE";
+  if (domain.type == Type::model) flag.value = "MODEL";
   if (domain.type == Type::choice) {
     flag.help += ": " + options::allowed_values(domain);
     if (domain.choices.front() == "off") flag.bare = "on";
@@ -70,7 +70,7 @@ options::Axes axes_of_flags(const Arguments& arguments) {
   options::Axes axes;
   for (const auto& [flag, typed] : arguments.flags) {
     const options::Option* option = options::find_option(flag);
-    if (option && option->domain.type == Type::path) {
+    if (option && option->domain.names_files()) {
       std::error_code ignored;  // a file's name may hold a comma
       const bool one_file = fs::exists(typed.front(), ignored);
       options::add_axis(axes, flag, one_file ? typed : arguments.list(flag), "--" + flag);
@@ -83,19 +83,10 @@ options::Axes axes_of_flags(const Arguments& arguments) {
   return axes;
 }
 
-// The study that repeats a run, on the data that it read and, if possible, with its kernels.
+// The study that repeats a run, if possible with its kernels.
 options::Study study_of_run_file(const fs::path& path, const Arguments& arguments) {
   const store::Reader file(path);
   options::Study study = options::parse_study(file.text("study"), path);
-  for (const std::string name : {"data", "target_data"}) {
-    const std::string flag = folded(name);
-    if (file.text(name).empty() || arguments.has(flag)) continue;
-    if (options::DataFile(path.string() + ": " + name, file.text(name)).digest() !=
-        file.text(name + "_hash")) {
-      throw InputError(fmt::format("'{}' has changed since '{}' was made; to use it, give --{}",
-                                   file.text(name), path.string(), flag));
-    }
-  }
   if (!arguments.has("scheme") && report::read_stored_run(file).outdated) {
     note(fmt::format(
         "'{}' was made with another definition of {}, so this is not the same run; its attribute "
@@ -112,6 +103,23 @@ options::Study study_of_run_file(const fs::path& path, const Arguments& argument
   return study;
 }
 
+bool repeats_a_run(const Arguments& arguments) {
+  return !arguments.positional.empty() &&
+         folded(fs::path(arguments.positional.front()).extension().string()) == ".h5";
+}
+
+// A repeated run must read what it read before, unless a flag names the file again.
+void require_same_files(const Arguments& arguments, const options::FileDigests& digests) {
+  const store::Reader file(arguments.positional.front());
+  for (const auto& [named, digest] : digests) {
+    const auto& [option, value] = named;
+    if (arguments.has(folded(option)) || !file.attributes().contains(option)) continue;
+    if (file.text(option) != value || file.text(option + "_hash") == digest) continue;
+    throw InputError(fmt::format("'{}' has changed since '{}' was made; to use it, give --{}",
+                                 value, file.path().string(), folded(option)));
+  }
+}
+
 options::Study study_of(const Arguments& arguments) {
   if (arguments.positional.empty()) return {};
   if (arguments.positional.size() > 1) {
@@ -121,7 +129,7 @@ options::Study study_of(const Arguments& arguments) {
                     arguments.positional[0], arguments.positional[1]));
   }
   const fs::path path = arguments.positional.front();
-  if (folded(path.extension().string()) == ".h5") return study_of_run_file(path, arguments);
+  if (repeats_a_run(arguments)) return study_of_run_file(path, arguments);
   return options::read_study(path, setting_names());
 }
 
@@ -214,6 +222,9 @@ StudyRequest study_request(const Arguments& arguments,
   for (const std::string& text : options::apply_flags(study, axes_of_flags(arguments))) note(text);
   if (adjust) adjust(study);
   options::Grid grid = options::expand(study);
+  if (repeats_a_run(arguments)) {
+    require_same_files(arguments, grid.runs.front().sources->inputs.digests());
+  }
   for (const std::string& text : grid.notes) note(text);
   for (const std::string& text : study::check_data_sets(grid.runs)) note(text);
   const study::MemoryLimit memory =

@@ -14,6 +14,12 @@ struct Batch {
   std::vector<int32_t> input_length, source_length;
   // [batch, seq, width], for regression; `input_vectors` feeds both stacks of an encoder-decoder.
   std::vector<float> input_vectors, target_vectors;
+
+  // Model::index_batch() fills these, for the models that need them.
+  // [batch, seq]: the row of the learned positions for each token of `input` and of `source`.
+  std::vector<int32_t> input_position, source_position;
+  // The different ids of `input`, rising, and [batch, seq] the place of each token among them.
+  std::vector<int32_t> distinct, input_rank;
 };
 
 }  // namespace depthscope::data

@@ -3,57 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <map>
-#include <mutex>
-#include <numeric>
 
 #include "base/error.hpp"
+#include "data/counts.hpp"
 
 namespace depthscope::data {
 namespace {
 
 constexpr int64_t kMostOffsets = 1 << 15;
 
-class Bigrams {
- public:
-  void add(int32_t before, int32_t byte) { ++counts_[before * 256 + byte]; }
-
-  LossLevels levels() const {
-    std::vector<int64_t> bytes(256);
-    for (size_t i = 0; i < counts_.size(); ++i) bytes[i % 256] += counts_[i];
-    double given_one = 0;
-    for (size_t sequence = 0; sequence < counts_.size(); sequence += 256) {
-      given_one += nats(std::span(counts_).subspan(sequence, 256));
-    }
-    const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
-    return {nats(bytes) / total, given_one / total, std::numeric_limits<double>::quiet_NaN()};
-  }
-
- private:
-  // The loss, summed over what was counted, of predicting by the counts.
-  static double nats(std::span<const int64_t> counts) {
-    const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
-    double sum = 0;
-    for (const double count : counts) sum += count > 0 ? count * std::log(total / count) : 0;
-    return sum;
-  }
-
-  std::vector<int64_t> counts_ = std::vector<int64_t>((kStartToken + 1) * 256);  // [before, byte]
-};
-
-template <class Scan>
-auto cached(const std::string& key, const Scan& scan) {
-  static std::mutex mutex;
-  static std::map<std::string, decltype(scan())> results;
-  const std::lock_guard held(mutex);
-  const auto found = results.find(key);
-  return found != results.end() ? found->second : results[key] = scan();
-}
-
 LossLevels scan_bytes(const CorpusFile& file, int64_t end) {
-  Bigrams bigrams;
+  Bigrams bigrams(kStartToken + 1, 256);
   Cursor cursor(file, 0);
   for (int32_t before = cursor.byte(); cursor.offset() < end;) {
     const int32_t byte = cursor.byte();
@@ -140,7 +100,7 @@ PairIndex scan_pairs(const CorpusFile& source, const CorpusFile& target, int64_t
   }
   index.training_pairs = index.pairs - std::max<int64_t>(1, index.pairs / 10);
 
-  Bigrams bigrams;
+  Bigrams bigrams(kStartToken + 1, 256);
   std::vector<int32_t> tokens(std::min(seq, target.size() + 1));
   PairCursor cursor(source, target, start, index.by_line_number);
   for (int64_t pair = 0; pair < index.training_pairs; ++pair) {

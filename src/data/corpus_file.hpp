@@ -6,11 +6,11 @@
 #include <span>
 #include <string>
 
-#include "options/data_file.hpp"
+#include "base/data_file.hpp"
 
 namespace depthscope::data {
 
-class CorpusFile : public options::DataFile {
+class CorpusFile : public DataFile {
  public:
   // Throws DataLost unless the file has the digest `hash`. With none, it must stay as it is now.
   CorpusFile(const std::string& option, const std::filesystem::path& path, std::string hash);

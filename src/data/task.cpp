@@ -18,8 +18,12 @@ void check_options(const RunOptions& options) {
         "--task translate does not work with --arch decoder, which cannot see the end of the "
         "source: use --arch encoder-decoder or encoder");
   }
-  if (data.task == TaskName::text && data.data.empty()) {
-    throw InputError("--task text needs --data FILE");
+  if (data.task == TaskName::text && data.data.empty() && !data.has_token_file) {
+    throw InputError("--task text needs --data FILE or --tokens FILE");
+  }
+  if (data.reads_ids() && !data.target_data.empty()) {
+    throw InputError(
+        "--target-data is read as bytes, and does not go with --tokens or a tokenizer");
   }
   if (data.task == TaskName::text && !data.target_data.empty() && arch != Arch::encoder_decoder) {
     throw InputError(
@@ -41,6 +45,7 @@ std::unique_ptr<Task> make_task(const RunOptions& options) {
   check_options(options);
   if (options.data.task == TaskName::markov) return make_markov(options);
   if (options.data.task == TaskName::translate) return make_translate(options);
+  if (options.data.reads_ids()) return make_tokens(options);
   if (options.data.task == TaskName::text) return make_text(options);
   return make_regression(options);
 }
@@ -48,13 +53,15 @@ std::unique_ptr<Task> make_task(const RunOptions& options) {
 int64_t task_bytes(const RunOptions& options) {
   if (options.data.task == TaskName::markov) return markov_bytes(options.data.vocab);
   if (options.data.task == TaskName::translate) return options.data.vocab * 4;
+  if (options.data.reads_ids()) return tokens_bytes(options.data);
   if (options.data.task == TaskName::text) return kCorpusBytes;
   return regression_bytes(options.model.width);
 }
 
 std::vector<std::string> check_data(const RunOptions& options) {
   check_options(options);
-  if (options.data.task == TaskName::text) return check_text(options);
+  if (options.data.reads_bytes()) return check_text(options);
+  if (options.data.reads_ids()) make_tokens(options);
   return {};
 }
 

@@ -15,6 +15,12 @@ namespace depthscope::data {
 // `probe_loss`, and the batches of `eval_loss`.
 enum class Split { train, validation, eval };
 
+// A probe of a pretrained model has learnt from none of the text, so its one batch serves for both.
+inline Split validation_split(const RunOptions& options) {
+  return options.model.is_pretrained && options.training.steps == 0 ? Split::train
+                                                                    : Split::validation;
+}
+
 // In the loss's units; NaN where unknown.
 struct LossLevels {
   double baseline;   // no context

@@ -1,4 +1,4 @@
-// The four tasks, and what those over a stream of tokens share.
+// The tasks, and what those over a stream of tokens share.
 #pragma once
 
 #include <algorithm>
@@ -14,9 +14,11 @@ namespace depthscope::data {
 std::unique_ptr<Task> make_markov(const RunOptions& options);
 std::unique_ptr<Task> make_translate(const RunOptions& options);
 std::unique_ptr<Task> make_text(const RunOptions& options);
+std::unique_ptr<Task> make_tokens(const RunOptions& options);
 std::unique_ptr<Task> make_regression(const RunOptions& options);
 
 int64_t markov_bytes(int64_t vocab);
+int64_t tokens_bytes(const DataOptions& data);
 int64_t regression_bytes(int64_t width);
 std::vector<std::string> check_text(const RunOptions& options);
 
@@ -42,16 +44,17 @@ struct TokenBatches {
 
   // One sequence from the stream `next()`. A decoder predicts each next token; in an
   // encoder-decoder it continues what the encoder has read. An encoder predicts the 15% that `mask`
-  // replaces.
+  // replaces, which are never among the `before` first and the `after` last.
   template <class Next>
   void lay_out(int64_t sequence, Next next, int32_t mask, Draws& draws, Batch& batch) const {
     int32_t* input = &batch.input[sequence * seq];
     int32_t* target = &batch.target[sequence * seq];
     if (arch == Arch::encoder) {
-      int64_t to_mask = std::max<int64_t>(1, (15 * seq + 50) / 100);
+      const int64_t end = seq - after;
+      int64_t to_mask = std::max<int64_t>(1, (15 * (end - before) + 50) / 100);
       for (int64_t t = 0; t < seq; ++t) {
         const int32_t token = next();
-        const bool masked = draws.below(seq - t) < to_mask;
+        const bool masked = t >= before && t < end && draws.below(end - t) < to_mask;
         to_mask -= masked ? 1 : 0;
         input[t] = masked ? mask : token;
         target[t] = masked ? token : -1;
@@ -71,6 +74,7 @@ struct TokenBatches {
   Arch arch;
   int64_t sequences, seq;
   uint64_t seed;
+  int64_t before = 0, after = 0;  // special tokens around each window
 };
 
 }  // namespace depthscope::data

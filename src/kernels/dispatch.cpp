@@ -64,7 +64,8 @@ void fill_table(Kernels<T>& table) {
            .update = update<T>,
            .draw = draw<T>,
            .sgd_update = sgd_update<T>,
-           .adamw_update = adamw_update<T>};
+           .adamw_update = adamw_update<T>,
+           .transpose = transpose<T>};
 }
 
 void fill_tables(Kernels<float>& single, Kernels<double>& twice) {

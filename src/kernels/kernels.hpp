@@ -71,7 +71,7 @@ struct NormalizeGradient {
   T *d_gain, *d_bias;  // [width], summed over these rows
 };
 
-enum class ActivationFunction { gelu, relu, silu, tanh };
+enum class ActivationFunction { gelu, relu, silu, tanh, gelu_tanh };
 using Curve = ActivationFunction;  // the name in release 1
 
 // One head of one sequence. Probabilities are stored by key, so that the softmax runs down
@@ -83,6 +83,12 @@ struct Head {
   bool causal;
   const T *q, *k, *v;
   T* probabilities;  // [queries, padded_row(queries)]
+  double scale = 0;  // of q·k; 0 stands for 1/√size
+  // Above 0, a query sees only this many keys, its own included. Needs `causal`, and no padding.
+  int64_t window = 0;
+  // Above 0, a logit z becomes softcap·tanh(z/softcap), whose derivative goes to `cap_derivatives`.
+  double softcap = 0;
+  T* cap_derivatives = nullptr;  // as large as the probabilities
 };
 
 constexpr int64_t padded_row(int64_t elements) { return (elements + 15) / 16 * 16; }
@@ -161,6 +167,8 @@ struct Kernels {
   void (*draw)(Distribution, DrawKey, int64_t first, int64_t n, float scale, T* out);
   UpdateSummary (*sgd_update)(const Update<T>&);
   UpdateSummary (*adamw_update)(const Update<T>&);
+  // out [cols, rows] = the transpose of x [rows, cols].
+  void (*transpose)(int64_t rows, int64_t cols, const T* x, T* out, int64_t out_stride);
 };
 
 // `isa` is one of isa_names(), or empty for the best. Throws std::invalid_argument otherwise.

@@ -1,1 +1,2 @@
 depthscope_layer(model depthscope_data depthscope_autodiff)
+target_link_libraries(depthscope_model PRIVATE Eigen3::Eigen)

@@ -14,17 +14,17 @@ struct Start {
   std::optional<Distribution> distribution = std::nullopt;
 };
 
-Start weight_start(const StageMap& stages, const scheme::Place& place, const Parameter& p) {
-  const Architecture& model = stages.architecture();
-  const auto matrix = static_cast<scheme::Matrix>(p.key.index);
-  const double gain = stages.scheme().gain(matrix, place);
-  const std::optional<double> given = stages.scheme().weight_std(matrix, place);
+// `given` is a standard deviation in place of that of --init.
+Start weight_start(const Architecture& model, const Parameter& p, double gain = 1,
+                   std::optional<double> given = std::nullopt) {
   if (model.init == Init::torch) {  // uniform within ±1/√fan-in; its deviation is the bound/√3
     return {gain * (given ? *given * std::sqrt(3.0) : 1 / std::sqrt(double(p.rows))),
             Distribution::uniform};
   }
-  const double base =
-      model.init == Init::xavier ? std::sqrt(2 / double(p.rows + p.cols)) : model.init_std;
+  // The other two fall with the root of the width by themselves, as μP needs.
+  const double base = model.init == Init::xavier
+                          ? std::sqrt(2 / double(p.rows + p.cols))
+                          : model.init_std / std::sqrt(model.width_multiplier());
   return {gain * given.value_or(base), Distribution::normal};
 }
 
@@ -32,55 +32,77 @@ Start start_of(const StageMap& stages, const StageInfo& info, const ParameterLis
                const Parameter& p) {
   const Architecture& model = stages.architecture();
   const scheme::Place place = stages.place(info, p.key.sublayer);
-  const double inverse_root_width = 1 / std::sqrt(double(model.width));
+  const double table_std =
+      model.init == Init::normal_all ? model.init_std : 1 / std::sqrt(double(model.base_width()));
   switch (p.key.role) {
-    case Role::weight:
-      return weight_start(stages, place, p);
+    case Role::weight: {
+      const auto matrix = static_cast<scheme::Matrix>(p.key.index);
+      return weight_start(model, p, stages.scheme().gain(matrix, place),
+                          stages.scheme().weight_std(matrix, place));
+    }
+    case Role::head_dense:
+      return weight_start(model, p);
     case Role::bias: {
       if (model.init != Init::torch) return {0};
       const Parameter& weight = *list.find(ParameterKey{p.key.sublayer, Role::weight, p.key.index});
       return {1 / std::sqrt(double(weight.rows)), Distribution::uniform};
     }
     case Role::norm_gain: {
-      if (model.norm != Norm::scale || p.key.index > kInnerNorm) return {1};
-      const bool hidden = p.key.index == kInnerNorm && place.kind == scheme::Kind::ffn;
-      return {std::sqrt(double(hidden ? model.ffn : model.width))};
+      if (model.norm != Norm::scale || p.key.index == kQueryNorm || p.key.index == kKeyNorm)
+        return {1};
+      const int64_t hidden =
+          place.kind == scheme::Kind::ffn ? model.ffn : model.heads * model.head_size;
+      return {std::sqrt(double(p.key.index == kInnerNorm ? hidden : model.width))};
     }
     case Role::norm_bias:
+    case Role::head_bias:
+    case Role::head_dense_bias:
       return {0};
     case Role::norm_slope:
       return {0.5};
     case Role::learned:
       return {stages.scheme().learned_start(p.key.index, place)};
     case Role::embedding:
-      return {inverse_root_width * stages.scheme().embedding_gain(place), Distribution::normal};
+    case Role::position_embedding:
+    case Role::type_embedding:
+      return {table_std * stages.scheme().embedding_gain(place), Distribution::normal};
     case Role::head:
       break;
   }
-  return {inverse_root_width, Distribution::normal};
+  return {table_std, Distribution::normal};
 }
 
 }  // namespace
 
 template <class T>
 void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& table, uint64_t seed,
-                  const Home& home, autodiff::Range rows, T* values) {
+                  const Home& home, const Window<T>& window) {
+  const auto [rows, cols, values, stride] = window;
   if (rows.empty()) return;
   const Parameter& parameter = *home.parameter;
   const Start start =
       start_of(table.stages(), table.stages().info(home.stage), table.list(home.stage), parameter);
-  const int64_t first = rows.begin * parameter.cols, count = rows.size() * parameter.cols;
-  if (!start.distribution) {
-    std::fill_n(values + first, count, T(start.scale));
-    return;
+  const int64_t rows_at_once =
+      cols.size() == parameter.cols && stride == parameter.cols ? rows.size() : 1;
+  for (int64_t row = rows.begin; row < rows.end; row += rows_at_once) {
+    T* const to = values + (row - rows.begin) * stride;
+    if (start.distribution) {
+      kernels.draw(*start.distribution, {seed, table.name(home).hash()},
+                   row * parameter.cols + cols.begin, rows_at_once * cols.size(),
+                   float(start.scale), to);
+    } else {
+      std::fill_n(to, rows_at_once * cols.size(), T(start.scale));
+    }
   }
-  kernels.draw(*start.distribution, {seed, table.name(home).hash()}, first, count,
-               float(start.scale), values + first);
+  const int64_t padding = padding_row(table.stages().architecture(), parameter.key.role);
+  if (padding >= rows.begin && padding < rows.end) {
+    std::fill_n(values + (padding - rows.begin) * stride, cols.size(), T(0));
+  }
 }
 
 template void draw_initial(const kernels::Kernels<float>&, const ParameterTable&, uint64_t,
-                           const Home&, autodiff::Range, float*);
+                           const Home&, const Window<float>&);
 template void draw_initial(const kernels::Kernels<double>&, const ParameterTable&, uint64_t,
-                           const Home&, autodiff::Range, double*);
+                           const Home&, const Window<double>&);
 
 }  // namespace depthscope::model

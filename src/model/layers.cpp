@@ -8,38 +8,14 @@ using autodiff::ActivationFunction;
 using autodiff::NormKind;
 using scheme::Matrix;
 
-namespace {
-
 template <class T>
-std::vector<T> sinusoids(int64_t positions, int64_t features) {
-  std::vector<T> table(positions * features);
-  for (int64_t feature = 0; feature < features; ++feature) {
-    const double rate = std::pow(10000.0, -double(feature - feature % 2) / double(features));
-    for (int64_t position = 0; position < positions; ++position) {
-      const double angle = double(position) * rate;
-      table[position * features + feature] =
-          T(feature % 2 == 0 ? std::sin(angle) : std::cos(angle));
-    }
-  }
-  return table;
-}
-
-}  // namespace
-
-template <class T>
-PositionTables<T>::PositionTables(const Architecture& model, int64_t seq) {
-  if (model.positions == Positions::sinusoidal) added = sinusoids<T>(seq, model.width);
-  if (model.positions == Positions::rope) rope = sinusoids<T>(seq, model.width / model.heads);
-}
-
-template <class T>
-autodiff::Tensor<T> StageBuilder<T>::parameter(const ParameterKey& key, int64_t rows,
-                                               int64_t cols) {
+autodiff::Tensor<T> StageBuilder<T>::parameter(const ParameterKey& key, int64_t rows, int64_t cols,
+                                               int64_t streamed_rows) {
   const Parameter* known = list.find(key);
   if (known == nullptr) {
     if (discovery == nullptr)
       throw std::logic_error("a stage uses a parameter that it does not have");
-    known = &discovery->list.add(key, rows, cols);
+    known = &discovery->list.add(key, rows, cols, streamed_rows);
     stage.tape().parameter(nullptr, rows, cols);
   }
   return tensor_of(stage, *known);
@@ -67,12 +43,28 @@ Layers<T>::Layers(StageBuilder<T>& builder, int sublayer)
       place_(builder.stages.place(builder.taps.info, sublayer, builder.pass.step)) {}
 
 template <class T>
+bool Layers<T>::has_bias(Matrix matrix) const {
+  switch (model_.bias) {
+    case Bias::qkv:
+      return matrix <= Matrix::v;
+    case Bias::attention:
+      return matrix <= Matrix::o;
+    case Bias::ffn:
+      return matrix > Matrix::o;
+    case Bias::off:
+    case Bias::on:
+      break;
+  }
+  return model_.bias == Bias::on;
+}
+
+template <class T>
 auto Layers<T>::project(Matrix matrix, Tensor x, int64_t cols) -> Tensor {
   const auto index = static_cast<int>(matrix);
   Tensor weight = builder_.parameter({sublayer_, Role::weight, index}, x->cols, cols);
   return autodiff::linear(
       x, weight,
-      model_.bias ? builder_.parameter({sublayer_, Role::bias, index}, 1, cols) : nullptr);
+      has_bias(matrix) ? builder_.parameter({sublayer_, Role::bias, index}, 1, cols) : nullptr);
 }
 
 // Layer norm if that is the run's kind, else RMS norm.
@@ -82,7 +74,7 @@ autodiff::Normalized<T> Layers<T>::fused_norm(int number, const autodiff::Terms<
   const int64_t size = terms.x->cols / parts;
   const bool centred = model_.norm == Norm::layer;
   Tensor gain = builder_.parameter({sublayer_, Role::norm_gain, number}, 1, size);
-  Tensor bias = centred && model_.bias
+  Tensor bias = centred && model_.bias != Bias::off
                     ? builder_.parameter({sublayer_, Role::norm_bias, number}, 1, size)
                     : nullptr;
   return autodiff::normalize(centred ? NormKind::layer : NormKind::rms, terms, gain, bias,
@@ -118,22 +110,32 @@ auto Layers<T>::norm(int number, const autodiff::Terms<T>& terms, SublayerTaps<T
           : autodiff::standardize_columns(x, model_.norm == Norm::instance, builder_.taps.lengths,
                                           model_.eps);
   x = autodiff::multiply(x, repeated(Role::norm_gain, number, cols, cols));
-  return model_.bias ? autodiff::sum<T>({1, x, 1, repeated(Role::norm_bias, number, cols, cols)})
-                     : x;
+  return model_.bias != Bias::off
+             ? autodiff::sum<T>({1, x, 1, repeated(Role::norm_bias, number, cols, cols)})
+             : x;
 }
 
 template <class T>
 auto Layers<T>::queries_or_keys(Matrix matrix, Tensor x) -> Tensor {
-  x = project(matrix, x, model_.width);
+  const int64_t heads = matrix == Matrix::q ? model_.heads : model_.kv_heads;
+  x = project(matrix, x, heads * model_.head_size);
   if (model_.qk_norm != QkNorm::off) {
     x = fused_norm(matrix == Matrix::q ? kQueryNorm : kKeyNorm, {1, x},
-                   model_.qk_norm == QkNorm::on ? model_.heads : 1)
+                   model_.qk_norm == QkNorm::on ? heads : 1)
             .out;
   }
   if (model_.positions == Positions::rope && place_.kind == scheme::Kind::attn) {
-    x = autodiff::rotate_pairs(x, builder_.positions.rope.data(), model_.width / model_.heads);
+    x = autodiff::rotate(
+        x, builder_.positions.rope.data(),
+        {model_.head_size, model_.rope_features(), model_.rope_layout == RopeLayout::halves});
   }
   return x;
+}
+
+template <class T>
+auto Layers<T>::shared_by_heads(Tensor x) const -> Tensor {
+  const int64_t times = model_.heads / model_.kv_heads;
+  return times > 1 ? autodiff::repeat_heads(x, model_.head_size, times) : x;
 }
 
 template <class T>
@@ -144,9 +146,13 @@ auto Layers<T>::attention(Tensor x) -> Tensor {
   const int64_t heads = builder_.stages.shape().rows.groups * model_.heads;
   Tensor memory = cross ? builder_.stage.encoder_memory() : x;
   Tensor q = queries_or_keys(Matrix::q, x);
-  Tensor k = queries_or_keys(Matrix::k, memory);
+  Tensor k = shared_by_heads(queries_or_keys(Matrix::k, memory));
+  Tensor v = shared_by_heads(project(Matrix::v, memory, model_.kv_heads * model_.head_size));
+  const int64_t block = builder_.taps.info.block, every = model_.full_attention_every;
+  const bool slides = block >= model_.window_from && (every == 0 || (block + 1) % every != 0);
+  const bool is_mup_scale = model_.mup_base_width > 0 && model_.attention_scale == 0;
   return autodiff::attention(
-      q, k, project(Matrix::v, memory, model_.width),
+      q, k, v,
       {.heads = model_.heads,
        .causal = !cross && place_.stack == scheme::Stack::decoder,
        .key_lengths = !cross                  ? builder_.taps.lengths
@@ -154,24 +160,35 @@ auto Layers<T>::attention(Tensor x) -> Tensor {
                                               : source_length.data(),
        .summaries =
            pass.attention_heads != nullptr ? pass.attention_heads + sublayer_ * heads : nullptr,
-       .query_lengths = builder_.taps.lengths});
+       .query_lengths = builder_.taps.lengths,
+       .scale = is_mup_scale ? 1 / double(model_.head_size) : model_.attention_scale,
+       .window = slides ? model_.window : 0,
+       .softcap = model_.attention_softcap});
+}
+
+template <class T>
+auto Layers<T>::activate(Tensor x) const -> Tensor {
+  switch (model_.activation) {
+    case Activation::gelu:
+    case Activation::geglu:
+      return autodiff::activate(ActivationFunction::gelu, x);
+    case Activation::gelu_tanh:
+    case Activation::geglu_tanh:
+      return autodiff::activate(ActivationFunction::gelu_tanh, x);
+    case Activation::relu:
+      return autodiff::activate(ActivationFunction::relu, x);
+    case Activation::silu:
+    case Activation::swiglu:
+      break;
+  }
+  return autodiff::activate(ActivationFunction::silu, x);
 }
 
 template <class T>
 auto Layers<T>::feed_forward(Tensor x) -> Tensor {
   Tensor up = project(Matrix::up, x, model_.ffn);
-  switch (model_.activation) {
-    case Activation::gelu:
-      return autodiff::activate(ActivationFunction::gelu, up);
-    case Activation::relu:
-      return autodiff::activate(ActivationFunction::relu, up);
-    case Activation::silu:
-      return autodiff::activate(ActivationFunction::silu, up);
-    case Activation::swiglu:
-      break;
-  }
-  return autodiff::multiply(
-      autodiff::activate(ActivationFunction::silu, project(Matrix::gate, x, model_.ffn)), up);
+  if (!model_.is_gated()) return activate(up);
+  return autodiff::multiply(activate(project(Matrix::gate, x, model_.ffn)), up);
 }
 
 template <class T>
@@ -184,8 +201,6 @@ auto Layers<T>::branch(Tensor x) -> Tensor {
   return builder_.dropped(out, sublayer_);
 }
 
-template struct PositionTables<float>;
-template struct PositionTables<double>;
 template struct StageBuilder<float>;
 template struct StageBuilder<double>;
 template class Layers<float>;

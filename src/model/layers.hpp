@@ -4,16 +4,9 @@
 #include "autodiff/ops.hpp"
 #include "model/parameter_store.hpp"
 #include "model/pass.hpp"
+#include "model/positions.hpp"
 
 namespace depthscope::model {
-
-// Sine at even and cosine at odd features, base 10000.
-template <class T>
-struct PositionTables {
-  PositionTables(const Architecture& model, int64_t seq);
-  std::vector<T> added;  // [seq, width]; empty unless sinusoidal
-  std::vector<T> rope;   // [seq, head size]; empty unless rope
-};
 
 // A stage's parameters are not declared. They are found by building it without computing it.
 struct Discovery {
@@ -35,7 +28,8 @@ struct StageBuilder {
   const ParameterList& list;
   Discovery* discovery = nullptr;
 
-  autodiff::Tensor<T> parameter(const ParameterKey& key, int64_t rows, int64_t cols);
+  autodiff::Tensor<T> parameter(const ParameterKey& key, int64_t rows, int64_t cols,
+                                int64_t streamed_rows = 0);
   autodiff::Tensor<T> dropped(autodiff::Tensor<T> x, int64_t mask);
 };
 
@@ -50,8 +44,11 @@ class Layers {
   Tensor branch(Tensor x);
   // The run's kind of norm. Notes what entered it in `taps`, if given.
   Tensor norm(int number, const autodiff::Terms<T>& terms, SublayerTaps<T>* taps = nullptr);
+  Tensor activate(Tensor x) const;
 
  private:
+  bool has_bias(scheme::Matrix matrix) const;
+  Tensor shared_by_heads(Tensor x) const;
   Tensor project(scheme::Matrix matrix, Tensor x, int64_t cols);
   Tensor attention(Tensor x);
   Tensor feed_forward(Tensor x);

@@ -1,7 +1,9 @@
 #include "model/model.hpp"
 
+#include <algorithm>
 #include <map>
 
+#include "model/released_weights.hpp"
 #include "model/stages.hpp"
 
 namespace depthscope::model {
@@ -10,7 +12,7 @@ template <class T>
 Model<T>::Model(const RunOptions& options)
     : stages_(architecture_of(options), {options.data.batch, options.data.seq}),
       parameters_(stages_),
-      positions_(stages_.architecture(), options.data.seq),
+      positions_(stages_.architecture(), options.data.batch, options.data.seq),
       seed_(options.seed) {
   const scheme::Scheme& scheme = stages_.scheme();
   scheme.check_finite(context_of(options));
@@ -28,8 +30,9 @@ Model<T>::Model(const RunOptions& options)
     parameters_.append_stage(entry->second);
     forward_flops_ += cost(stage).flops;
     for (const Parameter& p : parameters_.list(stage).parameters())
-      values_read_ += double(p.size());
+      values_read_ += double(p.all_rows() * p.cols);
   }
+  if (options.model.is_pretrained) check_released_weights(parameters_);
 }
 
 // Builds the stage without computing it, under every answer to the rule's questions about t: once
@@ -75,7 +78,24 @@ int Model<T>::discover(int64_t index, const RunOptions& options) {
 
 template <class T>
 int64_t Model<T>::bytes() const {
-  return parameters_.bytes() + (positions_.added.size() + positions_.rope.size()) * sizeof(T);
+  return parameters_.bytes() + positions_.bytes();
+}
+
+template <class T>
+void Model<T>::index_batch(data::Batch& batch) const {
+  const Architecture& model = stages_.architecture();
+  if (model.learns_positions()) {
+    learned_positions(model, batch.input, shape().rows.group_size, batch.input_position);
+    learned_positions(model, batch.source, shape().rows.group_size, batch.source_position);
+  }
+  if (!model.streams_vocabulary) return;
+  std::vector<int32_t>& distinct = batch.distinct = batch.input;
+  std::ranges::sort(distinct);
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  batch.input_rank = batch.input;
+  for (int32_t& token : batch.input_rank) {
+    token = static_cast<int32_t>(std::ranges::lower_bound(distinct, token) - distinct.begin());
+  }
 }
 
 template <class T>

@@ -9,15 +9,17 @@
 
 namespace depthscope::model {
 
-// A probe never holds its weights: drawing them again costs no more than fetching them.
+// A probe never holds its weights: drawing them again costs no more than fetching them, and a
+// pretrained model may be larger than memory.
 inline Source source_for(const RunOptions& options) {
-  return options.training.steps == 0 ? Source::drawn : Source::resident;
+  return options.training.steps == 0 ? Source::streamed : Source::resident;
 }
 
 template <class T>
 class Model {
  public:
-  // Throws InputError if one of the scheme's numbers is not finite in this run.
+  // Throws InputError if one of the scheme's numbers is not finite in this run, or if pretrained
+  // weights do not fit the model.
   explicit Model(const RunOptions& options);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
@@ -36,6 +38,8 @@ class Model {
   bool sees_future() const { return sees_future_; }
   int64_t bytes() const;
 
+  // Must follow every change to the batch's tokens.
+  void index_batch(data::Batch& batch) const;
   // Puts the stage's parameters and ops on its tape.
   void build(autodiff::Stage<T>& stage, const Pass<T>& pass, Taps<T>& taps) const;
 

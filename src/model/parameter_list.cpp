@@ -4,8 +4,9 @@
 
 namespace depthscope::model {
 
-const Parameter& ParameterList::add(const ParameterKey& key, int64_t rows, int64_t cols) {
-  parameters_.push_back({key, rows, cols, static_cast<int>(parameters_.size()), ""});
+const Parameter& ParameterList::add(const ParameterKey& key, int64_t rows, int64_t cols,
+                                    int64_t streamed_rows) {
+  parameters_.push_back({key, rows, cols, static_cast<int>(parameters_.size()), "", streamed_rows});
   numbers_[slot(key)] = static_cast<int16_t>(parameters_.size());
   return parameters_.back();
 }
@@ -20,7 +21,8 @@ const Parameter* ParameterList::find(std::string_view name) const {
 // The norms of the rule that this sublayer has are "norm", "norm2", … in the order of their calls.
 std::string ParameterList::norm_name(const ParameterKey& key) const {
   if (key.index >= kInnerNorm)
-    return std::array{"inner_norm", "q_norm", "k_norm"}[key.index - kInnerNorm];
+    return std::array{"inner_norm", "q_norm", "k_norm", "embed_norm",
+                      "head_norm"}[key.index - kInnerNorm];
   int earlier = 0;
   for (int number = 0; number < key.index; ++number) {
     if (find(ParameterKey{key.sublayer, Role::norm_gain, number}) != nullptr) ++earlier;
@@ -59,6 +61,21 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
       case Role::head:
         p.name = "head.weight";
         break;
+      case Role::position_embedding:
+        p.name = "position_embed.weight";
+        break;
+      case Role::type_embedding:
+        p.name = "type_embed.weight";
+        break;
+      case Role::head_bias:
+        p.name = "head.bias";
+        break;
+      case Role::head_dense:
+        p.name = "head_dense.weight";
+        break;
+      case Role::head_dense_bias:
+        p.name = "head_dense.bias";
+        break;
     }
   }
 }
@@ -66,7 +83,7 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
 ParameterName::ParameterName(const StageMap& stages, const StageInfo& info,
                              const Parameter& parameter)
     : suffix_(parameter.name) {
-  if (parameter.key.role == Role::head) return;
+  if (parameter.name.starts_with("head") && info.part == Part::end) return;
   const auto stack = scheme::kStackNames[static_cast<int>(stages.place(info, 0).stack)];
   const char* end = info.part == Part::block
                         ? fmt::format_to(prefix_.data(), "{}.blocks.{}.", stack, info.block)

@@ -9,11 +9,33 @@
 
 namespace depthscope::model {
 
-enum class Role { weight, bias, norm_gain, norm_bias, norm_slope, learned, embedding, head };
+enum class Role {
+  weight,
+  bias,
+  norm_gain,
+  norm_bias,
+  norm_slope,
+  learned,
+  embedding,
+  head,
+  position_embedding,
+  type_embedding,
+  head_bias,
+  head_dense,
+  head_dense_bias
+};
 
-// Norms are numbered in the order of their calls in the rule; those inside the branch follow.
+// Norms are numbered in the order of their calls in the rule. Those that are not the rule's follow.
 inline constexpr int kInnerNorm = scheme::kMaxNormSites;
 inline constexpr int kQueryNorm = kInnerNorm + 1, kKeyNorm = kInnerNorm + 2;
+inline constexpr int kEmbeddingNorm = kInnerNorm + 3, kHeadNorm = kInnerNorm + 4;
+
+// The row of a table that starts at 0 and gets no gradient from the input, or −1.
+inline int32_t padding_row(const Architecture& model, Role role) {
+  const bool skips =
+      role == Role::position_embedding && model.positions == Positions::learned_skip_pad;
+  return role == Role::embedding || skips ? static_cast<int32_t>(model.pad_token) : -1;
+}
 
 struct ParameterKey {
   int sublayer;
@@ -27,11 +49,20 @@ struct Parameter {
   int64_t rows, cols;
   int position;      // in its list
   std::string name;  // after the stage's prefix: "attn.q.weight"
+  // Of a streamed embedding, the tape has only the rows of the batch's tokens, and of a streamed
+  // head one idle row. This is then the number of rows that the parameter has, and otherwise 0.
+  int64_t streamed_rows = 0;
 
+  int64_t all_rows() const { return streamed_rows > 0 ? streamed_rows : rows; }
   int64_t size() const { return rows * cols; }
   bool is_block_matrix() const { return key.role == Role::weight; }
-  bool is_projection() const { return is_block_matrix() || key.role == Role::head; }
-  bool is_matrix() const { return is_projection() || key.role == Role::embedding; }
+  bool is_hidden_matrix() const { return is_block_matrix() || key.role == Role::head_dense; }
+  bool is_projection() const { return is_hidden_matrix() || key.role == Role::head; }
+  bool is_table() const {
+    return key.role == Role::embedding || key.role == Role::position_embedding ||
+           key.role == Role::type_embedding;
+  }
+  bool is_matrix() const { return is_projection() || is_table(); }
 };
 
 class ParameterList {
@@ -43,12 +74,13 @@ class ParameterList {
   }
   const Parameter* find(std::string_view name) const;
 
-  const Parameter& add(const ParameterKey& key, int64_t rows, int64_t cols);
+  const Parameter& add(const ParameterKey& key, int64_t rows, int64_t cols, int64_t streamed_rows);
   // Once all are added.
   void name_parameters(const StageMap& stages, const StageInfo& info);
 
  private:
-  static constexpr int kRoles = 8, kIndices = kKeyNorm + 1;
+  static constexpr int kRoles = static_cast<int>(Role::head_dense_bias) + 1,
+                       kIndices = kHeadNorm + 1;
   static_assert(scheme::kMaxLearned <= kIndices);
   static int slot(const ParameterKey& key) {
     return (key.sublayer * kRoles + static_cast<int>(key.role)) * kIndices + key.index;

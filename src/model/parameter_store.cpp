@@ -1,13 +1,13 @@
 #include "model/parameter_store.hpp"
 
-#include "model/initial.hpp"
+#include "model/released_weights.hpp"
 
 namespace depthscope::model {
 
 template <class T>
 ParameterStore<T>::Packings::Packings(const ParameterTable& table, Source source,
                                       const StateTensors& state_tensors) {
-  if (source == Source::drawn) return;
+  if (source == Source::streamed) return;
   values = Packing(table, Packing::padded);
   for (int i = 0; state_tensors != nullptr && i < std::ssize(state); ++i) {
     state[i] = Packing(
@@ -59,17 +59,57 @@ void ParameterStore<T>::put_on_tape(autodiff::Stage<T>& stage) const {
 }
 
 template <class T>
-void ParameterStore<T>::draw(const autodiff::Worker<T>& worker,
-                             const autodiff::Stage<T>& stage) const {
+void ParameterStore<T>::initialise(const autodiff::Worker<T>& worker,
+                                   const autodiff::Stage<T>& stage,
+                                   const data::Batch& batch) const {
   for_uses(table_, stage, [&](const Use<T>& use) {
+    const autodiff::Tensor<T> p = use.tensor;
     if (source_ == Source::resident && !use.at_home) return;
-    draw_initial(worker.kernels, table_, seed_, use.home, use.tensor->owned, use.tensor->data);
+    if (use.parameter.streamed_rows > 0) {
+      if (stage.index() == 0) initialise_held_rows(worker, use, batch);
+    } else if (is_pretrained()) {
+      read_released(worker, table_, use.home,
+                    Window<T>{{0, p->rows}, {0, p->cols}, p->data, p->cols});
+    } else {
+      draw_initial(worker.kernels, table_, seed_, use.home, p->owned, p->data);
+    }
   });
 }
 
 template <class T>
+void ParameterStore<T>::initialise_held_rows(const autodiff::Worker<T>& worker, const Use<T>& use,
+                                             const data::Batch& batch) const {
+  const autodiff::Range mine = worker.share(std::ssize(batch.distinct));
+  const int64_t width = use.tensor->cols;
+  for (int64_t row = mine.begin; row < mine.end; ++row) {
+    const int64_t token = batch.distinct[row];
+    const Window<T> window{{token, token + 1}, {0, width}, use.tensor->row(row), width};
+    is_pretrained() ? read_released(worker, table_, use.home, window, true)
+                    : draw_initial(worker.kernels, table_, seed_, use.home, window);
+  }
+}
+
+template <class T>
+void ParameterStore<T>::read_classes(const autodiff::Worker<T>& worker, autodiff::Range classes,
+                                     T* out) const {
+  const Architecture& model = table_.stages().architecture();
+  const bool tied = model.tie_embeddings;
+  const int64_t stage = tied ? 0 : table_.stages().shape().stages - 1;
+  const Home home{stage,
+                  table_.list(stage).find(ParameterKey{0, tied ? Role::embedding : Role::head})};
+  const autodiff::Range features{0, model.width};
+  Window<T> window = tied ? Window<T>{classes, features, out, model.width}
+                          : Window<T>{features, classes, out, classes.size()};
+  if (is_pretrained()) return read_released(worker, table_, home, window);
+  const autodiff::Range mine = worker.share(window.rows.size());
+  window.values += mine.begin * window.stride;
+  window.rows = {window.rows.begin + mine.begin, window.rows.begin + mine.end};
+  draw_initial(worker.kernels, table_, seed_, home, window);
+}
+
+template <class T>
 void ParameterStore<T>::prefetch_values(const autodiff::Worker<T>& worker, int64_t stage) const {
-  if (source_ == Source::drawn) return;
+  if (source_ == Source::streamed) return;
   const autodiff::Range range = packings_.values.of_stage(table_.first_loop_stage(stage));
   worker.lookahead.add(values_.data<T>() + range.begin, range.size() * sizeof(T));
 }

@@ -5,13 +5,16 @@
 #include <span>
 
 #include "autodiff/arena.hpp"
+#include "autodiff/ops.hpp"
+#include "data/batch.hpp"
+#include "model/initial.hpp"
 #include "model/packing.hpp"
 
 namespace depthscope::model {
 
 // Where values come from when a stage needs them.
 enum class Source {
-  drawn,     // the initial ones, drawn again at each visit, so that none are held
+  streamed,  // the initial ones, drawn or read again at each visit, so that none are held
   resident,  // an array of all of them
 };
 
@@ -40,7 +43,7 @@ void for_uses(const ParameterTable& table, const autodiff::Stage<T>& stage, cons
 }
 
 template <class T>
-class ParameterStore {
+class ParameterStore : public autodiff::HeadSource<T> {
  public:
   // How many tensors of its own shape the optimiser keeps for a parameter.
   using StateTensors = std::function<int(const Parameter&)>;
@@ -52,7 +55,7 @@ class ParameterStore {
                        const StateTensors& state_tensors);
 
   Source source() const { return source_; }
-  // Null if they are drawn.
+  // Null if they are streamed.
   T* values(const Home& home) const {
     return source_ == Source::resident ? values_.data<T>() + packings_.values.offset(home)
                                        : nullptr;
@@ -66,9 +69,12 @@ class ParameterStore {
 
   // Puts the stage's parameters on its empty tape.
   void put_on_tape(autodiff::Stage<T>& stage) const;
-  // Gives the worker's rows of a built stage's parameters their initial values. Resident parameters
-  // get them at their home alone.
-  void draw(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) const;
+  // Does the worker's share of giving a built stage's parameters their initial values. Resident
+  // parameters get them at their home alone. A barrier must follow.
+  void initialise(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage,
+                  const data::Batch& batch) const;
+  void read_classes(const autodiff::Worker<T>& worker, autodiff::Range classes,
+                    T* out) const override;
 
   // Hints that the worker will soon read a stage's values, or its share of their state.
   void prefetch_values(const autodiff::Worker<T>& worker, int64_t stage) const;
@@ -82,6 +88,10 @@ class ParameterStore {
     Packing values;
     std::array<Packing, optim::kMostStateTensors> state;
   };
+
+  bool is_pretrained() const { return table_.stages().architecture().is_pretrained; }
+  void initialise_held_rows(const autodiff::Worker<T>& worker, const Use<T>& use,
+                            const data::Batch& batch) const;
 
   const ParameterTable& table_;
   uint64_t seed_;

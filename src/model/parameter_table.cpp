@@ -27,7 +27,7 @@ void ParameterTable::append_stage(int list) {
     const int64_t home_stage = home(stage, parameter).stage;
     if (home_stage == stage) {
       entries_[stage].is_home = true;
-      values_ += parameter.size();
+      values_ += parameter.all_rows() * parameter.cols;
     } else {
       entries_[home_stage].is_shared = shares_any_ = true;
     }

@@ -20,6 +20,8 @@ struct Pass {
   bool training = false;  // dropout is on
   double z_loss = 0;
   kernels::HeadSummary* attention_heads = nullptr;  // [sublayers, batch, heads], filled if given
+  // [vocab], for the backward pass of a streamed head: see autodiff::SlicedHead::squares.
+  double* streamed_squares = nullptr;
 };
 
 template <class T>
@@ -34,7 +36,8 @@ struct Taps {
   StageInfo info{};
   const int32_t* lengths = nullptr;  // of this stack's sequences; null without padding
   std::array<SublayerTaps<T>, kMaxSublayers> sublayers{};
-  // These are set in the last stage only. A regression has no logits.
+  // These are set in the last stage only. A regression has no logits, and of a large vocabulary
+  // there is only each token's largest.
   autodiff::Tensor<T> head_input = nullptr, logits = nullptr;
   // With a z-loss: each token's cross-entropy alone, and the weight that makes their sum a mean.
   autodiff::Tensor<T> unpenalised_loss = nullptr;

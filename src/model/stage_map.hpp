@@ -33,7 +33,7 @@ class StageMap {
 
   int64_t layers() const { return layers_; }
   int most_sublayers() const;  // of any one block
-  int matrices() const { return architecture_.activation == Activation::swiglu ? 7 : 6; }
+  int matrices() const { return architecture_.is_gated() ? 7 : 6; }
   bool in_last_stack(const StageInfo& info) const { return info.stack + 1 == std::ssize(stacks_); }
 
   StageInfo info(int64_t stage) const;

@@ -2,7 +2,8 @@
 #include "model/stages.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "model/embedding_and_head.hpp"
 
 namespace depthscope::model {
 namespace {
@@ -105,20 +106,7 @@ Streams<T> inputs(StageBuilder<T>& builder) {
 
 template <class T>
 void build_embedding(StageBuilder<T>& builder) {
-  const Architecture& model = builder.stages.architecture();
-  const data::Batch& batch = *builder.pass.batch;
-  const int64_t width = model.width;
-  autodiff::Tensor<T> x = nullptr;
-  if (model.modality == Modality::vectors) {
-    x = autodiff::load(builder.stage.tape(), batch.input_vectors.data(), width);
-  } else {
-    const std::vector<int32_t>& tokens =
-        builder.stages.in_last_stack(builder.taps.info) ? batch.input : batch.source;
-    x = autodiff::embed(builder.parameter({0, Role::embedding}, model.vocab, width), tokens.data(),
-                        std::sqrt(double(width)),
-                        builder.positions.added.empty() ? nullptr : builder.positions.added.data());
-    x = builder.dropped(x, 0);
-  }
+  const autodiff::Tensor<T> x = embedding_of(builder);
   for (int s = 0; s < builder.stages.shape().streams; ++s) builder.stage.output(x, s);
 }
 
@@ -142,45 +130,13 @@ void build_block(StageBuilder<T>& builder) {
 }
 
 template <class T>
-void build_regression_head(StageBuilder<T>& builder, autodiff::Tensor<T> x) {
-  x = autodiff::linear(x, builder.parameter({0, Role::head}, x->cols, x->cols));
-  const auto target =
-      autodiff::load(builder.stage.tape(), builder.pass.batch->target_vectors.data(), x->cols);
-  builder.stage.loss(autodiff::squared_error(x, target), 1 / double(x->size()));
-}
-
-template <class T>
-void build_token_head(StageBuilder<T>& builder, autodiff::Tensor<T> x) {
-  const Architecture& model = builder.stages.architecture();
-  const autodiff::Tensor<T> logits = builder.taps.logits =
-      model.tie_embeddings
-          ? autodiff::linear_transposed(
-                x, builder.parameter({0, Role::embedding}, model.vocab, x->cols))
-          : autodiff::linear(x, builder.parameter({0, Role::head}, x->cols, model.vocab));
-  const std::vector<int32_t>& targets = builder.pass.batch->target;
-  const auto scored =
-      std::count_if(targets.begin(), targets.end(), [](int32_t t) { return t >= 0; });
-  builder.taps.loss_weight = 1 / double(std::max<int64_t>(scored, 1));
-  if (builder.pass.z_loss == 0) {
-    builder.stage.loss(autodiff::cross_entropy(logits, targets.data()), builder.taps.loss_weight);
-    return;
-  }
-  const auto [total, plain] =
-      autodiff::cross_entropy_with_z_loss(logits, targets.data(), builder.pass.z_loss);
-  builder.stage.loss(total, builder.taps.loss_weight);
-  builder.taps.unpenalised_loss = plain;
-}
-
-template <class T>
 void build_end(StageBuilder<T>& builder) {
   autodiff::Tensor<T> x = Rule<T>(builder, 0, inputs(builder)).final();
   if (!builder.stages.in_last_stack(builder.taps.info)) {
     builder.stage.publish(x);
     return;
   }
-  builder.taps.head_input = x;
-  builder.stages.architecture().modality == Modality::tokens ? build_token_head(builder, x)
-                                                             : build_regression_head(builder, x);
+  build_head(builder, x);
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-depthscope_layer(options depthscope_scheme depthscope_stats depthscope_optim)
+depthscope_layer(options depthscope_scheme depthscope_stats depthscope_optim depthscope_hub)

@@ -25,6 +25,19 @@ Architecture architecture_of(const RunOptions& options) {
   Architecture architecture{
       model, {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
   architecture.tie_embeddings = model.tie_embeddings && tokens;
+  architecture.head_size = model.features_per_head();
+  if (model.kv_heads == 0) architecture.kv_heads = model.heads;
+  if (model.max_positions == 0) {
+    architecture.max_positions = model.first_position() + options.data.seq;
+  }
+  if (model.arch != Arch::decoder) architecture.window = 0;
+  if (model.embedding_scale == EmbeddingScale::by_init) {
+    architecture.embedding_scale =
+        model.init == Init::normal_all ? EmbeddingScale::one : EmbeddingScale::sqrt_width;
+  }
+  architecture.streams_vocabulary = architecture.has_large_vocabulary() &&
+                                    options.training.steps == 0 &&
+                                    model.arch != Arch::encoder_decoder;
   if (model.arch == Arch::encoder_decoder) {
     architecture.stacks.push_back(stack_of(model, Stack::encoder, model.encoder_depth));
   }

@@ -12,11 +12,23 @@ enum class Modality {
   vectors,  // vectors of the model's width, and the squared error
 };
 
-// The model's options, and what follows from them and from the task.
+// The model's options, and what follows from them and from the task. No size is left at 0.
 struct Architecture : ModelOptions {
   std::vector<scheme::StackShape> stacks;  // an encoder comes before a decoder
   Modality modality = Modality::tokens;
   int64_t vocab = 0;
+  // A probe of a large vocabulary never holds the whole embedding or head.
+  bool streams_vocabulary = false;
+
+  // Past this size, the head works on a slice of the vocabulary at a time.
+  bool has_large_vocabulary() const { return modality == Modality::tokens && vocab > 4096; }
+  bool is_gated() const {
+    return activation == Activation::swiglu || activation == Activation::geglu ||
+           activation == Activation::geglu_tanh;
+  }
+  // The width at which μP changes nothing, and the model's width over that.
+  int64_t base_width() const { return mup_base_width > 0 ? mup_base_width : width; }
+  double width_multiplier() const { return double(width) / double(base_width()); }
 
   // What a scheme can know of the model alone.
   scheme::Context context() const { return {stacks, width, ffn}; }

@@ -1,6 +1,6 @@
 // What a run file says about its options.
+#include "base/digest.hpp"
 #include "base/json.hpp"
-#include "options/digest.hpp"
 #include "options/run_spec.hpp"
 #include "options/study.hpp"
 
@@ -34,14 +34,16 @@ std::map<std::string, Value> attributes(const RunSpec& run) {
   for (const Option& option : option_table()) {
     const std::string& value = resolved.values.at(option.name);
     result[option.name] = value_of(option.domain, value);
-    if (option.domain.type == Domain::Type::path) {
-      result[option.name + "_hash"] = value.empty() ? "" : run.sources->file_digests.at(value);
+    if (option.domain.names_files()) {
+      result[option.name + "_hash"] =
+          value.empty() ? "" : run.sources->inputs.digests().at({option.name, value});
     }
   }
   result["run"] = run.name;
   result["hash"] = run.hash;
   result["label"] = run.label.empty() ? definition.name : run.label;
   result["given"] = to_json(run.given);
+  result["derived"] = to_json(resolved.derived);
   result["study"] = study_text(run, definition);
   result["definition"] = scheme::to_toml(definition);
   result["scheme_id"] = scheme::is_builtin(definition.name)

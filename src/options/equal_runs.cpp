@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/digest.hpp"
 #include "options/architecture.hpp"
-#include "options/digest.hpp"
 
 namespace depthscope::options {
 namespace {

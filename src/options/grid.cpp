@@ -7,8 +7,9 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "options/data_file.hpp"
+#include "options/consistency.hpp"
 #include "options/equal_runs.hpp"
+#include "options/model_axis.hpp"
 
 namespace depthscope::options {
 namespace {
@@ -31,10 +32,8 @@ Axis scheme_axis(const Axis& typed, const scheme::Catalogue& catalogue) {
   return axis;
 }
 
-// The variant's keys over the study's, in the table's order, with the constants before the seed.
-OrderedAxes axes_of(const Variant& variant, const Study& study, const scheme::Catalogue& schemes) {
-  Axes axes = variant.axes;
-  axes.insert(study.top.axes.begin(), study.top.axes.end());
+// In the table's order, with the constants before the seed.
+OrderedAxes in_order(Axes axes, const scheme::Catalogue& schemes) {
   for (const char* name : {"scheme", "depth"}) {
     if (!axes.contains(name)) add_axis(axes, name, {find_option(name)->fallback}, name);
   }
@@ -65,6 +64,12 @@ Choices combination(const OrderedAxes& axes, size_t index) {
   return typed;
 }
 
+// The product of some axes: a variant, or its share for one model.
+struct Part {
+  std::string label;
+  OrderedAxes axes;
+};
+
 class Expansion {
  public:
   explicit Expansion(const Study& study)
@@ -72,25 +77,23 @@ class Expansion {
         sources_(std::make_shared<Sources>(Sources{scheme::Catalogue(study.definitions)})) {}
 
   Grid expand() {
-    const std::vector<Variant> variants =
-        study_.variants.empty() ? std::vector{study_.top} : study_.variants;
     double count = 0;
-    for (const Variant& variant : variants) {
-      count += combinations(axes_of(variant, study_, sources_->catalogue));
+    for_parts([&](const Part& part) {
+      count += combinations(part.axes);
       if (count > kMaxRuns) {
         throw InputError(fmt::format("the grid has {:.6g} runs or more, but may have at most {}",
                                      count, kMaxRuns));
       }
-    }
-    check_constants(variants);
-    for (const Variant& variant : variants) {
+    });
+    check_constants();
+    for_parts([&](const Part& part) {
       try {
-        add_variant(variant);
+        add_part(part);
       } catch (const InputError& error) {
         if (study_.variants.empty()) throw;
-        throw InputError(fmt::format("variant '{}': {}", variant.label, error.what()));
+        throw InputError(fmt::format("variant '{}': {}", part.label, error.what()));
       }
-    }
+    });
     settle_given();
     note_what_is_unused();
     for (const std::string& note : equal_runs_.notes()) grid_.notes.push_back(note);
@@ -98,15 +101,28 @@ class Expansion {
   }
 
  private:
-  void check_constants(const std::vector<Variant>& variants) const {
+  // A variant's keys replace the study's.
+  void for_parts(const std::function<void(const Part&)>& visit) {
+    for (const Variant& variant :
+         study_.variants.empty() ? std::vector{study_.top} : study_.variants) {
+      Axes axes = variant.axes, shared = study_.top.axes;
+      make_way_for_model(shared, axes);
+      axes.merge(shared);
+      for (Axes& part : split_by_model(std::move(axes), sources_->inputs)) {
+        visit({variant.label, in_order(std::move(part), sources_->catalogue)});
+      }
+    }
+  }
+
+  void check_constants() {
     std::map<std::string, std::string> wanted;  // name to origin
     std::set<std::string> schemes;
-    for (const Variant& variant : variants) {
-      for (const auto& [name, axis] : axes_of(variant, study_, sources_->catalogue)) {
+    for_parts([&](const Part& part) {
+      for (const auto& [name, axis] : part.axes) {
         if (name == "scheme") schemes.insert(axis.values.begin(), axis.values.end());
         if (name.starts_with(kSetPrefix)) wanted[name.substr(kSetPrefix.size())] = axis.origin;
       }
-    }
+    });
     std::set<std::string> known;
     for (const std::string& scheme : schemes) {
       for (const auto& constant : sources_->catalogue.find(scheme).let)
@@ -119,23 +135,34 @@ class Expansion {
     }
   }
 
-  void add_variant(const Variant& variant) {
-    const OrderedAxes axes = axes_of(variant, study_, sources_->catalogue);
-    for (const auto& [name, axis] : axes) {
+  void add_part(const Part& part) {
+    Choices origins;
+    for (const auto& [name, axis] : part.axes) {
       const Option* option = find_option(name);
       if (!option) continue;
       if (axis.values != std::vector{option->fallback} &&
           axis.values != std::vector{std::string(kDefault)}) {
         origins_.try_emplace(name, axis.origin);
       }
-      if (option->domain.type != Domain::Type::path) continue;
-      for (const std::string& file : axis.values) {
-        if (sources_->file_digests.contains(file)) continue;
-        sources_->file_digests[file] = DataFile(axis.origin, file).digest();
-      }
+      origins[name] = axis.origin;
     }
-    const auto count = static_cast<size_t>(combinations(axes));
-    for (size_t index = 0; index < count; ++index) add_run(variant.label, combination(axes, index));
+    const auto count = static_cast<size_t>(combinations(part.axes));
+    for (size_t index = 0; index < count; ++index) {
+      Choices typed = combination(part.axes, index);
+      sources_->inputs.load_data(typed, origins);
+      note_dropout(typed);
+      add_run(part.label, std::move(typed));
+    }
+  }
+
+  void note_dropout(const Choices& typed) {
+    const ReleasedModel* const model = sources_->inputs.model_of(typed);
+    if (model == nullptr || model->dropout.empty() || !dropouts_.insert(model->dropout).second)
+      return;
+    grid_.notes.push_back(fmt::format(
+        "a {} config has dropout ({}), which is left off as in evaluation; --dropout drops values "
+        "of the embedding and the branches, and never attention weights",
+        model->family, model->dropout));
   }
 
   void add_run(const std::string& label, Choices typed) {
@@ -196,6 +223,7 @@ class Expansion {
   std::unordered_map<std::string, std::string> labels_;    // by run name
   std::set<std::pair<std::string, std::string>> shared_;   // labels that have a run in common
   std::map<std::string, std::string> origins_;             // of the options that were given
+  std::set<std::string> dropouts_;                         // of the configs, once noted
   std::set<std::string> effective_;                        // options that change some run
   std::set<std::pair<std::string, std::string>> changed_;  // values that are not some run's default
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 #include <optional>
 
 #include "base/error.hpp"
@@ -51,11 +52,13 @@ std::string canonical_choice(const Domain& domain, std::string_view typed,
 std::string Option::flag() const { return folded(name); }
 
 const Option* find_option(std::string_view name) {
-  const std::string wanted = folded(name);
-  for (const Option& option : option_table()) {
-    if (option.flag() == wanted) return &option;
-  }
-  return nullptr;
+  static const auto by_flag = [] {
+    std::map<std::string, const Option*> options;
+    for (const Option& option : option_table()) options[option.flag()] = &option;
+    return options;
+  }();
+  const auto found = by_flag.find(folded(name));
+  return found != by_flag.end() ? found->second : nullptr;
 }
 
 std::string canonical(const Domain& domain, std::string_view typed, const std::string& origin) {
@@ -71,6 +74,7 @@ std::string canonical(const Domain& domain, std::string_view typed, const std::s
     case Type::scheme:
       return folded(typed);
     case Type::path:
+    case Type::model:
       break;
   }
   return std::string(typed);

@@ -17,13 +17,24 @@ using Value = std::variant<int64_t, double, std::string>;
 
 // The values that an option takes.
 struct Domain {
-  enum class Type { count, number, choice, stats, path, scheme };
+  enum class Type {
+    count,
+    number,
+    choice,
+    stats,
+    path,
+    scheme,
+    model
+  };  // a model is a path or a hub id
   Type type;
   double least = 0;
   double most = 0;
   bool least_excluded = false;
   bool most_excluded = false;
   std::vector<std::string> choices = {};  // in the order of the enum that stores them
+
+  // Such a value counts by the content of the files that it names.
+  bool names_files() const { return type == Type::path || type == Type::model; }
 };
 
 struct Option {
@@ -41,7 +52,8 @@ struct Option {
   std::string (*follow)(const RunOptions&) = nullptr;
   std::vector<std::string> follows = {};  // the options on which its default depends
   bool scheme_may_choose = false;
-  std::string heading = {};  // starts a section of the help
+  bool shapes_weights = false;  // so that it must agree with a pretrained model
+  std::string heading = {};     // starts a section of the help
 
   std::string flag() const;  // "encoder-depth"
 };

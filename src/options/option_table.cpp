@@ -40,6 +40,11 @@ void field(Run& run, const Value& value) {
     target = static_cast<Target>(std::get<int64_t>(value));
   }
 }
+// Notes only whether a file was named. What it holds is attached to the run later.
+template <auto... Members>
+void whether(Run& run, const Value& value) {
+  (run.*....*Members) = !std::get<std::string>(value).empty();
+}
 template <auto Member>
 constexpr auto model = field<&Run::model, Member>;
 template <auto Member>
@@ -53,10 +58,23 @@ constexpr auto record = field<&Run::record, Member>;
 
 bool two_stacks(const Run& run) { return run.model.arch == Arch::encoder_decoder; }
 bool attends(const Run& run) { return run.model.block_type == BlockType::transformer; }
-bool normal_init(const Run& run) { return run.model.init == Init::normal; }
+bool draws_weights(const Run& run) { return !run.model.is_pretrained; }
+bool normal_init(const Run& run) {
+  return draws_weights(run) &&
+         (run.model.init == Init::normal || run.model.init == Init::normal_all);
+}
+bool can_slide(const Run& run) { return attends(run) && run.model.arch == Arch::decoder; }
+bool slides(const Run& run) { return can_slide(run) && run.model.window > 0; }
+bool rotates(const Run& run) { return attends(run) && run.model.positions == Positions::rope; }
+bool scales_rope(const Run& run) { return rotates(run) && run.model.rope_factor != 1; }
+bool blends_rope(const Run& run) { return scales_rope(run) && run.model.rope_context > 0; }
 bool reads_text(const Run& run) { return run.data.task == TaskName::text; }
 bool has_logits(const Run& run) { return run.data.task != TaskName::regression; }
-bool draws_tokens(const Run& run) { return !reads_text(run) && has_logits(run); }
+bool has_own_vocab(const Run& run) { return !run.data.reads_bytes() && has_logits(run); }
+bool learns_positions(const Run& run) { return has_logits(run) && run.model.learns_positions(); }
+bool needs_tokenizer(const Run& run) {
+  return reads_text(run) && (!run.data.has_token_file || run.model.arch == Arch::encoder);
+}
 bool trains(const Run& run) { return run.training.steps > 0; }
 bool holds_then_decays(const Run& run) {
   return trains(run) && run.training.schedule == Schedule::wsd;
@@ -70,7 +88,7 @@ bool may_skip_steps(const Run& run) { return run.training.steps > 2; }
 std::string the_depth(const Run& run) { return std::to_string(run.model.depth); }
 std::string four_widths(const Run& run) { return std::to_string(4 * run.model.width); }
 std::string task_that_fits(const Run& run) {
-  if (!run.data.data.empty()) return "text";
+  if (!run.data.data.empty() || run.data.has_token_file) return "text";
   return two_stacks(run) ? "translate" : "markov";
 }
 
@@ -105,6 +123,11 @@ Option scheme_chooses(Option option) {
   return option;
 }
 
+Option shapes(Option option) {
+  option.shapes_weights = true;
+  return option;
+}
+
 }  // namespace
 
 // clang-format off
@@ -117,57 +140,136 @@ const std::vector<Option>& option_table() {
       opens("The model",
             {"scheme", {Type::scheme}, "post-ln,pre-ln,deepnorm",
              "residual rule and initial gains; all is the catalogue", [](Run&, const Value&) {}}),
-      {"arch", choice({"decoder", "encoder", "encoder-decoder"}), "decoder",
-       "the stacks", model<&M::arch>},
-      {"depth", count(1, kMostDepth), "10,100,1000",
-       "blocks in the stack, or in the decoder of two", model<&M::depth>},
+      {"config", {Type::model}, "",
+       "a config.json, its folder or a hub id, whose architecture sets the defaults",
+       [](Run&, const Value&) {}},
+      {"pretrained", {Type::model}, "",
+       "a folder or a hub id, for the architecture and its weights",
+       whether<&Run::model, &M::is_pretrained>},
+      shapes({"arch", choice({"decoder", "encoder", "encoder-decoder"}), "decoder",
+              "the stacks", model<&M::arch>}),
+      shapes({"depth", count(1, kMostDepth), "10,100,1000",
+              "blocks in the stack, or in the decoder of two", model<&M::depth>}),
       {"encoder_depth", count(1, kMostDepth), "the depth",
        "blocks in the encoder of an encoder-decoder", model<&M::encoder_depth>, two_stacks,
        the_depth, {"depth"}},
-      {"width", count(1, 1 << 16), "64",
-       "features of the stream", model<&M::width>},
-      {"ffn", count(1, kMostSize), "4 x width",
-       "hidden features of a feed-forward branch", model<&M::ffn>, nullptr, four_widths,
-       {"width"}},
-      {"heads", count(1, 1 << 16), "2",
-       "attention heads; they divide the width", model<&M::heads>, attends},
-      {"block_type", choice({"transformer", "ffn"}), "transformer",
-       "a block's sublayers, where ffn is one feed-forward sublayer", model<&M::block_type>},
-      {"init", choice({"xavier", "torch", "normal"}), "xavier",
-       "draws of the blocks' matrices and biases, before the scheme's gains", model<&M::init>},
+      shapes({"width", count(1, 1 << 16), "64",
+              "features of the stream", model<&M::width>}),
+      shapes({"ffn", count(1, kMostSize), "4 x width",
+              "hidden features of a feed-forward branch", model<&M::ffn>, nullptr, four_widths,
+              {"width"}}),
+      shapes({"heads", count(1, 1 << 16), "2",
+              "attention heads; without --head-size they divide the width", model<&M::heads>,
+              attends}),
+      shapes({"block_type", choice({"transformer", "ffn"}), "transformer",
+              "a block's sublayers, where ffn is one feed-forward sublayer", model<&M::block_type>}),
+      shapes({"init", choice({"xavier", "torch", "normal", "normal-all"}), "xavier",
+              "draws of the blocks' weights, and under normal-all of embedding and head too",
+              model<&M::init>}),
       {"init_std", positive(), "0.02",
-       "standard deviation of --init normal", model<&M::init_std>, normal_init},
+       "standard deviation of --init normal and normal-all", model<&M::init_std>, normal_init},
       {"eps", not_negative(), "1e-05",
        "the norms' epsilon", model<&M::eps>},
-      scheme_chooses({"norm", choice({"layer", "rms", "scale", "dyt", "batch", "instance"}), "layer",
-                      "what norm() computes", model<&M::norm>}),
-      scheme_chooses({"activation", choice({"gelu", "relu", "silu", "swiglu"}), "gelu",
-                      "in the feed-forward branch", model<&M::activation>}),
-      scheme_chooses({"positions", choice({"sinusoidal", "rope", "none"}), "sinusoidal",
-                      "position encoding", model<&M::positions>}),
-      scheme_chooses({"qk_norm", choice({"off", "on", "width"}), "off",
-                      "a norm on queries and keys, over each head (on) or the whole width",
-                      model<&M::qk_norm>, attends}),
+      shapes(scheme_chooses({"norm", choice({"layer", "rms", "scale", "dyt", "batch", "instance"}),
+                             "layer", "what norm() computes", model<&M::norm>})),
+      shapes(scheme_chooses({"activation", choice({"gelu", "relu", "silu", "swiglu", "gelu-tanh",
+                                                   "geglu", "geglu-tanh"}),
+                             "gelu", "in the feed-forward branch", model<&M::activation>})),
+      shapes(scheme_chooses({"positions", choice({"sinusoidal", "rope", "none", "learned",
+                                                  "learned-skip-pad"}),
+                             "sinusoidal", "position encoding", model<&M::positions>})),
+      shapes(scheme_chooses({"qk_norm", choice({"off", "on", "width"}), "off",
+                             "a norm on queries and keys, over each head (on) or the whole width",
+                             model<&M::qk_norm>, attends})),
       scheme_chooses({"dropout", fraction(), "0",
                       "share of values dropped", model<&M::dropout>}),
-      scheme_chooses({"bias", choice({"off", "on"}), "on",
-                      "biases in the blocks", model<&M::bias>}),
-      {"tie_embeddings", choice({"off", "on"}), "off",
-       "the head uses the embedding's weights", model<&M::tie_embeddings>, has_logits},
-      {"unique_blocks", count(0, kMostDepth), "0",
-       "K loops the blocks: block l has the weights of block l mod K; 0 is off",
-       model<&M::unique_blocks>},
+      shapes(scheme_chooses({"bias", choice({"off", "on", "qkv", "attention", "ffn"}), "on",
+                             "biases in the blocks, or only in these projections",
+                             model<&M::bias>})),
+      shapes({"tie_embeddings", choice({"off", "on"}), "off",
+              "the head uses the embedding's weights", model<&M::tie_embeddings>, has_logits}),
+      shapes({"unique_blocks", count(0, kMostDepth), "0",
+              "K loops the blocks: block l has the weights of block l mod K; 0 is off",
+              model<&M::unique_blocks>}),
+      {"mup_base_width", count(0, 1 << 16), "0",
+       "maximal update parametrisation, relative to this width; 0 is off",
+       model<&M::mup_base_width>},
+
+      opens("Attention",
+            shapes({"kv_heads", count(0, 1 << 16), "0",
+                    "heads of keys and values, which groups of heads share; 0 is one for each head",
+                    model<&M::kv_heads>, attends})),
+      shapes({"head_size", count(0, 1 << 16), "0",
+              "features of a head; 0 is width / heads", model<&M::head_size>, attends}),
+      {"attention_scale", not_negative(), "0",
+       "multiplies the logits; 0 is 1 / sqrt(head size)", model<&M::attention_scale>, attends},
+      {"attention_softcap", not_negative(), "0",
+       "c makes each logit c tanh(logit / c); 0 is off", model<&M::attention_softcap>, attends},
+      {"window", count(0, kMostSize), "0",
+       "tokens that a decoder's token sees, itself included; 0 is all", model<&M::window>,
+       can_slide},
+      {"window_from", count(0, kMostDepth), "0",
+       "the first block, from 0, that has the window", model<&M::window_from>, slides},
+      {"full_attention_every", count(0, kMostDepth), "0",
+       "K leaves every K-th block without the window; 0 is none", model<&M::full_attention_every>,
+       slides},
+      {"rope_layout", choice({"pairs", "halves"}), "pairs",
+       "rope turns a feature with its neighbour, or with its partner in the other half",
+       model<&M::rope_layout>, rotates},
+      {"rope_base", positive(), "10000",
+       "base of rope's wavelengths", model<&M::rope_base>, rotates},
+      {"rope_fraction", {Type::number, 0, 1, true}, "1",
+       "share of each head's features that rope turns", model<&M::rope_fraction>, rotates},
+      {"rope_factor", positive(), "1",
+       "divides rope's frequencies", model<&M::rope_factor>, rotates},
+      {"rope_context", count(0, kMostSteps), "0",
+       "the original context of llama3's scaling; 0 divides all frequencies",
+       model<&M::rope_context>, scales_rope},
+      {"rope_low_freq_factor", positive(), "1",
+       "a pair with fewer turns in that context is slowed fully",
+       model<&M::rope_low_freq_factor>, blends_rope},
+      {"rope_high_freq_factor", positive(), "4",
+       "a pair with more turns in that context is not slowed",
+       model<&M::rope_high_freq_factor>, blends_rope},
+
+      opens("Embedding and head",
+            shapes({"max_positions", count(0, kMostSize), "0",
+                    "rows of the learned positions; 0 is what --seq needs",
+                    model<&M::max_positions>, learns_positions})),
+      shapes({"token_types", count(0, kMostSize), "0",
+              "rows of a table of segment types, whose first is added to every token",
+              model<&M::token_types>, has_logits}),
+      {"pad_token", count(-1, kMostSize), "-1",
+       "a token whose embedding starts at 0 and gets no gradient from the input; -1 is none",
+       model<&M::pad_token>, has_logits},
+      {"embedding_scale", choice({"by-init", "one", "sqrt-width"}), "by-init",
+       "multiplies the embedding; by-init is one under normal-all, else sqrt-width",
+       model<&M::embedding_scale>, has_logits},
+      shapes({"embedding_norm", choice({"off", "on"}), "off",
+              "a norm before the first block", model<&M::embedding_norm>, has_logits}),
+      shapes({"head", choice({"linear", "mlm"}), "linear",
+              "mlm is BERT's: a projection, the activation and a norm, then logits with a bias",
+              model<&M::head>, has_logits}),
+      {"logit_softcap", not_negative(), "0",
+       "c makes each logit of the head c tanh(logit / c); 0 is off", model<&M::logit_softcap>,
+       has_logits},
 
       opens("The data",
             {"data", {Type::path}, "",
-             "a text file, read as bytes", data<&D::data>, reads_text}),
+             "a text file, read as bytes unless there is a tokenizer", data<&D::data>, reads_text}),
       {"target_data", {Type::path}, "",
        "its line-aligned targets, for an encoder-decoder", data<&D::target_data>, reads_text},
+      {"tokens", {Type::path}, "",
+       "token ids, as a .npy or a 16-bit .bin", whether<&Run::data, &D::has_token_file>,
+       reads_text},
+      {"tokenizer", {Type::model}, "",
+       "a tokenizer.json, its folder or a hub id; a --pretrained model brings its own",
+       whether<&Run::data, &D::has_tokenizer>, needs_tokenizer},
       {"task", choice({"markov", "translate", "text", "regression"}),
-       "text with --data, translate for an encoder-decoder, else markov",
+       "text with --data or --tokens, translate for an encoder-decoder, else markov",
        "what is learnt", data<&D::task>, nullptr, task_that_fits, {"arch", "data"}},
-      {"vocab", count(2, kMostSize), "64",
-       "tokens, special ones included; text sets its own", data<&D::vocab>, draws_tokens},
+      shapes({"vocab", count(2, kMostSize), "64",
+              "tokens, special ones included; text sets its own", data<&D::vocab>, has_own_vocab}),
       {"batch", count(1, kMostSize), "8",
        "sequences in a batch", data<&D::batch>},
       {"seq", count(1, kMostSize), "32",

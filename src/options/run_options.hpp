@@ -13,12 +13,21 @@
 
 namespace depthscope {
 
+namespace hub {
+class Pretrained;
+struct Tokens;
+}  // namespace hub
+
 enum class Arch { decoder, encoder, encoder_decoder };
 enum class BlockType { transformer, ffn };
-enum class Init { xavier, torch, normal };
+enum class Init { xavier, torch, normal, normal_all };
 enum class Norm { layer, rms, scale, dyt, batch, instance };
-enum class Activation { gelu, relu, silu, swiglu };
-enum class Positions { sinusoidal, rope, none };
+enum class Activation { gelu, relu, silu, swiglu, gelu_tanh, geglu, geglu_tanh };
+enum class Positions { sinusoidal, rope, none, learned, learned_skip_pad };
+enum class RopeLayout { pairs, halves };
+enum class Bias { off, on, qkv, attention, ffn };
+enum class EmbeddingScale { by_init, one, sqrt_width };
+enum class Head { linear, mlm };
 enum class QkNorm { off, on, width };  // on: each head by itself; width: all heads together
 enum class TaskName { markov, translate, text, regression };
 enum class Schedule { constant, inverse_sqrt, cosine, linear, wsd };
@@ -42,9 +51,40 @@ struct ModelOptions {
   Positions positions = Positions::sinusoidal;
   QkNorm qk_norm = QkNorm::off;
   double dropout = 0;
-  bool bias = true;
+  Bias bias = Bias::on;
   bool tie_embeddings = false;
   int64_t unique_blocks = 0;  // 0: every block has weights of its own
+
+  // Where 0 is the default, option_table.cpp says what it stands for.
+  int64_t kv_heads = 0, head_size = 0;
+  double attention_scale = 0, attention_softcap = 0;
+  int64_t window = 0, window_from = 0, full_attention_every = 0;
+  RopeLayout rope_layout = RopeLayout::pairs;
+  double rope_base = 10000, rope_fraction = 1, rope_factor = 1;
+  int64_t rope_context = 0;
+  double rope_low_freq_factor = 1, rope_high_freq_factor = 4;
+  int64_t max_positions = 0, token_types = 0;
+  int64_t pad_token = -1;
+  EmbeddingScale embedding_scale = EmbeddingScale::by_init;
+  bool embedding_norm = false;
+  Head head = Head::linear;
+  double logit_softcap = 0;
+  int64_t mup_base_width = 0;
+
+  bool is_pretrained = false;
+  std::shared_ptr<const hub::Pretrained> weights = nullptr;  // not of a run read from its file
+
+  bool learns_positions() const {
+    return positions == Positions::learned || positions == Positions::learned_skip_pad;
+  }
+  int64_t features_per_head() const { return head_size > 0 ? head_size : width / heads; }
+  // Of each head; an even number.
+  int64_t rope_features() const {
+    return static_cast<int64_t>(double(features_per_head()) * rope_fraction) / 2 * 2;
+  }
+  int64_t first_position() const {
+    return positions == Positions::learned_skip_pad ? pad_token + 1 : 0;
+  }
 };
 
 struct DataOptions {
@@ -52,9 +92,16 @@ struct DataOptions {
   std::filesystem::path data;
   std::filesystem::path target_data;
   std::string data_hash, target_data_hash;  // that the files must keep; if empty, what they have
-  int64_t vocab = 64;                       // special tokens included; kTextVocab for text
+  int64_t vocab = 64;                       // special tokens included; kTextVocab for bytes
   int64_t batch = 8;
   int64_t seq = 32;
+
+  bool has_token_file = false, has_tokenizer = false;
+  std::shared_ptr<const hub::Tokens> ids = nullptr;  // not of a run read from its file
+  int32_t mask_token = -1;                           // the tokenizer's, if it has one
+
+  bool reads_ids() const { return task == TaskName::text && (has_token_file || has_tokenizer); }
+  bool reads_bytes() const { return task == TaskName::text && !reads_ids(); }
 };
 
 // The 256 bytes, then one token that is the encoder's mask or the decoder's start, and padding.

@@ -5,27 +5,31 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/digest.hpp"
 #include "base/error.hpp"
-#include "base/precision.hpp"
-#include "options/digest.hpp"
+#include "hub/locate.hpp"
+#include "options/consistency.hpp"
 #include "options/study.hpp"
 
 namespace depthscope::options {
 namespace {
 
-constexpr size_t kMostTagBytes = 80;
-constexpr double kMostTensorValues = 2147483647;
-constexpr double kMostRunValues = 1e15;
+constexpr size_t kMostTagBytes = 80, kMostModelBytes = 40;
 
 std::string without_spaces(std::string text) {
   std::erase_if(text, [](unsigned char c) { return std::isspace(c) != 0; });
   return text;
 }
 
+// The scheme's choice comes before the model's. Scheme and depth are part of every name, so their
+// defaults never count.
 std::string default_of(const Option& option, const scheme::Definition& definition,
-                       const RunOptions& so_far) {
+                       const Choices& derived, const RunOptions& so_far) {
   if (const auto own = definition.options.find(option.name); own != definition.options.end()) {
     return canonical(option.domain, own->second, definition.origin + ": " + option.name);
+  }
+  if (derived.contains(option.name) && option.name != "scheme" && option.name != "depth") {
+    return derived.at(option.name);
   }
   return option.follow ? option.follow(so_far) : option.fallback;
 }
@@ -39,45 +43,6 @@ void add_constants(const Choices& typed, const scheme::Definition& definition, R
     if (value != constant_as_given(formula.text)) {
       run.changed[replaced->first] = value;
     }
-  }
-}
-
-void check_size(double values, double most, const char* product) {
-  if (values > most) {
-    throw InputError(fmt::format("{} is {:.3g}, but may be at most {:.3g}", product, values, most));
-  }
-}
-
-// Every size that the engine computes is a small multiple of one of these, so none overflows.
-void check_sizes(const RunOptions& run) {
-  const ModelOptions& model = run.model;
-  const double blocks =
-      model.depth + (model.arch == Arch::encoder_decoder ? model.encoder_depth : 0);
-  const double tokens = static_cast<double>(run.data.batch) * run.data.seq;
-  const double widest = std::max({model.width, model.ffn, run.data.vocab});
-  const double logits =
-      model.block_type == BlockType::ffn ? 0 : tokens * model.heads * run.data.seq;
-  const double rows = run.training.steps + 1;
-  check_size(tokens * widest, kMostTensorValues, "batch x seq x the largest of width, ffn, vocab");
-  check_size(logits, kMostTensorValues, "batch x heads x seq x seq");
-  check_size(model.width * widest, kMostTensorValues, "width x the largest of width, ffn, vocab");
-  check_size(blocks * std::max({tokens * widest, logits, model.width * widest}), kMostRunValues,
-             "depth x the largest tensor's size");
-  if (run.record.replay) {
-    check_size(rows * tokens * model.width, kMostRunValues,
-               "with --replay, steps x batch x seq x width");
-  }
-}
-
-void check_precision(const Resolved& run) {
-  for (const Option& option : option_table()) {
-    if (option.domain.type != Domain::Type::number || !run.changed.contains(option.name)) continue;
-    const std::string& text = run.changed.at(option.name);
-    const bool drawn = option.name == "init_std";  // weights are drawn in float32 in any precision
-    const NumberRange range = number_range(drawn || run.options.precision == Precision::float32);
-    if (range.holds(std::get<double>(value_of(option.domain, text)))) continue;
-    throw InputError(fmt::format("--{} is {}, but {} holds nothing between 0 and {:.3g}",
-                                 option.flag(), text, range.name, range.smallest));
   }
 }
 
@@ -96,15 +61,19 @@ Choices changed_with_steps(const RunSpec& run, int64_t steps) {
 }  // namespace
 
 Resolved resolve(const Choices& typed, const Sources& sources) {
-  return resolve(typed, sources.catalogue.find(typed.at("scheme")), sources.file_digests);
+  Resolved run = resolve(typed, sources.catalogue.find(typed.at("scheme")),
+                         sources.inputs.digests(), sources.inputs.derived_options(typed));
+  sources.inputs.attach(typed, run.options);
+  return run;
 }
 
 Resolved resolve(const Choices& typed, const scheme::Definition& definition,
-                 const FileDigests& file_digests) {
+                 const FileDigests& file_digests, const Choices& derived) {
   Resolved run;
+  run.derived = derived;
   std::vector<std::pair<const Option*, bool>> given;  // and whether it differs from its default
   for (const Option& option : option_table()) {
-    const std::string fallback = default_of(option, definition, run.options);
+    const std::string fallback = default_of(option, definition, derived, run.options);
     const auto found = typed.find(option.name);
     const std::string& value = found == typed.end() ? fallback : found->second;
     store_value(option, value, run.options);
@@ -112,26 +81,31 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
     if (found != typed.end()) given.emplace_back(&option, value != fallback);
   }
   if (run.options.data.task == TaskName::text) {
-    run.options.data.vocab = kTextVocab;
-    run.values["vocab"] = std::to_string(kTextVocab);
     DataOptions& data = run.options.data;
-    if (!data.data.empty()) data.data_hash = file_digests.at(data.data);
-    if (!data.target_data.empty()) data.target_data_hash = file_digests.at(data.target_data);
-  } else if (Choices rest = typed; rest.erase("data") + rest.erase("target_data") > 0) {
+    if (data.reads_bytes()) run.values["vocab"] = std::to_string(data.vocab = kTextVocab);
+    if (!data.data.empty()) data.data_hash = file_digests.at({"data", data.data});
+    if (!data.target_data.empty()) {
+      data.target_data_hash = file_digests.at({"target_data", data.target_data});
+    }
+  } else if (Choices rest = typed;
+             rest.erase("data") + rest.erase("target_data") + rest.erase("tokens") > 0) {
     // Files that are not read must not set the task's default.
-    return resolve(rest, definition, file_digests);
+    return resolve(rest, definition, file_digests, derived);
   }
   for (const auto& [option, differs] : given) {
     if (option->has_effect && !option->has_effect(run.options)) continue;
     std::string value = typed.at(option->name);
-    if (option->domain.type == Domain::Type::path) {
-      value = std::filesystem::path(value).filename().string() + "#" + file_digests.at(value);
+    if (option->domain.names_files()) {
+      value = fmt::format("{}#{}", hub::short_name(value), file_digests.at({option->name, value}));
     }
     run.effective[option->name] = value;
     if (differs) run.changed[option->name] = value;
   }
   add_constants(typed, definition, run);
-  if (run.options.model.block_type == BlockType::ffn) run.options.model.heads = 1;
+  if (ModelOptions& model = run.options.model; model.block_type == BlockType::ffn) {
+    model.heads = 1;
+    model.head_size = 0;
+  }
   return run;
 }
 
@@ -147,34 +121,12 @@ scheme::Replacements replacements_in(const Choices& choices) {
   return replacements;
 }
 
-void check_together(const Resolved& run) {
-  const RunOptions& options = run.options;
-  const ModelOptions& model = options.model;
-  if (model.width % model.heads != 0) {
-    throw InputError(fmt::format("--heads is {}, but must divide --width, which is {}", model.heads,
-                                 model.width));
-  }
-  const bool attends = model.block_type == BlockType::transformer;
-  if (attends && model.positions == Positions::rope && model.width / model.heads % 2 != 0) {
-    throw InputError(
-        fmt::format("--positions rope needs an even head size, but --width {} / --heads {} is {}",
-                    model.width, model.heads, model.width / model.heads));
-  }
-  if (!attends && model.arch == Arch::encoder_decoder) {
-    throw InputError(
-        "--block-type ffn needs --arch decoder or encoder: without attention, a decoder cannot "
-        "read its encoder");
-  }
-  check_sizes(options);
-  check_precision(run);
-}
-
 std::string hash_of(const Choices& changed, const Sources& sources) {
   std::string text;
   for (auto [name, value] : changed) {
     if (name == "scheme" && !scheme::is_builtin(value)) {
       value = scheme::fingerprint(sources.catalogue.find(value));
-    } else if (name == "data" || name == "target_data") {
+    } else if (const Option* option = find_option(name); option && option->domain.names_files()) {
       value.erase(0, value.rfind('#'));
     }
     text += fmt::format("{}={}\n", name, value);
@@ -194,6 +146,9 @@ std::string readable_name(const Choices& changed) {
       add(option.flag() + found->second);
     } else if (option.domain.type == Domain::Type::choice) {
       add(option.flag() + "-" + found->second);
+    } else if (option.name == "config" || option.name == "pretrained") {
+      const std::string& model = found->second;
+      add(option.flag() + "-" + model.substr(0, std::min(model.rfind('#'), kMostModelBytes)));
     } else {
       add(option.name == "stats" ? found->second.substr(0, found->second.find('+'))
                                  : option.flag());

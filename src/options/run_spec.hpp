@@ -6,20 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "options/inputs.hpp"
 #include "options/option.hpp"
 #include "scheme/catalogue.hpp"
 
 namespace depthscope::options {
 
-// Option name, or "set.NAME", to one canonical value.
-using Choices = std::map<std::string, std::string>;
-
-using FileDigests = std::map<std::string, std::string>;  // by path
-
 // What runs have in common.
 struct Sources {
   scheme::Catalogue catalogue;
-  FileDigests file_digests = {};
+  Inputs inputs = {};
 };
 
 struct RunSpec {
@@ -38,22 +34,19 @@ struct Resolved {
   Choices values;      // of every option
   Choices effective;   // the typed options that change the run
   Choices changed;     // those of them that differ from their defaults: what the hash covers
+  Choices derived;     // the defaults that its files gave it
 };
 
-// The data files of `typed` must be in `sources`.
+// The files of `typed` must be loaded in `sources`.
 Resolved resolve(const Choices& typed, const Sources& sources);
 Resolved resolve(const Choices& typed, const scheme::Definition& definition,
-                 const FileDigests& file_digests);
+                 const FileDigests& file_digests, const Choices& derived);
 
 // A scheme's own formula for a constant, spelt as it is in `changed` if --set gives it.
 std::string constant_as_given(const std::string& formula);
 
 // The constants among the choices, without "set.".
 scheme::Replacements replacements_in(const Choices& choices);
-
-// Throws an InputError for options that do not go together, or are past the limits of size or of
-// the precision.
-void check_together(const Resolved& run);
 
 std::string hash_of(const Choices& changed, const Sources& sources);
 

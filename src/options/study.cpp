@@ -10,7 +10,9 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "base/utf8.hpp"
+#include "hub/locate.hpp"
 #include "options/grid.hpp"
+#include "options/model_axis.hpp"
 #include "options/range.hpp"
 
 namespace depthscope::options {
@@ -45,6 +47,20 @@ std::string data_path(const std::filesystem::path& path, const std::string& orig
                   origin, valid_utf8(whole)));
 }
 
+// A file or folder of that name comes before the hub.
+std::string model_source(const std::string& typed, const std::filesystem::path& folder,
+                         const std::string& origin) {
+  std::error_code unreadable;
+  if (exists(folder / typed, unreadable)) {
+    const std::filesystem::path path = absolute(folder / typed).lexically_normal();
+    return data_path(path.has_filename() ? path : path.parent_path(), origin);
+  }
+  if (folded(typed) == kDefault) return std::string(kDefault);
+  if (hub::is_hub_id(typed)) return typed;
+  throw InputError(fmt::format(
+      "{} is '{}', which does not exist and is no hub id such as owner/name", origin, typed));
+}
+
 }  // namespace
 
 void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>& typed,
@@ -66,6 +82,8 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
   for (const std::string& text : typed) {
     if (option && option->domain.type == Domain::Type::path) {
       add(data_path(folder / canonical(option->domain, text, origin), origin));
+    } else if (option && option->domain.type == Domain::Type::model) {
+      add(model_source(canonical(option->domain, text, origin), folder, origin));
     } else {
       const std::vector<std::string> items = comma_list(text);
       refuse_split_number(items, origin);
@@ -111,6 +129,7 @@ std::string checked_label(const std::string& label, const std::string& origin) {
 
 std::vector<std::string> apply_flags(Study& study, const Axes& flags) {
   std::vector<std::string> notes;
+  make_way_for_model(study.top.axes, flags);
   for (const auto& [name, axis] : flags) {
     study.top.axes[name] = axis;
     std::vector<std::string> labels;

@@ -128,6 +128,11 @@ class StudyReader {
 
 Study parse_study(std::string_view toml, const std::filesystem::path& file,
                   const std::vector<std::string>& settings) {
+  if (folded(file.extension().string()) == ".json" || trimmed(toml).starts_with('{')) {
+    throw InputError(fmt::format(
+        "'{0}' is JSON, and a study file is TOML; for a model's config.json, give --config '{0}'",
+        file.string()));
+  }
   if (toml.size() > kMaxStudyBytes) {
     throw InputError(fmt::format("{}: a study file may hold at most 1 MiB", file.string()));
   }

@@ -31,6 +31,9 @@ struct Pairs {
 Pairs pair_tables(const std::vector<Group>& groups, const std::vector<RunSummary>& runs,
                   const std::string& baseline);
 
+// pretrained_table.cpp
+Table pretrained_table(const std::vector<Group>& groups);
+
 // by_setting.cpp
 Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& quantities);
 

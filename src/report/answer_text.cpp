@@ -108,7 +108,10 @@ void print_short_tables(Printer& printer, const Table& groups) {
                   legend);
   printer.section(
       "At initialisation",
-      where(groups, [](const Row& group) { return group.number("steps") == 0; }),
+      where(groups,
+            [](const Row& group) {
+              return group.number("steps") == 0 && group.number("is_pretrained") == 0;
+            }),
       {{"blocks", blocks},
        {"variance,\nlast / first", estimate("variance_growth", "runs", times_over)},
        {"gradient,\nfirst / last", estimate("gradient_ratio", "runs", times_over)},
@@ -148,6 +151,16 @@ Statements reasons(const Table& groups) {
 
 }  // namespace
 
+void print_pretrained(Printer& printer, const Table& models) {
+  for (const Row& model : models) {
+    Statements lines{{"activations", model.text("on_activations")},
+                     {"blocks", model.text("on_blocks")},
+                     {"training", model.text("on_initialisation")}};
+    std::erase_if(lines, [](const auto& line) { return line.second.empty(); });
+    printer.statements("As released: " + model.text("title"), lines);
+  }
+}
+
 void print_answer(Printer& printer, const Comparison& comparison, bool alone) {
   printer.statements("Answer", answers(comparison));
   if (!alone) return;
@@ -159,6 +172,7 @@ void print_answer(Printer& printer, const Comparison& comparison, bool alone) {
     why.resize(kMostReasons);
   }
   printer.statements("Why, and what to try", why);
+  print_pretrained(printer, comparison.tables.at("pretrained"));
   print_short_tables(printer, groups);
 }
 

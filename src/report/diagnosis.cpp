@@ -109,6 +109,28 @@ Diagnosis of_probe(const Symptoms& run) {
               stats::kStepsToJudge);
 }
 
+// A pretrained model has learnt before its first step, so it is held against its own start.
+Finding against_own_start(const Symptoms& run) {
+  if (run.steps == 0) {
+    return said(
+        Health::undecided, "Its loss is {}, against {} without context{}.", run.initial_loss,
+        run.baseline_loss,
+        run.initial_loss > run.baseline_loss ? "; check that the tokens are this model's own" : "");
+  }
+  if (!(run.last_held_out > run.first_held_out + kRiseShare * run.baseline_loss))
+    return std::nullopt;
+  if (run.final_loss < run.initial_loss) {
+    return said(Health::undecided,
+                "The training loss fell to {}, but the held-out loss rose from {} to {}; the model "
+                "memorises its data, so use more of it, or a lower learning rate.",
+                run.final_loss, run.first_held_out, run.last_held_out);
+  }
+  return said(Health::unstable,
+              "Training has damaged the model: its held-out loss rose from {} to {}; lower the "
+              "learning rate, or add --warmup.",
+              run.first_held_out, run.last_held_out);
+}
+
 Finding lost_progress(const Symptoms& run) {
   if (run.verdict == "collapsed" || loss_is_rising(run)) {
     return said(Health::unstable,
@@ -204,6 +226,7 @@ Diagnosis decide(const Symptoms& run) {
     return said(Health::undecided, "The run was interrupted; repeat its command to finish it.");
   }
   if (Finding found = blow_up(run)) return *found;
+  if (Finding found = run.is_pretrained ? against_own_start(run) : std::nullopt) return *found;
   if (run.verdict == "probe") return of_probe(run);
   if (run.lr == 0) {
     return said(Health::dead, "The learning rate is 0, so no weight ever moves; raise it.");

@@ -54,7 +54,12 @@ std::string family_name(const Family& family, const OptionNames& options) {
   std::string detail = family.label;
   for (const std::string& option : options) {
     const std::string value = option == "scheme" ? "" : option_value(family.first(), option);
-    if (value.empty()) continue;
+    const auto is_name_of = [&](const char* model) {
+      return options.contains(model) && option_value(family.first(), model) == value;
+    };
+    const bool is_own_tokenizer =
+        option == "tokenizer" && (is_name_of("pretrained") || is_name_of("config"));
+    if (value.empty() || is_own_tokenizer) continue;
     const bool has_flag = option == "set.alpha" || option == "set.beta";
     detail +=
         fmt::format("{}{}={}", detail.empty() ? "" : " ", option.substr(has_flag ? 4 : 0), value);

@@ -90,7 +90,8 @@ Table group_table(const std::vector<Group>& groups) {
     add_diagnoses(row, group);
     row.add("peak_attention_logit", geometric_mean(group.values(&RunSummary::peak_attention_logit)))
         .add("x", group.x)
-        .add("curve", group.curve);
+        .add("curve", group.curve)
+        .add_flag("is_pretrained", group.first().is_pretrained());
     table.push_back(std::move(row));
   }
   return table;

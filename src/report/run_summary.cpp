@@ -80,7 +80,8 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   RunSummary run;
   run.path = file.path();
   run.attributes = file.attributes();
-  for (const char* long_text : {"definition", "given", "study"}) run.attributes.erase(long_text);
+  for (const char* long_text : {"definition", "derived", "given", "study"})
+    run.attributes.erase(long_text);
   read_setting(file, run);
   run.scheme = file.text("scheme");
   if (file.text("label") != run.scheme) run.label = file.text("label");
@@ -94,6 +95,8 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   run.sees_future = file.integer("sees_future") != 0;
   read_outcome(recording, run);
   read_signal(recording, run);
+  if (run.is_pretrained() || run.setting.contains("config"))
+    run.profile = read_block_profile(recording);
   for (const Quantity& quantity : quantities) {
     const bool spoilt = quantity.step == kLastStep && (run.diverged() || run.interrupted());
     run.measurements.push_back(spoilt ? Measurement{false, {kNone}} : recording.measure(quantity));
@@ -125,7 +128,9 @@ bool is_left_out_of_settings(const std::string& option) {
 
 double RunSummary::ranking_loss() const {
   if (interrupted()) return kNone;
-  return std::fmin(std::isnan(eval_loss) ? final_loss : eval_loss, initial_loss);
+  const double untrained =
+      is_pretrained() ? std::fmax(initial_loss, number("baseline_loss")) : initial_loss;
+  return std::fmin(std::isnan(eval_loss) ? final_loss : eval_loss, untrained);
 }
 
 bool RunSummary::nearly_identity() const { return !diverged() && total_turn < kIdentityTurn; }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "report/block_profile.hpp"
 #include "report/diagnosis.hpp"
 #include "report/estimate.hpp"
 #include "report/evidence.hpp"
@@ -57,7 +58,9 @@ struct RunSummary {
   std::vector<Measurement> measurements;  // of the quantities to fit
   Evidence evidence;                      // empty for a probe that stayed finite
   Diagnosis diagnosis;
+  BlockProfile profile;  // empty without --config or --pretrained
 
+  bool is_pretrained() const { return setting.contains("pretrained"); }
   bool interrupted() const { return verdict == "interrupted"; }
   bool diverged() const { return verdict == "diverged"; }
   bool trained() const { return verdict == "trained"; }

@@ -73,15 +73,24 @@ void unify_data_names(std::vector<RunSummary>& runs) {
   const auto digest_in = [](const std::string& given) {
     return given.substr(given.rfind('#') + 1);
   };
-  for (const char* option : {"data", "target_data"}) {
+  const auto name_in = [](const std::string& given) { return given.substr(0, given.rfind('#')); };
+  for (const options::Option& declared : options::option_table()) {
+    if (!declared.domain.names_files()) continue;
+    const std::string& option = declared.name;
     std::map<std::string, std::set<std::string>> names;
     for (RunSummary& run : runs) {
       if (!run.setting.contains(option)) continue;
       names[digest_in(run.setting[option])].insert(run.setting[option]);
     }
+    std::multiset<std::string> plain_names;
+    for (const auto& [digest, given] : names) plain_names.insert(name_in(*given.begin()));
     for (RunSummary& run : runs) {
       if (!run.setting.contains(option)) continue;
-      run.setting[option] = *names[digest_in(run.setting[option])].begin();
+      std::string& given = run.setting[option];
+      given = *names[digest_in(given)].begin();
+      // A model goes by its name alone, unless two have the same.
+      const bool is_model = declared.domain.type == options::Domain::Type::model;
+      if (is_model && plain_names.count(name_in(given)) == 1) given = name_in(given);
     }
   }
 }

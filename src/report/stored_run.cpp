@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "options/digest.hpp"
+#include "base/digest.hpp"
 #include "options/stored_definition.hpp"
 #include "options/study.hpp"
 #include "report/given.hpp"
@@ -13,23 +13,23 @@ namespace depthscope::report {
 StoredRun read_stored_run(const store::Reader& file) {
   const std::string name = file.path().string();
   const scheme::Definition definition = options::stored_definition(file.text("definition"), name);
-  options::Choices typed = read_given(file);
+  options::Choices typed = read_given(file), derived = read_derived(file);
   options::FileDigests digests;
-  for (auto& [key, value] : typed) {
-    const options::Option* option = options::find_option(key);
-    if (option == nullptr) continue;
-    value = canonical(option->domain, value, fmt::format("'{}' is damaged: {}", name, key));
-    // A data file is given as "name#digest", and that will do for its path.
-    if (option->domain.type == options::Domain::Type::path) {
-      digests[value] = value.substr(value.rfind('#') + 1);
+  for (options::Choices* choices : {&typed, &derived}) {
+    for (auto& [key, value] : *choices) {
+      const options::Option* option = options::find_option(key);
+      if (option == nullptr) continue;
+      value = canonical(option->domain, value, fmt::format("'{}' is damaged: {}", name, key));
+      // A file is given as "name#digest", and that will do for its path.
+      if (option->domain.names_files()) digests[{key, value}] = value.substr(value.rfind('#') + 1);
     }
   }
-  const options::Resolved resolved = options::resolve(typed, definition, digests);
+  const options::Resolved resolved = options::resolve(typed, definition, digests, derived);
 
   StoredRun run{resolved.changed,
                 {},
                 {},
-                options::digest(scheme::fingerprint(definition)),
+                digest(scheme::fingerprint(definition)),
                 options::is_outdated(definition, typed, resolved.options),
                 !definition.streams || definition.streams->empty()};
   for (const options::Option& option : options::option_table()) {
@@ -37,7 +37,7 @@ StoredRun read_stored_run(const store::Reader& file) {
     if (changed) run.changed[option.name] = typed.at(option.name);
     const bool has_effect = option.has_effect == nullptr || option.has_effect(resolved.options);
     if (!has_effect) run.idle.insert(option.name);
-    if (!changed && has_effect && !option.follows.empty()) {
+    if (!changed && has_effect && (!option.follows.empty() || derived.contains(option.name))) {
       run.implied[option.name] = resolved.values.at(option.name);
     }
   }

@@ -133,6 +133,11 @@ Symptoms read_symptoms(const Recording& recording, const std::string& verdict,
   run.initial_loss = loss.front();
   run.final_loss = file.number("final_loss");
   run.eval_loss = file.number("eval_loss");
+  run.is_pretrained = file.attributes().contains("pretrained") && !file.text("pretrained").empty();
+  const bool has_probe = file.has("probe_loss");
+  run.first_held_out = has_probe ? last_value(recording, "probe_loss", 0) : run.initial_loss;
+  run.last_held_out =
+      has_probe ? last_value(recording, "probe_loss", run.last_step) : run.eval_loss;
   run.spikes = loss_spikes(loss);
   run.at_start = signal_at(recording, 0, one_stream);
   run.at_end = signal_at(recording, run.last_step, one_stream);

@@ -30,9 +30,12 @@ struct Symptoms {
   double tokens = kNone;   // in a batch
   bool one_stream = true;  // else a second stream bypasses the blocks' norms
   bool has_qk_norm = false;
+  bool is_pretrained = false;
 
   double baseline_loss = kNone, one_token_loss = kNone;
   double initial_loss = kNone, final_loss = kNone, eval_loss = kNone;
+  // On the probe batch, or without it initial_loss and eval_loss.
+  double first_held_out = kNone, last_held_out = kNone;
   double best_loss = kNone;   // the lowest mean over a tenth of the run
   double loss_error = kNone;  // the standard error of such a mean
   std::vector<int64_t> spikes = {};

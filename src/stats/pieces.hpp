@@ -73,7 +73,8 @@ using Change = kernels::UpdateSummary;
 // Consecutive tokens at the head.
 template <class T>
 struct Output {
-  Matrix<T> logits;                     // [tokens, vocab]; has no rows in a regression
+  // [tokens, vocab], or of a large vocabulary each token's largest. A regression has no rows.
+  Matrix<T> logits;
   Matrix<T> head_input;                 // [tokens, width]
   const T* first_head_input = nullptr;  // the same at step 0; on the validation batch only
 };
@@ -87,8 +88,13 @@ struct ValidationLoss {
   double value;
 };
 
+// The loss on the validation batch, with all blocks and with one left out.
+struct SkippedBlock {
+  double loss_with, loss_without;
+};
+
 template <class T>
 using Piece = std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change,
-                           Output<T>, Step, ValidationLoss>;
+                           Output<T>, Step, ValidationLoss, SkippedBlock>;
 
 }  // namespace depthscope::stats

@@ -21,6 +21,7 @@ enum class Reads {
   output,             // Output on the training batch, merged
   validation_output,  // Output on the validation batch, merged
   validation_loss,    // ValidationLoss
+  skipped_block,      // SkippedBlock, which takes a further forward pass for each block
   stream_gradient,    // Gradient at the sublayer's output, [tokens, width], merged
   weights,            // Weights, merged
   gradient_norms,     // GradientNorm: each parameter in turn

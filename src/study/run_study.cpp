@@ -131,12 +131,16 @@ class StudyRun {
 }  // namespace
 
 std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& runs) {
-  std::set<std::tuple<TaskName, Arch, std::string, std::string, int64_t, int64_t>> checked;
+  std::set<
+      std::tuple<TaskName, Arch, std::string, std::string, const hub::Tokens*, int64_t, int64_t>>
+      checked;
   std::set<std::string> notes;
   for (const options::RunSpec& run : runs) {
     const DataOptions& data = run.options.data;
     const Arch arch = run.options.model.arch;
-    if (checked.emplace(data.task, arch, data.data, data.target_data, data.vocab, data.seq)
+    if (checked
+            .emplace(data.task, arch, data.data, data.target_data, data.ids.get(), data.vocab,
+                     data.seq)
             .second) {
       for (const std::string& note : data::check_data(run.options)) notes.insert(note);
     }

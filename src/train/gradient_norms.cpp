@@ -1,6 +1,7 @@
 #include "train/gradient_norms.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "stats/moments.hpp"
 
@@ -16,16 +17,24 @@ int64_t part_of(const model::StageMap& stages, const model::StageInfo& info, int
   return stages.layers() + 2 * info.stack + (info.part == model::Part::end ? 1 : 0);
 }
 
+int64_t streamed_classes(const model::StageMap& stages) {
+  return stages.architecture().streams_vocabulary ? stages.architecture().vocab : 0;
+}
+
 }  // namespace
 
 template <class T>
 GradientNorms<T>::GradientNorms(const model::Model<T>& model, const GradientSums<T>& sums)
-    : model_(model), sums_(sums), slabs_(model.most_slabs()), parts_(part_count(model.stages())) {}
+    : model_(model),
+      sums_(sums),
+      slabs_(model.most_slabs()),
+      parts_(part_count(model.stages())),
+      streamed_squares_(streamed_classes(model.stages())) {}
 
 template <class T>
 int64_t GradientNorms<T>::bytes(const model::Model<T>& model) {
   return SlabResults<SlabNorms>::bytes(model.most_slabs()) +
-         part_count(model.stages()) * sizeof(double);
+         (part_count(model.stages()) + streamed_classes(model.stages())) * sizeof(double);
 }
 
 template <class T>
@@ -70,9 +79,12 @@ void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff:
 // The parts are divided by the largest, whose square may be beyond a double.
 template <class T>
 double GradientNorms<T>::total() const {
-  double largest = std::numeric_limits<double>::min(), squares = 0;
+  const double streamed =
+      std::sqrt(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0));
+  double largest = std::max(std::numeric_limits<double>::min(), streamed);
   for (const double norm : parts_) largest = std::max(largest, norm);
   if (std::isinf(largest)) return largest;
+  double squares = (streamed / largest) * (streamed / largest);
   for (const double norm : parts_) squares += (norm / largest) * (norm / largest);
   return largest * std::sqrt(squares);
 }

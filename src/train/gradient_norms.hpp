@@ -24,6 +24,9 @@ class GradientNorms {
     return slabs_.of(stage, parameter).front().use_norm;
   }
 
+  // For model::Pass. The gradient of a streamed head exists only as these sums.
+  double* streamed_squares() { return streamed_squares_.data(); }
+
   // After the backward pass. A shared parameter counts once, with the sum of its uses' gradients.
   double total() const;
 
@@ -40,6 +43,7 @@ class GradientNorms {
   // Over the parameters that are at home in each sublayer, and then in each stack's embedding and
   // end.
   std::vector<double> parts_;
+  std::vector<double> streamed_squares_;
 };
 
 }  // namespace depthscope::train

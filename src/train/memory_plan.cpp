@@ -23,7 +23,7 @@ int64_t writing_bytes(const RunOptions& options, const model::StageMap& stages, 
   const int64_t bytes = 64 * stages.layers() + 8 * options.training.steps;
   if (!options.record.replay) return bytes;
   const int64_t per_token = options.data.task == TaskName::regression ? options.model.width : 1;
-  return bytes + 2 * largest_parameter(options) * element +
+  return bytes + (options.model.is_pretrained ? 0 : 2 * largest_parameter(options) * element) +
          4 * (options.training.steps + 1) * stages.shape().rows.count() * per_token;
 }
 
@@ -72,7 +72,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
                     .least_bytes = plan_memory(options, model, 0, threads).bytes,
                     .bytes = plan.bytes,
                     .strategy = strategy_of(plan.chain, shape.stages,
-                                            model::source_for(options) == model::Source::drawn)};
+                                            model::source_for(options) == model::Source::streamed)};
 
   // Besides the products, a pass pays for each element of the stream, each parameter and each
   // stage.
@@ -86,8 +86,13 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   const int64_t passes = 4 * (steps + 1) + (validates ? History::recorded_count(options) : 0) +
                          (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
-  estimate.work = (pass * double(passes) + update_flops(options, model) * double(steps)) *
-                  double(sizeof(T)) / 4;
+  // Leaving a block out takes, on average, half a forward pass.
+  const double skipping = chosen.reads(stats::Reads::skipped_block)
+                              ? double(History::recorded_count(options)) * double(shape.stages) / 2
+                              : 0;
+  estimate.work =
+      (pass * (double(passes) + skipping) + update_flops(options, model) * double(steps)) *
+      double(sizeof(T)) / 4;
 
   // A thread needs a chunk of rows, or a panel of a wide product, and enough work between barriers.
   const double shares = double(shape.rows.chunks()) * std::max(1.0, double(shape.width) / 128);

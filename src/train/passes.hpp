@@ -22,7 +22,7 @@ class ModelPass : public autodiff::StageVisitor<T> {
 
   void build(const Worker& /*worker*/, Stage& stage) override { model_.build(stage, pass_, taps_); }
   void fill_parameters(const Worker& worker, const Stage& stage) override {
-    pass_.parameters->draw(worker, stage);
+    pass_.parameters->initialise(worker, stage, *pass_.batch);
   }
 
   void look_ahead(const Worker& worker, const Stage& stage,
@@ -66,6 +66,7 @@ struct Participants {
   Recorder<T>* recorder;
   Updater<T>* updater;  // null unless weights are updated during the backward pass
   std::atomic<double>& progress;
+  bool validates = false;  // this pass stands for the one on the validation batch too
 };
 
 // Forward and backward on a training batch.
@@ -109,10 +110,12 @@ class TrainingPass : public ModelPass<T> {
 
   void forward_done(const Worker& worker, const Stage& stage) override {
     if (with_.recorder != nullptr) with_.recorder->read_forward(worker, stage, this->taps_);
+    if (with_.validates) with_.recorder->read_validation(worker, stage, this->taps_);
   }
 
   void forward_shared(const Worker& worker, const Stage& stage) override {
     if (with_.recorder != nullptr) with_.recorder->add_up_forward(worker, stage, this->taps_);
+    if (with_.validates) with_.recorder->add_up_validation(worker, stage, this->taps_);
     going_forward_ = stage.index() + 1 < this->model_.shape().stages;
     report(worker, kForwardShare * share_below(stage));
   }

@@ -90,7 +90,8 @@ bool Recorder<T>::has_reader(Reads reads) const {
 
 template <class T>
 bool Recorder<T>::needs_validation_pass() const {
-  return has_reader(Reads::validation_loss) || has_reader(Reads::validation_output);
+  return has_reader(Reads::validation_loss) || has_reader(Reads::validation_output) ||
+         needs_skipped_blocks();
 }
 
 template <class T>
@@ -104,11 +105,11 @@ void Recorder<T>::add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t
 }
 
 template <class T>
-void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece) {
+void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece, Range layers) {
   for_readers(reads, [&](Reduction<T>& reduction) {
     reduction.begin_total(0);
     reduction.add_to_total(0, piece);
-    reduction.finish_total(0, {0, 1});
+    reduction.finish_total(0, layers);
   });
 }
 

@@ -24,6 +24,7 @@ class Recorder {
   // The statistics beyond `basic` are only computed in a step that is due.
   void begin_step();
   bool needs_validation_pass() const;
+  bool needs_skipped_blocks() const { return has_reader(stats::Reads::skipped_block); }
   kernels::HeadSummary* attention_heads(int64_t stage);  // for model::Pass; null if not wanted
 
   void read_validation(const Worker& worker, const Stage& stage, const Taps& taps);
@@ -36,8 +37,8 @@ class Recorder {
   void add_up_changes(const Worker& worker, const Stage& stage,
                       const SlabResults<optim::Change>& changes);
 
-  // For what is known of a whole step. `reads` is Reads::step or Reads::validation_loss.
-  void record(stats::Reads reads, const stats::Piece<T>& piece);
+  // For what is known of a whole step, or of the block that has these layers.
+  void record(stats::Reads reads, const stats::Piece<T>& piece, autodiff::Range layers = {0, 1});
   // Makes the statistics of the backward pass NaN, in a step that did not get there.
   void skip_backward();
 

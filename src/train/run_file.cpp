@@ -61,11 +61,11 @@ void write_axes(store::Writer& file, const model::StageMap& stages, const Histor
 
 // One field of the training batches, [steps, …shape], and of the validation batch, [shape].
 template <class Element>
-void write_batch_field(store::Writer& file, const data::Task& task, int64_t steps,
-                       const std::string& name, std::vector<Element> data::Batch::*field,
-                       store::Shape shape) {
+void write_batch_field(store::Writer& file, const data::Task& task, data::Split validation,
+                       int64_t steps, const std::string& name,
+                       std::vector<Element> data::Batch::*field, store::Shape shape) {
   data::Batch batch;
-  task.fill(data::Split::validation, 0, batch);
+  task.fill(validation, 0, batch);
   if ((batch.*field).empty()) return;
   file.array<Element>("replay/probe_" + name, shape, batch.*field);
   std::vector<Element> all;
@@ -99,14 +99,17 @@ void write_statistics(store::Writer& file, const model::StageMap& stages, const 
 void write_replay_batches(store::Writer& file, const RunOptions& options, const data::Task& task,
                           int64_t steps) {
   using data::Batch;
+  const data::Split validation = data::validation_split(options);
   const int64_t batch = options.data.batch, seq = options.data.seq, width = options.model.width;
-  write_batch_field(file, task, steps, "input", &Batch::input, {batch, seq});
-  write_batch_field(file, task, steps, "target", &Batch::target, {batch, seq});
-  write_batch_field(file, task, steps, "source", &Batch::source, {batch, seq});
-  write_batch_field(file, task, steps, "input_length", &Batch::input_length, {batch});
-  write_batch_field(file, task, steps, "source_length", &Batch::source_length, {batch});
-  write_batch_field(file, task, steps, "input", &Batch::input_vectors, {batch, seq, width});
-  write_batch_field(file, task, steps, "target", &Batch::target_vectors, {batch, seq, width});
+  write_batch_field(file, task, validation, steps, "input", &Batch::input, {batch, seq});
+  write_batch_field(file, task, validation, steps, "target", &Batch::target, {batch, seq});
+  write_batch_field(file, task, validation, steps, "source", &Batch::source, {batch, seq});
+  write_batch_field(file, task, validation, steps, "input_length", &Batch::input_length, {batch});
+  write_batch_field(file, task, validation, steps, "source_length", &Batch::source_length, {batch});
+  write_batch_field(file, task, validation, steps, "input", &Batch::input_vectors,
+                    {batch, seq, width});
+  write_batch_field(file, task, validation, steps, "target", &Batch::target_vectors,
+                    {batch, seq, width});
 }
 
 template <class T>
@@ -117,7 +120,8 @@ void write_replay_weights(store::Writer& file, const std::string& group, const R
   std::vector<T> drawn, shown;
   for (auto* values : {&drawn, &shown}) values->reserve(largest_parameter(options));
   table.for_homes([&](const model::Home& home) {
-    const model::Parameter& p = *home.parameter;
+    model::Parameter p = *home.parameter;
+    p.rows = p.all_rows();
     if (store == nullptr) {
       drawn.resize(p.size());
       model::draw_initial(kernels, table, options.seed, home, {0, p.rows}, drawn.data());

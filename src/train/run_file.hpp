@@ -15,8 +15,10 @@ void write_statistics(store::Writer& file, const model::StageMap& stages, const 
 
 // A bound on the elements of any one parameter.
 inline int64_t largest_parameter(const RunOptions& options) {
-  return options.model.width *
-         std::max({options.model.width, options.model.ffn, options.data.vocab});
+  const Architecture model = architecture_of(options);
+  return model.width *
+         std::max({model.width, model.ffn, model.vocab, model.heads * model.head_size,
+                   model.learns_positions() ? model.max_positions : 0, model.token_types});
 }
 
 // The group `replay`. Initial weights and batches are made again, not kept.

@@ -28,27 +28,57 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       history_(options, model_.stages()),
       recorder_(options, model_, history_, team_.max_threads()) {
   team_.unbind_when_nested();
-  task_->fill(data::Split::validation, 0, validation_batch_);
+  fill(data::validation_split(options), 0, validation_batch_);
 }
 
 template <class T>
-model::Pass<T> Trainer<T>::pass_on(const data::Batch& batch, bool training) const {
+void Trainer<T>::fill(data::Split split, int64_t index, data::Batch& batch) const {
+  task_->fill(split, index, batch);
+  model_.index_batch(batch);
+}
+
+// Where both passes would compute the same, one is enough.
+template <class T>
+bool Trainer<T>::validates_while_training() const {
+  return data::validation_split(options_) == data::Split::train && options_.model.dropout == 0 &&
+         !recorder_.needs_skipped_blocks();
+}
+
+template <class T>
+model::Pass<T> Trainer<T>::pass_on(const data::Batch& batch, bool training) {
   return {.batch = &batch,
           .parameters = &parameters_,
           .step = steps_done(),
           .training = training,
-          .z_loss = training ? options_.training.z_loss : 0};
+          .z_loss = training ? options_.training.z_loss : 0,
+          .streamed_squares = norms_.streamed_squares()};
 }
 
 template <class T>
 void Trainer<T>::initialise(int threads) {
-  if (std::exchange(initialised_, true) || parameters_.source() == model::Source::drawn) return;
+  if (std::exchange(initialised_, true) || parameters_.source() == model::Source::streamed) return;
   team_.run(threads, nullptr, [&](const Worker& worker) {
     ModelPass<T> pass(model_, pass_on(validation_batch_, false));
     for (int64_t stage = 0; stage < model_.shape().stages; ++stage) {
-      parameters_.draw(worker, chain_.inspect(worker, pass, stage));
+      parameters_.initialise(worker, chain_.inspect(worker, pass, stage), validation_batch_);
     }
   });
+}
+
+// Follows a validation pass, whose value was `loss`, and starts from the inputs that it has kept.
+template <class T>
+bool Trainer<T>::skip_each_block(const Worker& worker, double loss) {
+  ModelPass<T> pass(model_, pass_on(validation_batch_, false));
+  for (int64_t stage = model_.shape().stages; stage-- > 0;) {
+    const model::StageInfo info = model_.stages().info(stage);
+    if (info.part != model::Part::block) continue;
+    const std::optional<double> without = chain_.forward_without(worker, pass, stage);
+    if (!without) return false;
+    if (worker.index != 0) continue;
+    recorder_.record(stats::Reads::skipped_block, stats::SkippedBlock{loss, *without},
+                     {info.first_layer, info.first_layer + info.sublayers});
+  }
+  return true;
 }
 
 template <class T>
@@ -56,7 +86,9 @@ bool Trainer<T>::validate(int threads, const std::atomic<bool>& stop) {
   std::optional<double> loss;
   team_.run(threads, &stop, [&](const Worker& worker) {
     ValidationPass<T> pass(model_, pass_on(validation_batch_, false), recorder_);
-    const std::optional<double> value = chain_.forward(worker, pass, false);
+    const bool skips = recorder_.needs_skipped_blocks();
+    const std::optional<double> value = chain_.forward(worker, pass, skips);
+    if (value && skips && !skip_each_block(worker, *value)) return;
     if (worker.index == 0) loss = value;
   });
   if (loss) recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{*loss});
@@ -94,13 +126,13 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
     updater_.begin_update(steps_done() + 1);
     step.learning_rate = scheduled(training, steps_done() + 1, training.lr);
   }
-  task_->fill(data::Split::train, steps_done(), batch_);
+  fill(data::Split::train, steps_done(), batch_);
   sums_.begin_step();
   std::optional<double> objective;
   team_.run(threads, &stop, [&](const Worker& worker) {
-    TrainingPass<T> pass(
-        model_, pass_on(batch_, true),
-        {sums_, &norms_, &recorder_, updates_in_backward ? &updater_ : nullptr, progress_});
+    TrainingPass<T> pass(model_, pass_on(batch_, true),
+                         {sums_, &norms_, &recorder_, updates_in_backward ? &updater_ : nullptr,
+                          progress_, validates_while_training()});
     const std::optional<double> value = chain_.forward(worker, pass, true);
     if (!value) return;
     const double loss = pass.plain_loss(worker, *value);
@@ -111,6 +143,9 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
     step.loss = loss;
   });
   if (!objective) return false;
+  if (validates_while_training()) {
+    recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{step.loss});
+  }
 
   fail(forward_failure(history_, *objective), "forward");
   if (failure_) {
@@ -130,7 +165,7 @@ template <class T>
 bool Trainer<T>::evaluate(int threads, const std::atomic<bool>& stop) {
   double total = 0;
   for (int64_t index = 0; index < stats::kEvalBatches; ++index) {
-    task_->fill(data::Split::eval, index, batch_);
+    fill(data::Split::eval, index, batch_);
     std::optional<double> loss;
     team_.run(threads, &stop, [&](const Worker& worker) {
       ModelPass<T> pass(model_, pass_on(batch_, false));
@@ -151,7 +186,8 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   initialise(threads);
   const auto start = std::chrono::steady_clock::now();
   recorder_.begin_step();
-  if (recorder_.needs_validation_pass() && !validate(threads, stop)) return;
+  const bool needs_pass = recorder_.needs_validation_pass() && !validates_while_training();
+  if (needs_pass && !validate(threads, stop)) return;
   if (!train(threads, stop)) return;
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   const bool judged =

@@ -31,7 +31,10 @@ class Trainer final : public Run {
  private:
   using Worker = autodiff::Worker<T>;
 
-  model::Pass<T> pass_on(const data::Batch& batch, bool training) const;
+  model::Pass<T> pass_on(const data::Batch& batch, bool training);
+  void fill(data::Split split, int64_t index, data::Batch& batch) const;
+  bool validates_while_training() const;
+  bool skip_each_block(const Worker& worker, double loss);
   // Each returns false if it was stopped.
   bool validate(int threads, const std::atomic<bool>& stop);
   bool train(int threads, const std::atomic<bool>& stop);

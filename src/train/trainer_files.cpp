@@ -41,6 +41,7 @@ void Trainer<T>::write_results(store::Writer& file) const {
   write_statistics(file, model_.stages(), history_);
   if (!options_.record.replay || !finished()) return;
   write_replay_batches(file, options_, *task_, steps_done());
+  if (options_.model.is_pretrained) return;  // whoever repeats the run has those weights
   write_replay_weights<T>(file, "initial", options_, model_.parameters(), team_.kernels(), nullptr);
   if (!failure_)
     write_replay_weights<T>(file, "final", options_, model_.parameters(), team_.kernels(),

@@ -76,12 +76,15 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   update.cols = parameter.cols;
   update.weights = use.tensor->data;
   update.state = store_.state(use.home);
-  update.rate = rate_ * scales.rate[parameter.key.sublayer];
-  update.eps_scale = scales.eps[parameter.key.sublayer];
+  // Under μP a hidden matrix has 1/m of the rate and of eps, and decays as much as before.
+  const double m =
+      parameter.is_hidden_matrix() ? model_.stages().architecture().width_multiplier() : 1;
+  update.rate = rate_ * scales.rate[parameter.key.sublayer] / m;
+  update.eps_scale = scales.eps[parameter.key.sublayer] / m;
   if (parameter.is_matrix() && options_.independent_weight_decay) {
     update.independent_decay = independent_decay_;
   } else if (parameter.is_matrix()) {
-    update.weight_decay = options_.weight_decay;
+    update.weight_decay = options_.weight_decay * m;
   }
   return update;
 }

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/digest.hpp"
 #include "base/error.hpp"
-#include "options/digest.hpp"
 #include "options/grid.hpp"
 #include "support/catch.hpp"
 #include "support/scratch_folder.hpp"

@@ -46,6 +46,8 @@ AXIS_LABELS = {
     "output_max_logit": "largest output logit",
     "stream_max_abs": "largest activation",
     "stream_max_feature": "feature of the largest activation",
+    "robust_variance": "variance of a typical feature",
+    "skip_loss": "loss added by leaving the block out",
     "total_turn": "total turn / π",
     "seconds_per_step": "seconds a step",
     "eval_loss": "held-out loss",

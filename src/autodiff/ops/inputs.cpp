@@ -10,6 +10,7 @@ struct Embed : Op<T> {
   const int32_t* tokens = nullptr;
   const T* offsets = nullptr;
   T scale = 1;
+  int32_t padding = -1;
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
@@ -26,7 +27,7 @@ struct Embed : Op<T> {
     const Range own = in[0]->owned;
     std::fill_n(sinks[0].data + own.begin * out->cols, own.size() * out->cols, T(0));
     for (int64_t row = 0; row < out->rows; ++row) {
-      if (tokens[row] < own.begin || tokens[row] >= own.end) continue;
+      if (tokens[row] < own.begin || tokens[row] >= own.end || tokens[row] == padding) continue;
       T* const to = sinks[0].data + tokens[row] * out->cols;
       w.kernels.combine(out->cols, scale, out->grad_row(row), 1, to, to);
     }
@@ -48,12 +49,13 @@ struct Load : Op<T> {
 
 template <class T>
 Tensor<T> embed(Tensor<T> table, const int32_t* tokens, double scale,
-                std::type_identity_t<const T*> offsets) {
+                std::type_identity_t<const T*> offsets, int32_t padding) {
   expect_parameter("embed", table, table->rows, table->cols);
   auto& op = table->tape->template record<Embed<T>>({table}, table->cols);
   op.tokens = tokens;
   op.offsets = offsets;
   op.scale = T(scale);
+  op.padding = padding;
   return op.out;
 }
 
@@ -64,8 +66,8 @@ Tensor<T> load(Tape<T>& tape, const float* values, int64_t cols) {
   return op.out;
 }
 
-template Tensor<float> embed(Tensor<float>, const int32_t*, double, const float*);
-template Tensor<double> embed(Tensor<double>, const int32_t*, double, const double*);
+template Tensor<float> embed(Tensor<float>, const int32_t*, double, const float*, int32_t);
+template Tensor<double> embed(Tensor<double>, const int32_t*, double, const double*, int32_t);
 template Tensor<float> load(Tape<float>&, const float*, int64_t);
 template Tensor<double> load(Tape<double>&, const float*, int64_t);
 

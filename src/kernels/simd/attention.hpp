@@ -6,20 +6,29 @@ HWY_INLINE int64_t keys_seen(const Head<T>& head, int64_t first) {
   return head.causal ? std::min(head.keys, first + kLanes<T>) : head.keys;
 }
 
-// Turns q·k into probabilities for one vector of queries.
+template <class T>
+HWY_INLINE double logit_scale(const Head<T>& head) {
+  return head.scale > 0 ? head.scale : 1 / std::sqrt(double(head.size));
+}
+
+// Turns q·k, or under a soft cap its tanh, into probabilities for one vector of queries.
 template <class T>
 HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary* summary) {
   const Whole<Tag<T>> whole;
   const int64_t stride = padded_row(head.queries), seen = keys_seen(head, first);
   const int64_t open = head.causal ? std::min(first + 1, seen) : seen;  // seen by every lane
   T* const column = head.probabilities + first;
-  const auto scale = all(T(1 / std::sqrt(double(head.size))));
+  const auto scale = all(T(head.softcap > 0 ? head.softcap : logit_scale(head)));
   const auto hidden = all(-std::numeric_limits<T>::infinity());
   auto top = hidden;
   for (int64_t key = 0; key < seen; ++key) {
     auto logit = whole.load(column + key * stride);
     if (key >= open) {
       logit = hn::IfThenElse(hn::FirstN(Tag<T>(), key - first), hidden, logit);
+      whole.store(logit, column + key * stride);
+    }
+    if (const int64_t lanes = key + head.window - first; head.window > 0 && lanes < kLanes<T>) {
+      logit = hn::IfThenElse(hn::FirstN(Tag<T>(), std::max<int64_t>(lanes, 0)), logit, hidden);
       whole.store(logit, column + key * stride);
     }
     top = hn::Max(top, logit);
@@ -59,6 +68,11 @@ void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
   product<T>(
       {h.keys, h.queries, h.size, {h.k, h.stride}, {h.q, h.stride, true}, h.probabilities, stride},
       workspace);
+  if (h.softcap > 0) {
+    T* const logits = h.probabilities;
+    combine<T>(h.keys * stride, T(logit_scale(h) / h.softcap), logits, 0, nullptr, logits);
+    activate<T>(ActivationFunction::tanh, h.keys * stride, logits, logits, h.cap_derivatives);
+  }
   if (summary != nullptr)
     *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) softmax_columns(h, first, summary);
@@ -78,7 +92,7 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   product<T>({h.keys, h.queries, h.size, {h.v, h.stride}, {g.d_out, h.stride, true}, d, stride},
              workspace);
   // d logit = scale·p·(dp − Σ p·dp)
-  const auto scale = all(T(1 / std::sqrt(double(h.size))));
+  const auto scale = all(T(logit_scale(h)));
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) {
     const int64_t seen = keys_seen(h, first);
     auto mean = all(T(0));
@@ -90,6 +104,7 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
                   d + i);
     }
   }
+  if (h.softcap > 0) multiply<T>(h.keys * stride, d, h.cap_derivatives, d);
   product<T>({h.queries, h.size, h.keys, {d, stride, true}, {h.k, h.stride}, g.d_q, h.stride},
              workspace);
   product<T>({h.keys, h.size, h.queries, {d, stride}, {h.q, h.stride}, g.d_k, h.stride}, workspace);

@@ -41,5 +41,7 @@ void activate(ActivationFunction which, int64_t n, const T* x, T* out, T* deriva
       return activate_with<ActivationFunction::silu>(n, x, out, derivatives);
     case ActivationFunction::tanh:
       return activate_with<ActivationFunction::tanh>(n, x, out, derivatives);
+    case ActivationFunction::gelu_tanh:
+      return activate_with<ActivationFunction::gelu_tanh>(n, x, out, derivatives);
   }
 }

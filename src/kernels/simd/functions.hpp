@@ -86,6 +86,17 @@ HWY_INLINE V activation_at(V x, V& derivative) {
     const V sigmoid = hn::IfThenElse(negative, lower, upper);
     derivative = hn::MulAdd(x, hn::Mul(upper, lower), sigmoid);
     return hn::Mul(x, sigmoid);
+  } else if constexpr (kFunction == ActivationFunction::gelu_tanh) {
+    // x·(1 + tanh u)/2 = x·σ(2u), with u = √(2/π)·(x + 0.044715x³). Beyond 30, σ is 0 or 1.
+    constexpr double kLinear = 1.5957691216057308, kCubic = 0.044715 * kLinear;
+    const V bounded = hn::Min(size, all(T(30))), square = hn::Mul(bounded, bounded);
+    const V twice_u = hn::Mul(bounded, hn::MulAdd(square, all(T(kCubic)), all(T(kLinear))));
+    const V small = exp_nonpositive(hn::Neg(twice_u));
+    const V upper = hn::Div(one, hn::Add(one, small)), lower = hn::Mul(small, upper);
+    const V sigmoid = hn::IfThenElse(negative, lower, upper);
+    const V rise = hn::MulAdd(square, all(T(3 * kCubic)), all(T(kLinear)));
+    derivative = hn::MulAdd(hn::Mul(x, hn::Mul(upper, lower)), rise, sigmoid);
+    return hn::Mul(x, sigmoid);
   } else {  // tanh|x| = −m/(2 + m) with m = exp(−2|x|) − 1, which is exact near 0
     V power, excess;
     exp_parts(hn::Mul(size, all(T(-2))), power, excess);

@@ -116,6 +116,23 @@ HWY_INLINE void transpose_square(const T* from, int64_t from_stride, int64_t row
   }
 }
 
+template <class T>
+void transpose(int64_t rows, int64_t cols, const T* x, T* out, int64_t out_stride) {
+  constexpr int64_t kSide = kLanes<T>;
+  const int64_t whole_rows = rows / kSide * kSide, whole_cols = cols / kSide * kSide;
+  for (int64_t col = 0; col < whole_cols; col += kSide) {
+    for (int64_t row = 0; row < whole_rows; row += kSide) {
+      transpose_square(x + row * cols + col, cols, kSide, Whole<Tag<T>>(), kSide,
+                       out + col * out_stride + row, out_stride);
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t col = row < whole_rows ? whole_cols : 0; col < cols; ++col) {
+      out[col * out_stride + row] = x[row * cols + col];
+    }
+  }
+}
+
 // Copies a [depth, cols] block into panels [depth, panel], filling last vectors up with zeros.
 template <class T>
 HWY_NOINLINE void pack(Operand<T> from, int64_t depth, int64_t cols, int64_t panel, T* to) {

@@ -1,4 +1,4 @@
-#include "options/data_file.hpp"
+#include "base/data_file.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -10,10 +10,10 @@
 #include <mutex>
 #include <vector>
 
+#include "base/digest.hpp"
 #include "base/error.hpp"
-#include "options/digest.hpp"
 
-namespace depthscope::options {
+namespace depthscope {
 namespace {
 
 std::string last_reason() { return std::generic_category().message(errno); }
@@ -72,8 +72,7 @@ std::string DataFile::digest() const {
     if (const size_t nul = bytes.find('\0'); nul != std::string_view::npos) {
       throw InputError(
           fmt::format("{} is not text: byte {} is NUL. Unpack a compressed file, save UTF-16 as "
-                      "UTF-8, and give "
-                      "the text itself instead of its token ids",
+                      "UTF-8, and give token ids as --tokens",
                       name_, offset + nul));
     }
     hash.add(bytes);
@@ -82,4 +81,4 @@ std::string DataFile::digest() const {
   return known[now] = hash.hex();
 }
 
-}  // namespace depthscope::options
+}  // namespace depthscope

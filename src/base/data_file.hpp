@@ -1,4 +1,4 @@
-// A text file that runs read. It is read a little at a time, never mapped or loaded: it may be
+// A file that runs read. It is read a little at a time, never mapped or loaded: it may be
 // larger than memory, and must not count towards the process's resident size.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-namespace depthscope::options {
+namespace depthscope {
 
 class DataFile {
  public:
@@ -43,4 +43,4 @@ class DataFile {
   int64_t size_ = 0;
 };
 
-}  // namespace depthscope::options
+}  // namespace depthscope

@@ -1,0 +1,16 @@
+depthscope_layer(hub depthscope_base)
+target_link_libraries(depthscope_hub PRIVATE nlohmann_json::nlohmann_json)
+
+# The families are embedded as one JSON object, each under the name of its file.
+file(GLOB descriptions CONFIGURE_DEPENDS families/*.jsonc)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${descriptions})
+set(families "")
+set(comma "")
+foreach(description IN LISTS descriptions)
+  cmake_path(GET description STEM name)
+  file(READ ${description} text)
+  string(APPEND families "${comma}\"${name}\":\n${text}")
+  set(comma ",")
+endforeach()
+file(CONFIGURE OUTPUT families.inc CONTENT "R\"json({@families@})json\"\n" @ONLY)
+target_include_directories(depthscope_hub PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

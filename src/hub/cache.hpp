@@ -1,0 +1,23 @@
+// What is kept from one command to the next: tokenised texts, the digests of large files, and the
+// folders of downloads. All of it can be made again, so the cache may be deleted at any time.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+namespace depthscope::hub {
+
+// DEPTHSCOPE_CACHE, or else the folder depthscope in the user's cache.
+std::filesystem::path cache_folder();
+
+// One line of text for each key; empty if there is none. A cache that cannot be written is no
+// error.
+std::string recalled(const std::string& key);
+void remember(const std::string& key, const std::string& line);
+
+// compute(), which reads `bytes` bytes. It is remembered if that is slow.
+std::string cached_scan(const std::string& key, int64_t bytes,
+                        const std::function<std::string()>& compute);
+
+}  // namespace depthscope::hub

@@ -1,0 +1,25 @@
+// A large file that stays open for a whole study, and must not be written to meanwhile.
+#pragma once
+
+#include "base/data_file.hpp"
+
+namespace depthscope::hub {
+
+class PinnedFile : public DataFile {
+ public:
+  PinnedFile(const std::string& origin, const std::filesystem::path& path)
+      : DataFile(origin, path), opened_(stamp()) {}
+
+  // Any thread may call these. They throw DataLost if the file is cut short, or has changed.
+  void read_all(int64_t offset, int64_t count, void* bytes) const;
+  void require_unchanged() const;
+  std::string text(int64_t offset, int64_t count) const;
+
+  // Differs whenever the bytes do. It is the key under which a digest of them is remembered.
+  std::string version() const;
+
+ private:
+  Stamp opened_;
+};
+
+}  // namespace depthscope::hub

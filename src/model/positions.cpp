@@ -1,0 +1,76 @@
+#include "model/positions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace depthscope::model {
+namespace {
+
+template <class T>
+std::vector<T> sinusoids(int64_t positions, int64_t features) {
+  std::vector<T> table(positions * features);
+  for (int64_t feature = 0; feature < features; ++feature) {
+    const double rate = std::pow(10000.0, -double(feature - feature % 2) / double(features));
+    for (int64_t position = 0; position < positions; ++position) {
+      const double angle = double(position) * rate;
+      table[position * features + feature] =
+          T(feature % 2 == 0 ? std::sin(angle) : std::cos(angle));
+    }
+  }
+  return table;
+}
+
+// In radians a token. LLaMA 3 slows only the pairs that make few turns within the original context,
+// and blends linearly between the two limits.
+double rope_frequency(const Architecture& model, int64_t pair) {
+  const double plain = std::pow(model.rope_base, -double(2 * pair) / double(model.rope_features()));
+  if (model.rope_context == 0 || model.rope_factor == 1) return plain / model.rope_factor;
+  const double turns = double(model.rope_context) * plain / (2 * std::numbers::pi);
+  const double kept = std::clamp((turns - model.rope_low_freq_factor) /
+                                     (model.rope_high_freq_factor - model.rope_low_freq_factor),
+                                 0.0, 1.0);
+  return plain * (kept + (1 - kept) / model.rope_factor);
+}
+
+template <class T>
+std::vector<T> rope_table(const Architecture& model, int64_t positions) {
+  const int64_t features = model.rope_features();
+  const bool halves = model.rope_layout == RopeLayout::halves;
+  std::vector<T> table(positions * features);
+  for (int64_t pair = 0; pair < features / 2; ++pair) {
+    const double frequency = rope_frequency(model, pair);
+    for (int64_t position = 0; position < positions; ++position) {
+      T* const first = &table[position * features + (halves ? pair : 2 * pair)];
+      first[0] = T(std::sin(double(position) * frequency));
+      first[halves ? features / 2 : 1] = T(std::cos(double(position) * frequency));
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+template <class T>
+PositionTables<T>::PositionTables(const Architecture& model, int64_t batch, int64_t seq) {
+  if (model.positions == Positions::sinusoidal) added = sinusoids<T>(seq, model.width);
+  if (model.positions == Positions::rope) rope = rope_table<T>(model, seq);
+  if (model.token_types > 0) types.resize(batch * seq);
+}
+
+// Under learned-skip-pad, padding has the row of its own id, and the others count on from there.
+void learned_positions(const Architecture& model, const std::vector<int32_t>& tokens, int64_t seq,
+                       std::vector<int32_t>& rows) {
+  rows.resize(tokens.size());
+  const bool skips = model.positions == Positions::learned_skip_pad;
+  for (int64_t i = 0, next = 0; i < std::ssize(tokens); ++i) {
+    if (i % seq == 0) next = model.first_position();
+    rows[i] =
+        static_cast<int32_t>(skips && tokens[i] == model.pad_token ? model.pad_token : next++);
+  }
+}
+
+template struct PositionTables<float>;
+template struct PositionTables<double>;
+
+}  // namespace depthscope::model

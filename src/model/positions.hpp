@@ -1,0 +1,26 @@
+// The fixed tables that tell a model where its tokens are.
+#pragma once
+
+#include <vector>
+
+#include "options/architecture.hpp"
+
+namespace depthscope::model {
+
+template <class T>
+struct PositionTables {
+  PositionTables(const Architecture& model, int64_t batch, int64_t seq);
+  int64_t bytes() const {
+    return (added.size() + rope.size()) * sizeof(T) + types.size() * sizeof(int32_t);
+  }
+
+  std::vector<T> added;        // [seq, width]: sines at even features, and cosines at odd ones
+  std::vector<T> rope;         // [seq, rotated features], as autodiff::rotate takes it
+  std::vector<int32_t> types;  // [batch, seq]: every token is of the first segment
+};
+
+// The row of the learned positions for each of the tokens, in sequences of `seq`.
+void learned_positions(const Architecture& model, const std::vector<int32_t>& tokens, int64_t seq,
+                       std::vector<int32_t>& rows);
+
+}  // namespace depthscope::model

@@ -1,0 +1,134 @@
+#include "options/consistency.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/precision.hpp"
+
+namespace depthscope::options {
+namespace {
+
+constexpr double kMostTensorValues = 2147483647;
+constexpr double kMostRunValues = 1e15;
+
+void check_size(double values, double most, const char* product) {
+  if (values > most) {
+    throw InputError(fmt::format("{} is {:.3g}, but may be at most {:.3g}", product, values, most));
+  }
+}
+
+// Every size that the engine computes is a small multiple of one of these, so none overflows.
+void check_sizes(const RunOptions& run) {
+  const ModelOptions& model = run.model;
+  const double blocks =
+      model.depth + (model.arch == Arch::encoder_decoder ? model.encoder_depth : 0);
+  const double tokens = static_cast<double>(run.data.batch) * run.data.seq;
+  const double widest =
+      std::max({model.width, model.ffn, run.data.vocab, model.heads * model.head_size});
+  const double logits =
+      model.block_type == BlockType::ffn ? 0 : tokens * model.heads * run.data.seq;
+  const double rows = run.training.steps + 1;
+  check_size(tokens * widest, kMostTensorValues, "batch x seq x the largest of width, ffn, vocab");
+  check_size(logits, kMostTensorValues, "batch x heads x seq x seq");
+  check_size(model.width * widest, kMostTensorValues, "width x the largest of width, ffn, vocab");
+  check_size(double(model.width) * double(std::max(model.max_positions, model.token_types)),
+             kMostTensorValues, "width x the larger of max-positions, token-types");
+  check_size(blocks * std::max({tokens * widest, logits, model.width * widest}), kMostRunValues,
+             "depth x the largest tensor's size");
+  if (run.record.replay) {
+    check_size(rows * tokens * model.width, kMostRunValues,
+               "with --replay, steps x batch x seq x width");
+  }
+}
+
+void check_precision(const Resolved& run) {
+  for (const Option& option : option_table()) {
+    if (option.domain.type != Domain::Type::number || !run.changed.contains(option.name)) continue;
+    const std::string& text = run.changed.at(option.name);
+    const bool drawn = option.name == "init_std";  // weights are drawn in float32 in any precision
+    const NumberRange range = number_range(drawn || run.options.precision == Precision::float32);
+    if (range.holds(std::get<double>(value_of(option.domain, text)))) continue;
+    throw InputError(fmt::format("--{} is {}, but {} holds nothing between 0 and {:.3g}",
+                                 option.flag(), text, range.name, range.smallest));
+  }
+}
+
+void check_against_weights(const Resolved& run) {
+  for (const Option& option : option_table()) {
+    const auto own = run.derived.find(option.name);
+    const std::string& needed = own != run.derived.end() ? own->second : option.fallback;
+    const std::string& value = run.values.at(option.name);
+    if (!option.shapes_weights || value == needed) continue;
+    throw InputError(fmt::format(
+        "--{} is {}{}, but the weights of --pretrained '{}' need {}; --config gives the "
+        "architecture alone, which any flag may change",
+        option.flag(), value, run.effective.contains(option.name) ? "" : " in this run",
+        run.values.at("pretrained"), needed));
+  }
+}
+
+void check_attention(const ModelOptions& model) {
+  if (model.head_size == 0 && model.width % model.heads != 0) {
+    throw InputError(fmt::format("--heads is {}, but must divide --width, which is {}", model.heads,
+                                 model.width));
+  }
+  if (model.kv_heads > 0 && model.heads % model.kv_heads != 0) {
+    throw InputError(fmt::format("--kv-heads is {}, but must divide --heads, which is {}",
+                                 model.kv_heads, model.heads));
+  }
+  if (model.positions != Positions::rope) return;
+  if (model.rope_fraction == 1 && model.features_per_head() % 2 != 0) {
+    throw InputError(fmt::format(
+        "--positions rope needs an even head size, but {} is {}",
+        model.head_size > 0 ? "--head-size"
+                            : fmt::format("--width {} / --heads {}", model.width, model.heads),
+        model.features_per_head()));
+  }
+  if (model.rope_features() == 0) {
+    throw InputError(
+        fmt::format("--rope-fraction {} of a head of {} features leaves no pair to turn",
+                    model.rope_fraction, model.features_per_head()));
+  }
+  const bool blends = model.rope_factor != 1 && model.rope_context > 0;
+  if (blends && model.rope_high_freq_factor <= model.rope_low_freq_factor) {
+    throw InputError("--rope-high-freq-factor must be above --rope-low-freq-factor");
+  }
+}
+
+void check_positions(const RunOptions& run) {
+  const ModelOptions& model = run.model;
+  const int64_t room = model.max_positions - model.first_position();
+  if (model.learns_positions() && model.max_positions > 0 && run.data.seq > room) {
+    throw InputError(fmt::format(
+        "--seq is {}, but the model has learned positions for {} tokens (--max-positions {})",
+        run.data.seq, std::max<int64_t>(room, 0), model.max_positions));
+  }
+}
+
+}  // namespace
+
+void check_together(const Resolved& run) {
+  const RunOptions& options = run.options;
+  const ModelOptions& model = options.model;
+  if (model.is_pretrained) check_against_weights(run);
+  if (model.block_type == BlockType::transformer) {
+    check_attention(model);
+  } else if (model.arch == Arch::encoder_decoder) {
+    throw InputError(
+        "--block-type ffn needs --arch decoder or encoder: without attention, a decoder cannot "
+        "read its encoder");
+  }
+  if (options.data.task != TaskName::regression) check_positions(options);
+  if (model.mup_base_width > 0 && options.training.steps > 0 &&
+      options.training.optimizer != "adam") {
+    throw InputError(
+        fmt::format("--mup-base-width has the rules for adam, and not for --optimizer {}",
+                    options.training.optimizer));
+  }
+  check_sizes(options);
+  check_precision(run);
+}
+
+}  // namespace depthscope::options

@@ -1,0 +1,54 @@
+// What the files that a study names hold: their digests, a model's options and weights, and tokens.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "options/run_options.hpp"
+
+namespace depthscope::options {
+
+// Option name, or "set.NAME", to one canonical value.
+using Choices = std::map<std::string, std::string>;
+
+using OptionValue = std::pair<std::string, std::string>;
+using FileDigests = std::map<OptionValue, std::string>;
+
+// What --config or --pretrained names.
+struct ReleasedModel {
+  std::string family;
+  Choices options;      // with its scheme and its depth
+  std::string dropout;  // the config's, which is not applied
+  std::shared_ptr<const hub::Pretrained> weights = nullptr;
+};
+
+// Each file is read once. Downloads and tokenising happen here, and failures are InputErrors.
+class Inputs {
+ public:
+  const ReleasedModel& load_model(const OptionValue& named, const std::string& origin);
+  // All that a run with these choices reads, once its model is loaded. `origins` says where each
+  // option was given.
+  void load_data(const Choices& typed, const Choices& origins);
+
+  const FileDigests& digests() const { return digests_; }
+  const ReleasedModel* model_of(const Choices& typed) const;  // null if it names none
+
+  // The defaults that a run's files give it.
+  Choices derived_options(const Choices& typed) const;
+  // Gives the run its weights and its tokens.
+  void attach(const Choices& typed, RunOptions& run) const;
+
+ private:
+  bool is_encoder(const Choices& typed) const;
+  std::optional<int32_t> mask_of(const Choices& typed) const;
+
+  FileDigests digests_;
+  std::map<OptionValue, ReleasedModel> models_;
+  std::map<std::string, std::optional<int32_t>> masks_;  // by tokenizer
+  // By the file, and for a text its tokenizer.
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const hub::Tokens>> tokens_;
+};
+
+}  // namespace depthscope::options

@@ -1,0 +1,192 @@
+// What people ask of a released model: where its huge activations arise, which blocks it could do
+// without, and what training has changed. All of it is read at step 0, and averaged over seeds.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "options/option.hpp"
+#include "report/analyses.hpp"
+#include "report/brief.hpp"
+
+namespace depthscope::report {
+namespace {
+
+// Sun et al. (2024) ask for a size of 100, and 1,000 times the median, which is 0.67 deviations.
+constexpr double kMassiveSize = 100, kMassiveDeviations = 670;
+constexpr double kNegligibleLoss = 0.1;  // in nats: a tenth more perplexity
+
+// Over the seeds that recorded it.
+std::vector<double> mean_profile(const Group& group, std::vector<double> BlockProfile::*field) {
+  std::vector<double> means(group.first().depth);
+  const int64_t seeds =
+      group.count([&](const RunSummary& run) { return !(run.profile.*field).empty(); });
+  for (const RunSummary* run : group.runs) {
+    const std::vector<double>& values = run->profile.*field;
+    for (size_t block = 0; block < values.size(); ++block)
+      means[block] += values[block] / double(seeds);
+  }
+  const bool known =
+      seeds > 0 && std::ranges::all_of(means, [](double v) { return std::isfinite(v); });
+  return known ? means : std::vector<double>();
+}
+
+// "3, 5 to 9 and 12", from rising numbers.
+std::string block_list(const std::vector<int64_t>& blocks) {
+  std::vector<std::string> parts;
+  for (size_t first = 0, last = 0; first < blocks.size(); first = ++last) {
+    while (last + 1 < blocks.size() && blocks[last + 1] == blocks[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    parts.push_back(last > first ? fmt::format("{} to {}", blocks[first], blocks[last])
+                                 : std::to_string(blocks[first]));
+  }
+  if (parts.size() == 1) return parts.front();
+  return fmt::format("{} and {}", fmt::join(parts.begin(), parts.end() - 1, ", "), parts.back());
+}
+
+struct Peak {
+  double size = kNone, block = kNone, feature = kNone;
+  double onset = kNone,
+         before_onset = kNone;  // the first block with half that size; the size before
+  double deviations = kNone;    // the size there, in typical standard deviations
+
+  bool is_massive() const { return size >= kMassiveSize && deviations >= kMassiveDeviations; }
+};
+
+Peak peak_of(const Group& group) {
+  const std::vector<double> sizes = mean_profile(group, &BlockProfile::max_abs);
+  if (sizes.empty()) return {};
+  const int64_t block = std::ranges::max_element(sizes) - sizes.begin();
+  const int64_t onset =
+      std::ranges::find_if(sizes, [&](double size) { return size >= sizes[block] / 2; }) -
+      sizes.begin();
+  const std::vector<double> variances = mean_profile(group, &BlockProfile::robust_variance);
+  const std::vector<double>& features = group.first().profile.max_feature;
+  return {sizes[block],
+          double(block),
+          features.empty() ? kNone : features[block],
+          double(onset),
+          onset > 0 ? sizes[onset - 1] : kNone,
+          variances.empty() ? kNone : sizes[onset] / std::sqrt(variances[onset])};
+}
+
+std::string activations_text(const Peak& peak) {
+  if (std::isnan(peak.size)) return "";
+  const std::string largest =
+      fmt::format("{} in block {}{}", brief(peak.size), peak.block,
+                  std::isnan(peak.feature) ? "" : fmt::format(", in feature {}", peak.feature));
+  if (!peak.is_massive()) {
+    return fmt::format("The largest activation is {}{}.", largest,
+                       std::isnan(peak.deviations) ? "" : ", which is not massive");
+  }
+  return fmt::format(
+      "Massive activations arise in block {}, at {} times a typical feature's deviation{}. They "
+      "reach {}.",
+      peak.onset, brief(std::round(peak.deviations)),
+      peak.onset > 0 ? fmt::format("; before it the largest is {}", brief(peak.before_onset)) : "",
+      largest);
+}
+
+std::vector<int64_t> negligible_blocks(const std::vector<double>& skip_loss) {
+  std::vector<int64_t> blocks;
+  for (int64_t block = 0; block < std::ssize(skip_loss); ++block) {
+    if (skip_loss[block] < kNegligibleLoss) blocks.push_back(block);
+  }
+  return blocks;
+}
+
+std::string blocks_text(const Group& group, const std::vector<double>& skip_loss) {
+  if (skip_loss.empty()) {
+    const std::vector<double> turns = mean_profile(group, &BlockProfile::turn);
+    const auto least = std::ranges::min_element(turns);
+    return fmt::format("{}To see which blocks barely matter, add --stats all+skip_loss.",
+                       turns.empty()
+                           ? ""
+                           : fmt::format("Block {} turns the tokens least, by {:.0f} degrees. ",
+                                         least - turns.begin(), 180 * *least));
+  }
+  const auto [least, most] = std::ranges::minmax_element(skip_loss);
+  const std::vector<int64_t> blocks = negligible_blocks(skip_loss);
+  const std::string found =
+      blocks.empty()
+          ? fmt::format("Leaving out any one block costs at least {} nats", brief(*least))
+          : fmt::format(
+                "{} of {} blocks barely matter: leaving out any one of {} costs under {} nats",
+                blocks.size(), skip_loss.size(), block_list(blocks), kNegligibleLoss);
+  return fmt::format("{}, and block {} costs most, {}. This is {}.", found,
+                     most - skip_loss.begin(), brief(*most),
+                     group.runs.size() > 1 ? "the mean over the seeds' batches"
+                                           : "one batch; --seed 0..2 averages three");
+}
+
+double robust_growth(const Group& group) {
+  const std::vector<double> variances = mean_profile(group, &BlockProfile::robust_variance);
+  return variances.empty() ? kNone : variances.back() / variances.front();
+}
+
+// The same architecture with fresh weights. One that reads the same tokens comes first.
+const Group* fresh_twin(const Group& pretrained, const std::vector<Group>& groups) {
+  const RunSummary& run = pretrained.first();
+  const Group* found = nullptr;
+  for (const Group& group : groups) {
+    const RunSummary& other = group.first();
+    const auto agrees = [&](const options::Option& option) {
+      return !option.shapes_weights || option.name == "vocab" ||
+             run.text(option.name) == other.text(option.name);
+    };
+    if (other.text("config").empty() || other.scheme != run.scheme) continue;
+    if (!std::ranges::all_of(options::option_table(), agrees)) continue;
+    if (other.text("vocab") == run.text("vocab")) return &group;
+    if (found == nullptr) found = &group;
+  }
+  return found;
+}
+
+std::string twin_text(const Group& pretrained, const Group* twin) {
+  if (twin == nullptr ||
+      std::isnan(peak_of(*twin).size + robust_growth(*twin) + robust_growth(pretrained)))
+    return "";
+  return fmt::format(
+      "From the first block to the last, a typical feature's variance changes by a factor of {}. "
+      "At "
+      "initialisation that factor is {}, and the largest activation is {}.",
+      brief(robust_growth(pretrained)), brief(robust_growth(*twin)), brief(peak_of(*twin).size));
+}
+
+}  // namespace
+
+Table pretrained_table(const std::vector<Group>& groups) {
+  const RowHeads head(groups);
+  Table table;
+  // Runs that differ only in their training begin alike.
+  for (const Family& family : families(groups, training_options(), {})) {
+    if (!family.first().is_pretrained()) continue;
+    const Group& group = **std::ranges::max_element(family.groups, {}, [](const Group* one) {
+      return std::pair(!one->first().profile.skip_loss.empty(), one->runs.size());
+    });
+    const Peak peak = peak_of(group);
+    const std::vector<double> skip_loss = mean_profile(group, &BlockProfile::skip_loss);
+    const Group* const twin = fresh_twin(group, groups);
+    const std::string& weights = group.first().setting.at("pretrained");
+    Row row = head(group);
+    row.add("title", group.model.find(weights) != std::string::npos
+                         ? group.model
+                         : fmt::format("{} ({})", weights, group.model))
+        .add("loss", arithmetic_mean(group.values(&RunSummary::initial_loss)))
+        .add("max_activation", peak.size)
+        .add("max_activation_block", peak.block)
+        .add("max_activation_feature", peak.feature)
+        .add("massive_from_block", peak.is_massive() ? peak.onset : kNone)
+        .add("negligible_blocks", fmt::to_string(fmt::join(negligible_blocks(skip_loss), " ")))
+        .add("robust_variance_growth", robust_growth(group))
+        .add("fresh_group", twin != nullptr ? double(twin->id) : kNone)
+        .add("on_activations", activations_text(peak))
+        .add("on_blocks", blocks_text(group, skip_loss))
+        .add("on_initialisation", twin_text(group, twin));
+    table.push_back(std::move(row));
+  }
+  return table;
+}
+
+}  // namespace depthscope::report
