@@ -10,11 +10,12 @@ import re
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
-from huggingface_hub import constants, errors, hf_hub_download
+from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.utils.tqdm import disable_progress_bars
 from tokenizers import Tokenizer
 
@@ -29,42 +30,62 @@ class Refusal(Exception):
     """What the user has to put right."""
 
 
+class Absent(Refusal):
+    """The hub says that the model has no such file."""
+
+
+def hub_answers(repository: str) -> bool:
+    """Asked once, since a download would try again for half a minute."""
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, "config.json"))
+    except Exception as error:  # a connection's errors differ between versions of the library
+        return isinstance(error, errors.HfHubHTTPError | errors.HFValidationError)
+    return True
+
+
 def download(need: str, model: str) -> Path:
     """Returns the folder that has the model's config, weights or tokenizer."""
     repository, _, revision = model.partition("@")
+    online = hub_answers(repository)
 
-    def fetch(name: str) -> Path | None:
+    def fetch(name: str) -> Path:
         try:
-            return Path(hf_hub_download(repository, name, revision=revision or None))
+            return Path(
+                hf_hub_download(
+                    repository, name, revision=revision or None, local_files_only=not online
+                )
+            )
         except errors.LocalEntryNotFoundError as error:
-            raise Refusal(
-                f"there is no such folder here, and {constants.ENDPOINT} cannot be reached or "
-                f"refuses {name}; check the network, or give a folder"
-            ) from error
-        except errors.EntryNotFoundError:
-            return None
+            problem = f"refuses its {name}" if online else "cannot be reached; check the network"
+            raise Refusal(f"it is no folder here, and {constants.ENDPOINT} {problem}") from error
+        except errors.EntryNotFoundError as error:
+            raise Absent(f"it has no {name}") from error
         except errors.GatedRepoError as error:
             raise Refusal("it is gated; accept its licence, and set HF_TOKEN") from error
         except (errors.HfHubHTTPError, errors.HFValidationError) as error:
             raise Refusal(
-                "there is no such folder here, and the hub has no such model or revision, or "
-                "keeps it private"
+                "it is no folder here, and the hub has no such model or revision, or keeps it "
+                "private"
             ) from error
 
-    def require(name: str) -> Path:
-        if (path := fetch(name)) is None:
-            raise Refusal(f"it has no {name}")
-        return path
-
     if need == "tokenizer":
-        return (fetch("tokenizer.json") or require("config.json")).parent
-    folder = require("config.json").parent
+        with suppress(Absent):  # the command knows whether it can do without
+            return fetch("tokenizer.json").parent
+    folder = fetch("config.json").parent
+    if need != "weights":
+        return folder
     revision = folder.name  # the commit, so that all files are of one version
-    if need == "weights" and fetch("model.safetensors") is None:
-        if (index := fetch(SHARD_INDEX)) is None:
-            raise Refusal("it has no safetensors, and pickled weights are never loaded")
-        for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
-            require(shard)
+    with suppress(Refusal):
+        return fetch("model.safetensors").parent
+    try:
+        index = json.loads(fetch(SHARD_INDEX).read_bytes())
+        shards = sorted(set(index["weight_map"].values()))
+    except Absent as error:
+        raise Refusal("it has no safetensors, and pickled weights are never loaded") from error
+    except (ValueError, KeyError) as error:
+        raise Refusal(f"its {SHARD_INDEX} is damaged") from error
+    for shard in shards:
+        fetch(shard)
     return folder
 
 
@@ -73,7 +94,9 @@ def pieces(text: TextIO) -> Iterator[str]:
     while more := text.read(PIECE):
         rest += more
         whole_words = _UP_TO_LAST_WORD.match(rest)
-        cut = whole_words.end() if whole_words else len(rest)
+        if whole_words is None and len(rest) < 8 * PIECE:
+            continue
+        cut = whole_words.end() if whole_words else len(rest)  # some scripts have no spaces
         yield rest[:cut]
         rest = rest[cut:]
     yield rest

@@ -25,12 +25,15 @@ def close_figures():
 
 
 @pytest.fixture(scope="session")
-def command():
+def command(tmp_path_factory):
     """Runs the command, which is to use this Python and this copy of the package."""
+
+    cache = tmp_path_factory.mktemp("cache")
 
     def call(*arguments, **environment):
         package = str(Path(depthscope.__file__).parents[1])
         usual = {"DEPTHSCOPE_PYTHON": sys.executable, "PYTHONPATH": package}
+        usual["DEPTHSCOPE_CACHE"] = str(cache)
         return subprocess.run(
             [os.environ["DEPTHSCOPE_EXECUTABLE"], *map(str, arguments)],
             capture_output=True,

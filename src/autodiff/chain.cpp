@@ -221,7 +221,7 @@ bool Chain<T>::backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool 
     look_ahead(worker, visitor, stage, Direction::backward, was_kept ? used.saved : 0);
     prepare(worker, visitor, stage);
     // The forward pass has just left the last stage's values in place.
-    if (!was_kept && index + 1 < shape_.stages) stage.tape().forward(worker, true);
+    if (!was_kept && index + 1 < shape_.stages) stage.tape().recompute(worker);
     backward_stage(worker, stage, gradients);
     visitor.backward_done(worker, stage);
     if (worker.barrier() && stoppable) return false;

@@ -149,8 +149,21 @@ void Tape<T>::share_parameters(const Worker<T>& worker) {
 
 template <class T>
 void Tape<T>::forward(const Worker<T>& worker, bool for_backward) {
+  run_forward(worker, ops_, for_backward);
+}
+
+template <class T>
+void Tape<T>::recompute(const Worker<T>& worker) {
+  const auto last_needed = std::find_if(ops_.rbegin(), ops_.rend(), [](const Op<T>* op) {
+    return op->saves_anything() || op->out->lifetime == Lifetime::saved;
+  });
+  run_forward(worker, {ops_.begin(), last_needed.base()}, true);
+}
+
+template <class T>
+void Tape<T>::run_forward(const Worker<T>& worker, std::span<Op<T>* const> ops, bool for_backward) {
   bool after_barrier = false;
-  for (Op<T>* op : ops_) {
+  for (Op<T>* op : ops) {
     const bool local = op->local(worker);
     if (!local && !after_barrier) worker.barrier();
     op->forward(worker, for_backward);

@@ -75,6 +75,8 @@ struct Op {
   virtual bool local(const Worker<T>& /*worker*/) const { return true; }
   // True if backward() honours Sink::accumulate.
   virtual bool accumulates() const { return false; }
+  // False if the backward calls read nothing that forward() writes.
+  virtual bool saves_anything() const { return true; }
   virtual void forward(const Worker<T>& worker, bool for_backward) = 0;
   // The gradients of the inputs that are not parameters.
   virtual void backward(const Worker<T>& /*worker*/, const Sinks& /*sinks*/) {}
@@ -123,6 +125,9 @@ class Tape {
   void share_parameters(const Worker<T>& worker);
 
   void forward(const Worker<T>& worker, bool for_backward);
+  // Repeats the forward pass only as far as the backward pass needs. In a Pre-LN block that spares
+  // the last projection.
+  void recompute(const Worker<T>& worker);
   // Makes the worker's rows of the activations' gradients, from the values whose has_grad is set.
   void backward(const Worker<T>& worker);
   // Makes the worker's slabs of the parameters' gradients. Each is a sum over every worker's rows,
@@ -147,6 +152,7 @@ class Tape {
   void open_page();
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
+  void run_forward(const Worker<T>& worker, std::span<Op<T>* const> ops, bool for_backward);
   void propagate(const Worker<T>& worker, Op<T>& op, bool parameters);
 
   Rows shape_;

@@ -43,9 +43,10 @@ void Trainer<T>::write_results(store::Writer& file) const {
   write_replay_batches(file, options_, *task_, steps_done());
   if (options_.model.is_pretrained) return;  // whoever repeats the run has those weights
   write_replay_weights<T>(file, "initial", options_, model_.parameters(), team_.kernels(), nullptr);
-  if (!failure_)
-    write_replay_weights<T>(file, "final", options_, model_.parameters(), team_.kernels(),
-                            &parameters_);
+  if (failure_) return;
+  const bool is_held = parameters_.source() == model::Source::resident;
+  write_replay_weights<T>(file, "final", options_, model_.parameters(), team_.kernels(),
+                          is_held ? &parameters_ : nullptr);
 }
 
 // The state is that before step `updates`. A finished run's last step made no update, so it is left

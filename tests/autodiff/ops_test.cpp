@@ -59,6 +59,18 @@ X normalized(Inputs& in, NormKind kind, double eps = 1e-3) {
       .out;
 }
 
+constexpr int64_t kClasses = 7;
+constexpr double kSoftcap = 2, kZWeight = 0.3;
+
+// The last of its three slices is short.
+X sliced_head(Inputs& in, bool transposed) {
+  X x = in.x(), weight = transposed ? in.parameter(kClasses, 6) : in.parameter(6, kClasses);
+  return sliced_cross_entropy<double>(
+             x, weight, in.parameter(1, kClasses),
+             {kTargets.data(), kClasses, transposed, kSoftcap, kZWeight, 3})
+      .total;
+}
+
 const std::vector<Case> kCases{
     {"linear", [](Inputs& in) { return linear(in.x(), in.parameter(6, 19), in.parameter(1, 19)); }},
     {"linear of a constant", [](Inputs& in) { return linear(in.constant(), in.parameter(6, 3)); }},
@@ -92,6 +104,7 @@ const std::vector<Case> kCases{
     {"relu", [](Inputs& in) { return activate(ActivationFunction::relu, in.x()); }},
     {"silu", [](Inputs& in) { return activate(ActivationFunction::silu, in.x()); }},
     {"tanh", [](Inputs& in) { return activate(ActivationFunction::tanh, in.x()); }},
+    {"tanh gelu", [](Inputs& in) { return activate(ActivationFunction::gelu_tanh, in.x()); }},
     {"shift", [](Inputs& in) { return apply(Elementary::shift, in.x(), 2); }},
     {"exp", [](Inputs& in) { return in.positive(); }},
     {"power", [](Inputs& in) { return apply(Elementary::power, in.positive(), -0.5); }},
@@ -130,6 +143,18 @@ const std::vector<Case> kCases{
        return attention(in.constant(), in.x(), in.x(), {.key_lengths = kLengths.data()});
      }},
     {"rotate pairs", [](Inputs& in) { return rotate_pairs(in.x(8), Inputs::kFixed.data(), 4); }},
+    {"rotate part of each head by halves",
+     [](Inputs& in) {
+       return rotate(in.x(10), Inputs::kFixed.data(), {5, 4, true});
+     }},
+    {"repeat heads", [](Inputs& in) { return repeat_heads(in.x(), 3, 2); }},
+    {"attention with a window and a cap",
+     [](Inputs& in) {
+       return attention(in.x(), in.x(), in.x(),
+                        {.heads = 2, .causal = true, .scale = 0.4, .window = 3, .softcap = 0.8});
+     }},
+    {"sliced head", [](Inputs& in) { return sliced_head(in, false); }},
+    {"sliced head, transposed", [](Inputs& in) { return sliced_head(in, true); }},
     {"embed",
      [](Inputs& in) {
        return embed(in.parameter(20, 6), kTokens.data(), 3, Inputs::kFixed.data());
@@ -190,6 +215,21 @@ TEST_CASE("every op gives the same bits on any number of threads", "[threads]") 
       CHECK((Trial(op, {2, 41}, 1700, threads).gradient_and_value() == alone));
     }
   }
+}
+
+TEST_CASE("the sliced head computes what the ops that it fuses do") {
+  const Case fused{"fused", [](Inputs& in) { return sliced_head(in, false); }};
+  const Case plain{
+      "plain", [](Inputs& in) {
+        X x = in.x(), weight = in.parameter(6, kClasses);
+        X logits = linear(x, weight, in.parameter(1, kClasses));
+        logits = activate(ActivationFunction::tanh, sum<double>({1 / kSoftcap, logits}));
+        return cross_entropy_with_z_loss(sum<double>({kSoftcap, logits}), kTargets.data(), kZWeight)
+            .total;
+      }};
+  CHECK_THAT(
+      Trial(fused, {2, 5}, 220).gradient_and_value(),
+      Catch::Matchers::Approx(Trial(plain, {2, 5}, 220).gradient_and_value()).epsilon(1e-11));
 }
 
 TEST_CASE("a wide product that is split by columns gives the same bits", "[threads]") {

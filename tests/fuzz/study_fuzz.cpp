@@ -11,9 +11,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Grid grid;
   try {
     const Study study = parse_study({reinterpret_cast<const char*>(data), size}, "study.toml");
-    // The fuzzer has no business with files that its inputs happen to name.
+    // The fuzzer has no business with the files and models that its inputs happen to name.
     const auto reads_data = [](const Variant& variant) {
-      return variant.axes.contains("data") || variant.axes.contains("target_data");
+      return std::ranges::any_of(variant.axes, [](const auto& axis) {
+        const Option* option = find_option(axis.first);
+        return option != nullptr && option->domain.names_files();
+      });
     };
     if (reads_data(study.top) || std::ranges::any_of(study.variants, reads_data)) return 0;
     grid = expand(study);

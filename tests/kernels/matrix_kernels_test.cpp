@@ -199,4 +199,56 @@ TEMPLATE_TEST_CASE("attention and its gradient agree with Eigen", "", float, dou
   }
 }
 
+TEMPLATE_TEST_CASE("attention with a window and a soft cap agrees with Eigen", "", float, double) {
+  using T = TestType;
+  const auto kernels = each_isa<T>();
+  std::vector<T> workspace(kernels::kWorkspace);
+  constexpr int64_t kTokens = 37, kSize = 5;
+  constexpr double kScale = 0.7, kCap = 1.5;
+  const Matrix q = random_matrix(kTokens, kSize), k = random_matrix(kTokens, kSize),
+               v = random_matrix(kTokens, kSize), d_out = random_matrix(kTokens, kSize);
+  const Matrix capped = (kScale / kCap * plain_product(q, k.transpose())).array().tanh();
+  for (const int64_t window : {2, 7, 16, 17, 50}) {
+    CAPTURE(window);
+    Matrix p = Matrix::Zero(kTokens, kTokens);
+    for (int64_t i = 0; i < kTokens; ++i) {
+      for (int64_t j = std::max<int64_t>(i - window + 1, 0); j <= i; ++j) {
+        p(i, j) = std::exp(kCap * capped(i, j));
+      }
+      p.row(i) /= p.row(i).sum();
+    }
+    const Matrix dp = plain_product(d_out, v.transpose());
+    const Eigen::VectorXd mean = p.cwiseProduct(dp).rowwise().sum();
+    const Matrix d_logits =
+        kScale * p.array() * (dp.colwise() - mean).array() * (1 - capped.array().square());
+
+    const auto qs = stored<T>(q), ks = stored<T>(k), vs = stored<T>(v), ds = stored<T>(d_out);
+    std::vector<T> out(q.size()), dq = out, dk = out, dv = out;
+    std::vector<T> saved(kTokens * kernels::padded_row(kTokens), T(kNan)), spare = saved,
+                                                                           cap = saved;
+    const kernels::Head<T> head{kTokens,   kTokens,      kSize,  kSize,  true, qs.data(), ks.data(),
+                                vs.data(), saved.data(), kScale, window, kCap, cap.data()};
+    kernels.attend(head, out.data(), nullptr, workspace.data());
+    kernels.attend_gradient(head, {ds.data(), dq.data(), dk.data(), dv.data(), spare.data()},
+                            workspace.data());
+    CHECK(epsilons(out, plain_product(p, v)) < 16);
+    CHECK(epsilons(dq, plain_product(d_logits, k)) < 32);
+    CHECK(epsilons(dk, plain_product(d_logits.transpose(), q)) < 32);
+    CHECK(epsilons(dv, plain_product(p.transpose(), d_out)) < 16);
+  }
+}
+
+TEMPLATE_TEST_CASE("a transpose agrees with Eigen, and writes nothing else", "", float, double) {
+  using T = TestType;
+  const auto kernels = each_isa<T>();
+  for (const auto& [rows, cols] : {std::pair(1, 5), {16, 32}, {35, 19}}) {
+    const Matrix x = random_matrix(rows, cols);
+    Matrix want = Matrix::Ones(cols, rows + 3);
+    std::vector<T> out = stored<T>(want);
+    want.leftCols(rows) = x.transpose();
+    kernels.transpose(rows, cols, stored<T>(x).data(), out.data(), rows + 3);
+    CHECK(out == stored<T>(want));
+  }
+}
+
 }  // namespace depthscope::testing

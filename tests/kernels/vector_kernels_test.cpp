@@ -22,6 +22,12 @@ std::pair<double, double> plain_curve(ActivationFunction curve, double x) {
       return {x < 0 ? 0 : x, x > 0 ? 1 : 0};
     case ActivationFunction::silu:
       return {x * sigmoid, sigmoid + x * sigmoid / (1 + std::exp(x))};
+    case ActivationFunction::gelu_tanh: {
+      const double c = std::sqrt(2 / std::numbers::pi), u = c * (x + 0.044715 * x * x * x);
+      const double half = 1 / (1 + std::exp(-2 * u));  // (1 + tanh u)/2, without its cancellation
+      return {x * half,
+              half + x * c * (1 + 3 * 0.044715 * x * x) / (2 * std::cosh(u) * std::cosh(u))};
+    }
     case ActivationFunction::tanh:
       break;
   }
@@ -52,8 +58,9 @@ TEMPLATE_TEST_CASE("activations and their slopes are right at each point", "", f
   std::vector<T> x{0, 1e-20, -1e-6, 90, -90, 800, -800, 1e30, -1e30};
   for (int i = -1000; i <= 1000; ++i) x.push_back(T(i) / 77);
   std::vector<T> out(x.size()), slope(x.size());
-  for (const ActivationFunction curve : {ActivationFunction::gelu, ActivationFunction::relu,
-                                         ActivationFunction::silu, ActivationFunction::tanh}) {
+  for (const ActivationFunction curve :
+       {ActivationFunction::gelu, ActivationFunction::relu, ActivationFunction::silu,
+        ActivationFunction::tanh, ActivationFunction::gelu_tanh}) {
     CAPTURE(curve);
     kernels.activate(curve, std::ssize(x), x.data(), out.data(), slope.data());
     double worst = 0;

@@ -92,6 +92,11 @@ Rows b2t(At& a, const Rows& x) {
   return a.kind == "ffn." ? a.ln(a.second + x + a.f(x)) : post_ln(a, x);
 }
 
+Rows gpt_neox(At& a, const Rows& x) {
+  if (a.kind == "attn.") a.second = x;
+  return x + a.f(a.ln(a.second));
+}
+
 Rows keel(At& a, const Rows& x) {
   const Rows branch = a.f(a.rms(x));
   if (a.i == 1) return x + branch;
@@ -128,6 +133,7 @@ const std::map<std::string, Equation> kEquations{
     {"layerscale", {RULE(x + a.learned("lambda", 6) * a.f(a.ln(x))), final_ln}},
     {"ln-scaling", {RULE(x + a.f(a.ln(x) / sqrt(a.l))), final_ln}},
     {"mix-ln", {RULE(a.l == 1 ? post_ln(a, x) : pre_ln(a, x)), final_ln}},  // 1 of 4 or 5 blocks
+    {"gpt-neox", {gpt_neox, final_ln}},
     {"olmo2", {RULE(x + a.rms(a.f(x, {.qk_rms = true}))), RULE(a.rms(x))}},
     {"residual-dual", {residual_dual, RULE(x + a.ln(a.second))}},
     {"rezero", {RULE(x + a.learned("a", 1, true) * a.f(x)), as_is}},

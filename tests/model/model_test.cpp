@@ -64,7 +64,17 @@ TEST_CASE("every block option agrees with finite differences, with padding") {
       [](RunOptions& o) { o.model.qk_norm = QkNorm::on; },
       [](RunOptions& o) { o.model.qk_norm = QkNorm::width; },
       [](RunOptions& o) { o.model.dropout = 0.2; },
-      [](RunOptions& o) { o.model.bias = false; },
+      [](RunOptions& o) { o.model.bias = Bias::off; },
+      [](RunOptions& o) { o.model.bias = Bias::qkv, o.model.activation = Activation::geglu_tanh; },
+      [](RunOptions& o) { o.model.heads = 4, o.model.kv_heads = 2, o.model.head_size = 3; },
+      [](RunOptions& o) { o.model.attention_softcap = 1, o.model.logit_softcap = 1; },
+      [](RunOptions& o) { o.model.mup_base_width = 2; },
+      [](RunOptions& o) {
+        o.model.positions = Positions::learned;
+        o.model.token_types = 2;
+        o.model.embedding_norm = true;
+        o.model.head = Head::mlm;
+      },
       [](RunOptions& o) { o.model.block_type = BlockType::ffn; },
       [](RunOptions& o) { o.model.tie_embeddings = true; },
       [](RunOptions& o) { o.model.unique_blocks = 1; },

@@ -91,9 +91,21 @@ TEST_CASE("defaults are frozen, and stating one changes no hash") {
 }
 
 TEST_CASE("every option reaches the hash, the attributes and the study that repeats the run") {
+  const std::string llama3_rope = "positions = 'rope'\nrope_factor = 2\nrope_context = 8\n";
   const std::map<std::string, std::string> context{
       {"encoder_depth", "arch = 'encoder-decoder'\n"},
       {"init_std", "init = 'normal'\n"},
+      {"window_from", "window = 4\n"},
+      {"full_attention_every", "window = 4\n"},
+      {"rope_layout", "positions = 'rope'\n"},
+      {"rope_base", "positions = 'rope'\n"},
+      {"rope_fraction", "positions = 'rope'\n"},
+      {"rope_factor", "positions = 'rope'\n"},
+      {"rope_context", "positions = 'rope'\nrope_factor = 2\n"},
+      {"rope_low_freq_factor", llama3_rope},
+      {"rope_high_freq_factor", llama3_rope + "rope_low_freq_factor = 0.1\n"},
+      {"max_positions", "positions = 'learned'\nseq = 8\n"},
+      {"kv_heads", "heads = 32\n"},
       {"decay_fraction", "schedule = 'wsd'\n"},
       {"min_lr_ratio", "schedule = 'cosine'\n"},
       {"momentum", "optimizer = 'sgd'\n"},
@@ -101,7 +113,7 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"independent_weight_decay", "weight_decay = 0.1\n"}};
   for (const Option& option : option_table()) {
     const Domain::Type type = option.domain.type;
-    if (type == Domain::Type::path || option.name == "scheme" || option.name == "depth") continue;
+    if (option.domain.names_files() || option.name == "scheme" || option.name == "depth") continue;
     CAPTURE(option.name);
     std::string value = type == Domain::Type::count ? "16" : "0.25";
     if (type == Domain::Type::stats) value = "basic";
@@ -159,7 +171,7 @@ TEST_CASE("options are stored where the engine reads them") {
   CHECK(run.model.activation == Activation::swiglu);
   CHECK(run.model.positions == Positions::rope);
   CHECK(run.model.qk_norm == QkNorm::width);
-  CHECK_FALSE(run.model.bias);
+  CHECK(run.model.bias == Bias::off);
   CHECK(run.data.task == TaskName::translate);
   CHECK(run.training.optimizer == "sgd");
   CHECK(run.training.schedule == Schedule::cosine);

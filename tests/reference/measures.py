@@ -36,6 +36,17 @@ def token_similarity(output: Tensor, lengths: Tensor) -> float:
     return float(torch.cat(cosines).mean())
 
 
+def without_first_position(output: Tensor, lengths: Tensor) -> dict[str, float]:
+    later = output[:, 1:] * unpadded(lengths - 1, output.shape[1] - 1)[..., None]
+    tokens = later[unpadded(lengths - 1, later.shape[1])]
+    scaled = later / later.norm(dim=1, keepdim=True)
+    return {
+        "robust_variance": float(tokens.var(0, correction=0).quantile(0.5)),
+        "robust_token_similarity": token_similarity(scaled, lengths - 1),
+        "centred_token_similarity": token_similarity(later - tokens.mean(0), lengths - 1),
+    }
+
+
 @torch.no_grad()
 def measure(sublayer: Sublayer) -> dict[str, float | list[float]]:
     seen = sublayer.seen
@@ -62,5 +73,6 @@ def measure(sublayer: Sublayer) -> dict[str, float | list[float]]:
         "stream_kurtosis": float((feature_rms**4).mean() / (feature_rms**2).mean() ** 2),
         "effective_rank": math.exp(torch.special.entr(spectrum).sum()),
         **attention(sublayer, real),
+        **without_first_position(seen["output"], sublayer.lengths),
         **{name: float(seen[name].mean()) for name in seen if name.startswith("learned_")},
     }

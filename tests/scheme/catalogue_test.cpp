@@ -47,7 +47,7 @@ TEST_CASE("DeepNorm's alpha and beta") {
 }
 
 TEST_CASE("every built-in scheme is finite in every kind of network") {
-  CHECK(builtin_names().size() == 22);
+  CHECK(builtin_names().size() == 23);
   for (const std::string& name : builtin_names()) {
     const auto scheme = builtin(name);
     for (const int64_t n : {1, 2, 3, 1000}) {

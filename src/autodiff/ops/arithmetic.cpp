@@ -13,6 +13,8 @@ struct Sum : Op<T> {
 
   bool accumulates() const override { return true; }
 
+  bool saves_anything() const override { return false; }
+
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     const int64_t first = w.rows.begin;
     w.kernels.combine(w.rows.size() * out->cols, factor[0], in[0]->row(first), factor[1],

@@ -21,6 +21,7 @@ struct Linear : Op<T> {
     return w.count == 1 || !few_rows || in[1]->size() < 256 * 256;
   }
   bool accumulates() const override { return true; }
+  bool saves_anything() const override { return false; }
 
   // The worker's rows and columns of a result [rows, cols].
   std::pair<Range, Range> share(const Worker<T>& w, int64_t cols) const {

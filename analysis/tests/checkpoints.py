@@ -1,0 +1,60 @@
+"""The stored tiny checkpoints, and ways to change a copy of one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+
+FAMILIES = Path(__file__).resolve().parents[2] / "tests" / "reference" / "families"
+TOKENS = ["--tokens", FAMILIES / "tokens.npy"]
+
+
+def copy_of(name, folder, **config):
+    """With these keys added to its config."""
+    copy = Path(shutil.copytree(FAMILIES / name, folder / name))
+    file = copy / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | config))
+    return copy
+
+
+def read_tensors(file):
+    """Each as its dtype, its shape and its bytes."""
+    content = file.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    return {
+        name: (entry["dtype"], entry["shape"], content[start:][slice(*entry["data_offsets"])])
+        for name, entry in header.items()
+        if name != "__metadata__"
+    }
+
+
+def write_tensors(file, tensors):
+    header, data = {}, b""
+    for name, (dtype, shape, values) in tensors.items():
+        offsets = [len(data), len(data) + len(values)]
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+        data += values
+    text = json.dumps(header).encode()
+    file.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def planned(command, *flags, **environment):
+    done = command("plan", *flags, "--format", "json", **environment)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["runs"]
+
+
+def only_run(command, out, *flags, **environment):
+    done = command("run", *flags, "--out", out, "--quiet", **environment)
+    assert done.returncode == 0, done.stderr
+    (path,) = out.glob("*.h5")
+    return h5py.File(path)
+
+
+def assert_refused(done, *parts):
+    """Notes may come before the one line of the error."""
+    lines = [line for line in done.stderr.splitlines() if "has dropout" not in line]
+    assert (done.returncode, len(lines)) == (2, 1), done.stderr
+    assert all(part in lines[0] for part in parts), lines[0]

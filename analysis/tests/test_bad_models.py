@@ -1,0 +1,135 @@
+"""A model or token file that cannot serve gives exit code 2 and one line that says why."""
+
+import numpy as np
+import pytest
+from checkpoints import (
+    FAMILIES,
+    TOKENS,
+    assert_refused,
+    copy_of,
+    only_run,
+    read_tensors,
+    write_tensors,
+)
+
+NORM = "model.norm.weight"
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        (lambda content: content[:5], "cut short"),
+        (lambda content: content[:100], "claims a header"),
+        (lambda content: content[:-2], "cut short"),
+        (lambda content: b"\xff" * 8 + content[8:], "claims a header"),
+        (lambda content: content.replace(b'"shape"', b"'shape'", 1), "not JSON"),
+        (lambda content: content.replace(b"[24,16]", b"[25,16]", 1), "not BF16 of the shape"),
+        (lambda content: content.replace(b"[24,16]", b"[-4,16]", 1), "is described as"),
+        (lambda content: content.replace(b"[0,768]", b"[2,770]", 1), "starts at byte 2"),
+        (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+)
+def test_a_cut_or_lying_header(command, tmp_path, damage, said):
+    file = copy_of("olmo2", tmp_path) / "model.safetensors"
+    file.write_bytes(damage(file.read_bytes()))
+    assert_refused(command("plan", "--pretrained", file.parent, *TOKENS), str(file), said)
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({NORM: None}, "lacks the tensor norm.weight"),
+        ({NORM: ("BF16", [4, 4], bytes(32))}, "has the shape [4,4], but config.json makes it [16]"),
+        ({NORM: ("I8", [16], bytes(16))}, '"I8", but must be'),
+        ({"model.norm.bias": ("BF16", [16], bytes(32))}, '"model.norm.bias", for which'),
+        ({"lm_head.weight": ("BF16", [24, 16], bytes(768))}, '"lm_head.weight", for which'),
+    ],
+)
+def test_a_tensor_that_does_not_fit(command, tmp_path, changes, said):
+    file = copy_of("qwen2", tmp_path) / "model.safetensors"
+    write_tensors(file, {n: t for n, t in (read_tensors(file) | changes).items() if t})
+    done = command("run", "--pretrained", file.parent, *TOKENS, "--out", tmp_path / "out")
+    assert_refused(done, said)
+
+
+def test_missing_shards_and_pickles(command, tmp_path):
+    copy = copy_of("llama", tmp_path)
+    shard = max(copy.glob("*.safetensors"))
+    shard.unlink()
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), shard.name)
+    index = copy / "model.safetensors.index.json"
+    index.write_text('{"weight_map": {"a": "../model.safetensors"}}')
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "no name of a file beside it")
+    index.rename(copy / "pytorch_model.bin")
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "pickle")
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "said"),
+    [
+        ("llama", {"model_type": "mixtral"}, 'model_type is "mixtral"'),
+        ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("llama", {"hidden_act": "relu2"}, 'hidden_act is "relu2"'),
+        ("llama", {"hidden_size": "wide"}, "hidden_size"),
+        ("llama", {"num_hidden_layers": 0}, "num_hidden_layers"),
+        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, 'rope_type is "yarn"'),
+        ("llama", {"rope_theta": 7}, "the file also gives it"),
+        ("olmo2", {"rope_scaling": {"mrope_section": [1]}}, "mrope_section"),
+        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type"),
+        ("gemma2", {"layer_types": ["full_attention", "linear_attention"]}, "layer_types"),
+    ],
+)
+def test_what_a_config_asks_for_is_refused_by_name(command, tmp_path, name, config, said):
+    assert_refused(command("plan", "--config", copy_of(name, tmp_path, **config)), said)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "said"),
+    [
+        ("llama", [], "needs --data"),
+        ("llama", ["--data", __file__], "has no tokenizer.json"),
+        ("llama", [*TOKENS, "--data", __file__, "--tokenizer", __file__], "give one of them"),
+        ("llama", [*TOKENS, "--depth", 3], "--depth is 3, but the weights"),
+        ("llama", [*TOKENS, "--width", 32], "--width is 32, but the weights"),
+        ("llama", [*TOKENS, "--scheme", "rezero"], "no weights for the parameter"),
+        ("llama", [*TOKENS, "--scheme", "post-ln"], "model.norm.weight"),
+        ("llama", [*TOKENS, "--seq", 80], "has 800 tokens, and --seq 80 needs 810"),
+        ("gpt2", [*TOKENS, "--seq", 41], "learned positions for 40 tokens"),
+        ("roberta", [*TOKENS, "--seq", 39], "learned positions for 38 tokens"),
+        ("gpt2/config.json", TOKENS, "give the folder"),
+        ("absent", TOKENS, "does not exist"),
+    ],
+)
+def test_flags_that_contradict_a_checkpoint(command, name, flags, said):
+    assert_refused(command("plan", "--pretrained", FAMILIES / name, *flags), said)
+
+
+def test_a_config_is_no_study_file(command):
+    assert_refused(command("run", FAMILIES / "llama" / "config.json"), "give --config")
+
+
+@pytest.mark.parametrize(
+    ("ids", "said"),
+    [
+        (np.arange(900) % 25, "token id 24, but the vocabulary ends at 23"),
+        (np.array([1, -1] * 400, np.int16), "index 1"),
+        (np.ones(900, np.float32), "integers"),
+        (np.ones(900, ">i4"), "little-endian"),
+        (np.ones((30, 30), np.int32).T, "by columns"),
+        (np.array([{"a": 1}]), "integers"),
+    ],
+)
+def test_bad_token_ids(command, tmp_path, ids, said):
+    np.save(tmp_path / "ids.npy", ids)
+    done = command("plan", "--config", FAMILIES / "llama", "--tokens", tmp_path / "ids.npy")
+    assert_refused(done, "ids.npy", said)
+
+
+def test_a_run_is_not_repeated_on_other_weights(command, tmp_path):
+    file = copy_of("qwen2", tmp_path) / "model.safetensors"
+    with only_run(command, tmp_path / "out", "--pretrained", file.parent, *TOKENS) as run:
+        path = run.filename
+    assert "1 complete" in command("plan", path, "--out", tmp_path / "out").stdout
+    write_tensors(file, read_tensors(file) | {NORM: ("BF16", [16], bytes(32))})
+    assert_refused(command("plan", path), "has changed since")
