@@ -69,7 +69,7 @@ class BareTraining {
       train::TrainingPass<float> pass(model_, {&batch_, &parameters_},
                                       {sums_, nullptr, nullptr, &updater_, progress_});
       for (int64_t stage = 0; updates_ == 1 && stage < model_.shape().stages; ++stage) {
-        parameters_.draw(worker, chain_.inspect(worker, pass, stage));
+        parameters_.initialise(worker, chain_.inspect(worker, pass, stage), batch_);
       }
       worker.barrier();
       chain_.forward(worker, pass, true);

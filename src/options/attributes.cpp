@@ -22,7 +22,8 @@ std::string study_text(const RunSpec& run, const scheme::Definition& definition)
     if (typed != run.typed.end())
       text += typed->first + " = " + scheme::toml_string(typed->second) + "\n";
   }
-  return scheme::is_builtin(definition.name) ? text : text + "\n" + scheme::to_toml(definition);
+  return run.sources->catalogue.is_own(definition.name) ? text + "\n" + scheme::to_toml(definition)
+                                                        : text;
 }
 
 }  // namespace
@@ -46,9 +47,9 @@ std::map<std::string, Value> attributes(const RunSpec& run) {
   result["derived"] = to_json(resolved.derived);
   result["study"] = study_text(run, definition);
   result["definition"] = scheme::to_toml(definition);
-  result["scheme_id"] = scheme::is_builtin(definition.name)
-                            ? definition.name
-                            : definition.name + "-" + digest(scheme::fingerprint(definition));
+  result["scheme_id"] = run.sources->catalogue.is_own(definition.name)
+                            ? definition.name + "-" + digest(scheme::fingerprint(definition))
+                            : definition.name;
   return result;
 }
 

@@ -150,19 +150,11 @@ class Expansion {
     for (size_t index = 0; index < count; ++index) {
       Choices typed = combination(part.axes, index);
       sources_->inputs.load_data(typed, origins);
-      note_dropout(typed);
+      for (const std::string& note : sources_->inputs.notes_on(typed)) {
+        if (noted_.insert(note).second) grid_.notes.push_back(note);
+      }
       add_run(part.label, std::move(typed));
     }
-  }
-
-  void note_dropout(const Choices& typed) {
-    const ReleasedModel* const model = sources_->inputs.model_of(typed);
-    if (model == nullptr || model->dropout.empty() || !dropouts_.insert(model->dropout).second)
-      return;
-    grid_.notes.push_back(fmt::format(
-        "a {} config has dropout ({}), which is left off as in evaluation; --dropout drops values "
-        "of the embedding and the branches, and never attention weights",
-        model->family, model->dropout));
   }
 
   void add_run(const std::string& label, Choices typed) {
@@ -223,7 +215,7 @@ class Expansion {
   std::unordered_map<std::string, std::string> labels_;    // by run name
   std::set<std::pair<std::string, std::string>> shared_;   // labels that have a run in common
   std::map<std::string, std::string> origins_;             // of the options that were given
-  std::set<std::string> dropouts_;                         // of the configs, once noted
+  std::set<std::string> noted_;                            // what has been said of the models
   std::set<std::string> effective_;                        // options that change some run
   std::set<std::pair<std::string, std::string>> changed_;  // values that are not some run's default
 };

@@ -166,6 +166,34 @@ Choices Inputs::derived_options(const Choices& typed) const {
   return {{"vocab", std::to_string(std::max(ids, last + 1))}};
 }
 
+std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
+  const ReleasedModel* const model = model_of(typed);
+  if (model == nullptr) return {};
+  std::vector<std::string> notes;
+  if (!model->dropout.empty()) {
+    notes.push_back(
+        fmt::format("the {} config has dropout ({}), which is left off as in evaluation; --dropout "
+                    "drops values "
+                    "of the embedding and the branches, and never attention weights",
+                    model->family, model->dropout));
+  }
+  const bool sets_init =
+      typed.contains("init") || typed.contains("init_std") || typed.contains("mup_base_width");
+  const int64_t own_width = count_in(model->options, "width");
+  if (typed.contains("width") && 2 * count_in(typed, "width") <= own_width && !sets_init) {
+    const double own =
+        std::stod(model->options.contains("init_std") ? model->options.at("init_std")
+                                                      : find_option("init_std")->fallback);
+    notes.push_back(
+        fmt::format("at --width {} the config's weights make weaker branches than at its own {}; "
+                    "--init-std {:.3g} "
+                    "keeps their strength",
+                    typed.at("width"), own_width,
+                    own * std::sqrt(double(own_width) / double(count_in(typed, "width")))));
+  }
+  return notes;
+}
+
 void Inputs::attach(const Choices& typed, RunOptions& run) const {
   if (const ReleasedModel* model = model_of(typed)) run.model.weights = model->weights;
   if (const auto source = token_source(typed)) run.data.ids = tokens_.at(*source);

@@ -37,6 +37,8 @@ class Inputs {
 
   // The defaults that a run's files give it.
   Choices derived_options(const Choices& typed) const;
+  // What the user should know of how the run differs from its config.
+  std::vector<std::string> notes_on(const Choices& typed) const;
   // Gives the run its weights and its tokens.
   void attach(const Choices& typed, RunOptions& run) const;
 

@@ -124,7 +124,7 @@ scheme::Replacements replacements_in(const Choices& choices) {
 std::string hash_of(const Choices& changed, const Sources& sources) {
   std::string text;
   for (auto [name, value] : changed) {
-    if (name == "scheme" && !scheme::is_builtin(value)) {
+    if (name == "scheme" && sources.catalogue.is_own(value)) {
       value = scheme::fingerprint(sources.catalogue.find(value));
     } else if (const Option* option = find_option(name); option && option->domain.names_files()) {
       value.erase(0, value.rfind('#'));

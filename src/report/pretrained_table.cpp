@@ -67,7 +67,7 @@ Peak peak_of(const Group& group) {
           double(block),
           features.empty() ? kNone : features[block],
           double(onset),
-          onset > 0 ? sizes[onset - 1] : kNone,
+          onset > 0 ? *std::max_element(sizes.begin(), sizes.begin() + onset) : kNone,
           variances.empty() ? kNone : sizes[onset] / std::sqrt(variances[onset])};
 }
 
@@ -88,10 +88,14 @@ std::string activations_text(const Peak& peak) {
       largest);
 }
 
-std::vector<int64_t> negligible_blocks(const std::vector<double>& skip_loss) {
+// Blocks near the limit pass on one batch and fail on the next, so every seed has to agree.
+std::vector<int64_t> negligible_blocks(const Group& group, const std::vector<double>& skip_loss) {
   std::vector<int64_t> blocks;
   for (int64_t block = 0; block < std::ssize(skip_loss); ++block) {
-    if (skip_loss[block] < kNegligibleLoss) blocks.push_back(block);
+    const auto needs_it = [&](const RunSummary& run) {
+      return !run.profile.skip_loss.empty() && run.profile.skip_loss[block] >= kNegligibleLoss;
+    };
+    if (group.count(needs_it) == 0) blocks.push_back(block);
   }
   return blocks;
 }
@@ -106,18 +110,23 @@ std::string blocks_text(const Group& group, const std::vector<double>& skip_loss
                            : fmt::format("Block {} turns the tokens least, by {:.0f} degrees. ",
                                          least - turns.begin(), 180 * *least));
   }
-  const auto [least, most] = std::ranges::minmax_element(skip_loss);
-  const std::vector<int64_t> blocks = negligible_blocks(skip_loss);
-  const std::string found =
-      blocks.empty()
-          ? fmt::format("Leaving out any one block costs at least {} nats", brief(*least))
-          : fmt::format(
-                "{} of {} blocks barely matter: leaving out any one of {} costs under {} nats",
-                blocks.size(), skip_loss.size(), block_list(blocks), kNegligibleLoss);
-  return fmt::format("{}, and block {} costs most, {}. This is {}.", found,
-                     most - skip_loss.begin(), brief(*most),
-                     group.runs.size() > 1 ? "the mean over the seeds' batches"
-                                           : "one batch; --seed 0..2 averages three");
+  const auto most = std::ranges::max_element(skip_loss);
+  const std::vector<int64_t> blocks = negligible_blocks(group, skip_loss);
+  const int64_t batches =
+      group.count([](const RunSummary& run) { return !run.profile.skip_loss.empty(); });
+  const std::string named = blocks.empty() ? "no block costs"
+                            : blocks.size() == 1
+                                ? fmt::format("only block {} costs", blocks.front())
+                                : fmt::format("blocks {} each cost", block_list(blocks));
+  return fmt::format(
+      "Leaving one block out costs a median of {} nats, and most for block {}, {}. On {}, {} under "
+      "{} "
+      "nats{}.",
+      brief(median(skip_loss)), most - skip_loss.begin(), brief(*most),
+      batches > 1 ? fmt::format("every one of {} batches", batches) : "this one batch", named,
+      kNegligibleLoss,
+      batches > 1 ? ""
+                  : "; which blocks do changes with the batch, so confirm it with --seed 0..2");
 }
 
 double robust_growth(const Group& group) {
@@ -178,7 +187,8 @@ Table pretrained_table(const std::vector<Group>& groups) {
         .add("max_activation_block", peak.block)
         .add("max_activation_feature", peak.feature)
         .add("massive_from_block", peak.is_massive() ? peak.onset : kNone)
-        .add("negligible_blocks", fmt::to_string(fmt::join(negligible_blocks(skip_loss), " ")))
+        .add("negligible_blocks",
+             fmt::to_string(fmt::join(negligible_blocks(group, skip_loss), " ")))
         .add("robust_variance_growth", robust_growth(group))
         .add("fresh_group", twin != nullptr ? double(twin->id) : kNone)
         .add("on_activations", activations_text(peak))

@@ -30,7 +30,8 @@ StoredRun read_stored_run(const store::Reader& file) {
                 {},
                 {},
                 digest(scheme::fingerprint(definition)),
-                options::is_outdated(definition, typed, resolved.options),
+                scheme::is_builtin(file.text("scheme_id")) &&
+                    options::is_outdated(definition, typed, resolved.options),
                 !definition.streams || definition.streams->empty()};
   for (const options::Option& option : options::option_table()) {
     const bool changed = run.changed.contains(option.name);

@@ -33,6 +33,9 @@ const Definitions& builtins() {
   return definitions;
 }
 
+// Studies that are older than these schemes may use their names, and must keep working.
+bool is_added_later(std::string_view name) { return name == "gpt-neox"; }
+
 [[noreturn]] void refuse(const Definition& definition, std::string_view cause) {
   throw InputError(fmt::format("{}: define.{}: {}", definition.origin, definition.name, cause));
 }
@@ -94,14 +97,15 @@ Catalogue::Catalogue(const std::vector<Definition>& own) : names_(builtin_names(
     refuse(own.back(), fmt::format("a study defines at most {} schemes", kMaxDefinitions));
   }
   for (const Definition& definition : own) {
-    if (is_builtin(definition.name) || definition.name == "all") {
+    if ((is_builtin(definition.name) && !is_added_later(definition.name)) ||
+        definition.name == "all") {
       refuse(definition, fmt::format("this name is built in; choose another, such as 'my-{}'",
                                      definition.name));
     }
     if (!own_.emplace(definition.name, definition).second) {
       refuse(definition, "is defined twice; case, '-' and '_' do not tell names apart");
     }
-    names_.push_back(definition.name);
+    if (!is_builtin(definition.name)) names_.push_back(definition.name);
   }
   for (auto& entry : own_) {
     resolve(entry.second, own_, names_);

@@ -24,6 +24,8 @@ class Catalogue {
 
   // Built-in names first.
   const std::vector<std::string>& names() const { return names_; }
+  // Whether the study defines it. Its own comes before a scheme that was built in after release 1.
+  bool is_own(const std::string& name) const { return own_.contains(name); }
   // With its base resolved. `name` is folded first. Throws InputError, with a suggestion.
   const Definition& find(std::string_view name) const;
 

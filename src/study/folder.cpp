@@ -40,7 +40,9 @@ const char* status_name(Status status) {
 std::string outdated_notice(const store::Reader& file, const options::RunSpec& run) {
   const scheme::Definition stored =
       options::stored_definition(file.text("definition"), file.path().string());
-  if (!options::is_outdated(stored, run.typed, run.options)) return "";
+  if (run.sources->catalogue.is_own(stored.name) ||
+      !options::is_outdated(stored, run.typed, run.options))
+    return "";
   return fmt::format("'{}' was made with another definition of {} than this version has",
                      file.path().string(), stored.name);
 }

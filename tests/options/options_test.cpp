@@ -129,6 +129,15 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
   }
 }
 
+TEST_CASE("a study's own scheme keeps a name that has since been built in") {
+  const Grid grid =
+      grid_of("scheme = 'gpt-neox'\ndepth = 2\n[define.gpt-neox]\nupdate = 'x + f(x)'");
+  const RunSpec& own = grid.runs.at(0);
+  CHECK(own.options.model.scheme->stream_count() == 1);
+  CHECK(own.name != grid_of("scheme = 'gpt-neox'\ndepth = 2").runs.at(0).name);
+  CHECK(names_of(grid_of(text_of(own, "study"))) == std::vector{own.name});
+}
+
 TEST_CASE("momentum follows the optimiser, and counts only where one reads it") {
   const auto with = [](const std::string& keys) { return run_with("steps = 5\n" + keys); };
   CHECK(with("optimizer = 'muon'").options.training.hyperparameters.momentum == 0.95);
