@@ -85,7 +85,8 @@ def download(need: str, model: str) -> Path:
     except (ValueError, KeyError) as error:
         raise Refusal(f"its {SHARD_INDEX} is damaged") from error
     for shard in shards:
-        fetch(shard)
+        if "/" not in shard:  # the command refuses any other
+            fetch(shard)
     return folder
 
 

@@ -147,8 +147,8 @@ TEMPLATE_TEST_CASE("attention and its gradient agree with Eigen", "", float, dou
   using T = TestType;
   const auto kernels = each_isa<T>();
   std::vector<T> workspace(kernels::kWorkspace);
-  for (const Shape& shape :
-       {Shape{1, 1, 4}, Shape{19, 19, 7}, Shape{32, 32, 32}, Shape{37, 18, 20}}) {
+  for (const Shape& shape : {Shape{1, 1, 4}, Shape{19, 19, 7}, Shape{32, 32, 32}, Shape{37, 18, 20},
+                             Shape{135, 135, 3}, Shape{135, 70, 3}}) {
     for (const bool causal : {false, true}) {
       const int64_t n = shape.m, keys = shape.n, size = shape.k;
       CAPTURE(n, keys, size, causal);
@@ -203,12 +203,12 @@ TEMPLATE_TEST_CASE("attention with a window and a soft cap agrees with Eigen", "
   using T = TestType;
   const auto kernels = each_isa<T>();
   std::vector<T> workspace(kernels::kWorkspace);
-  constexpr int64_t kTokens = 37, kSize = 5;
+  constexpr int64_t kTokens = 70, kSize = 5;
   constexpr double kScale = 0.7, kCap = 1.5;
   const Matrix q = random_matrix(kTokens, kSize), k = random_matrix(kTokens, kSize),
                v = random_matrix(kTokens, kSize), d_out = random_matrix(kTokens, kSize);
   const Matrix capped = (kScale / kCap * plain_product(q, k.transpose())).array().tanh();
-  for (const int64_t window : {2, 7, 16, 17, 50}) {
+  for (const int64_t window : {2, 7, 16, 17, 80}) {
     CAPTURE(window);
     Matrix p = Matrix::Zero(kTokens, kTokens);
     for (int64_t i = 0; i < kTokens; ++i) {

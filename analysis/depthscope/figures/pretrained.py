@@ -1,5 +1,7 @@
 """A released model block by block, beside the same architecture at initialisation."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -20,7 +22,7 @@ from depthscope.recording import Values, open_recording
 from depthscope.study import Study
 
 # How a block's value follows from its sublayers'. Any other statistic is that of its output.
-_OVER_SUBLAYERS = {"stream_max_abs": np.max, "angular_distance": np.sum}
+_OVER_SUBLAYERS: dict[str, Any] = {"stream_max_abs": np.max, "angular_distance": np.sum}
 _FRESH = Pen(GREY, DASHES[1], "o")
 
 

@@ -6,6 +6,67 @@ HWY_INLINE int64_t keys_seen(const Head<T>& head, int64_t first) {
   return head.causal ? std::min(head.keys, first + kLanes<T>) : head.keys;
 }
 
+// Causal attention goes by bands of queries, and of keys. That spares the logits which lie wholly
+// above the diagonal: they are neither written nor read.
+template <class T>
+HWY_INLINE int64_t band_size(const Head<T>& head) {
+  return !head.causal ? head.queries : head.queries < 512 ? 64 : 128;
+}
+
+// Keys that the band of this query covers.
+template <class T>
+HWY_INLINE int64_t keys_in_band(const Head<T>& head, int64_t query) {
+  return std::min(head.keys, (query / band_size(head) + 1) * band_size(head));
+}
+
+// logits [keys, queries] = by_key·by_queryᵀ
+template <class T>
+void pair_up(const Head<T>& h, const T* by_key, const T* by_query, T* logits, T* workspace) {
+  for (int64_t first = 0; first < h.queries; first += band_size(h)) {
+    product<T>({keys_in_band(h, first),
+                std::min(band_size(h), h.queries - first),
+                h.size,
+                {by_key, h.stride},
+                {by_query + first * h.stride, h.stride, true},
+                logits + first,
+                padded_row(h.queries)},
+               workspace);
+  }
+}
+
+// out = weightsᵀ·by_key, with a row for each query
+template <class T>
+void sum_over_keys(const Head<T>& h, const T* weights, const T* by_key, T* out, T* workspace) {
+  for (int64_t first = 0; first < h.queries; first += band_size(h)) {
+    product<T>({std::min(band_size(h), h.queries - first),
+                h.size,
+                keys_in_band(h, first),
+                {weights + first, padded_row(h.queries), true},
+                {by_key, h.stride},
+                out + first * h.stride,
+                h.stride},
+               workspace);
+  }
+}
+
+// out = weights·by_query, with a row for each key
+template <class T>
+void sum_over_queries(const Head<T>& h, const T* weights, const T* by_query, T* out, T* workspace) {
+  const int64_t stride = padded_row(h.queries);
+  for (int64_t first = 0; first < h.keys; first += band_size(h)) {
+    product<T>({std::min(band_size(h), h.keys - first),
+                h.size,
+                h.queries - first,
+                {weights + first * stride + first, stride},
+                {by_query + first * h.stride, h.stride},
+                out + first * h.stride,
+                h.stride},
+               workspace);
+  }
+  for (int64_t key = h.keys; key < h.queries; ++key)
+    std::fill_n(out + key * h.stride, h.size, T(0));
+}
+
 template <class T>
 HWY_INLINE double logit_scale(const Head<T>& head) {
   return head.scale > 0 ? head.scale : 1 / std::sqrt(double(head.size));
@@ -44,7 +105,7 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
     }
   }
   const auto inverse = hn::Div(all(T(1)), sum);
-  for (int64_t key = 0; key < head.keys; ++key) {
+  for (int64_t key = 0, end = keys_in_band(head, first); key < end; ++key) {
     whole.store(key < seen ? hn::Mul(whole.load(column + key * stride), inverse) : all(T(0)),
                 column + key * stride);
   }
@@ -65,9 +126,7 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
 template <class T>
 void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
   const int64_t stride = padded_row(h.queries);
-  product<T>(
-      {h.keys, h.queries, h.size, {h.k, h.stride}, {h.q, h.stride, true}, h.probabilities, stride},
-      workspace);
+  pair_up(h, h.k, h.q, h.probabilities, workspace);
   if (h.softcap > 0) {
     T* const logits = h.probabilities;
     combine<T>(h.keys * stride, T(logit_scale(h) / h.softcap), logits, 0, nullptr, logits);
@@ -76,9 +135,7 @@ void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
   if (summary != nullptr)
     *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) softmax_columns(h, first, summary);
-  product<T>(
-      {h.queries, h.size, h.keys, {h.probabilities, stride, true}, {h.v, h.stride}, out, h.stride},
-      workspace);
+  sum_over_keys(h, h.probabilities, h.v, out, workspace);
 }
 
 template <class T>
@@ -87,10 +144,8 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   const int64_t stride = padded_row(h.queries);
   const T* const p = h.probabilities;
   T* const d = g.d_logits;
-  product<T>({h.keys, h.size, h.queries, {p, stride}, {g.d_out, h.stride}, g.d_v, h.stride},
-             workspace);
-  product<T>({h.keys, h.queries, h.size, {h.v, h.stride}, {g.d_out, h.stride, true}, d, stride},
-             workspace);
+  sum_over_queries(h, p, g.d_out, g.d_v, workspace);
+  pair_up(h, h.v, g.d_out, d, workspace);
   // d logit = scale·p·(dp − Σ p·dp)
   const auto scale = all(T(logit_scale(h)));
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) {
@@ -99,19 +154,14 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
     for (int64_t key = 0, i = first; key < seen; ++key, i += stride) {
       mean = hn::MulAdd(whole.load(p + i), whole.load(d + i), mean);
     }
-    for (int64_t key = 0, i = first; key < h.keys; ++key, i += stride) {
+    for (int64_t key = 0, i = first, end = keys_in_band(h, first); key < end; ++key, i += stride) {
       whole.store(hn::Mul(hn::Mul(whole.load(p + i), scale), hn::Sub(whole.load(d + i), mean)),
                   d + i);
     }
   }
   if (h.softcap > 0) multiply<T>(h.keys * stride, d, h.cap_derivatives, d);
-  product<T>({h.queries, h.size, h.keys, {d, stride, true}, {h.k, h.stride}, g.d_q, h.stride},
-             workspace);
-  product<T>({h.keys, h.size, h.queries, {d, stride}, {h.q, h.stride}, g.d_k, h.stride}, workspace);
-  for (int64_t key = h.keys; key < h.queries; ++key) {
-    std::fill_n(g.d_k + key * h.stride, h.size, T(0));
-    std::fill_n(g.d_v + key * h.stride, h.size, T(0));
-  }
+  sum_over_keys(h, d, h.k, g.d_q, workspace);
+  sum_over_queries(h, d, h.q, g.d_k, workspace);
 }
 
 template <class T>

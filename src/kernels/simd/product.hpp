@@ -172,6 +172,15 @@ HWY_INLINE Operand<T> at(Operand<T> x, int64_t row, int64_t col) {
   return x;
 }
 
+// Asks for the part of a or of c that the tile below will need.
+template <class T>
+HWY_INLINE void prefetch_rows(const T* first, int64_t stride, int64_t cols) {
+  for (int r = 0; r < kTileRows; ++r) {
+    for (int64_t col = 0; col < cols; col += 64 / sizeof(T))
+      __builtin_prefetch(first + r * stride + col, 0, 2);
+  }
+}
+
 // A product whose b fits one block.
 template <class T>
 void block_product(const Product<T>& p, T* workspace) {
@@ -181,6 +190,7 @@ void block_product(const Product<T>& p, T* workspace) {
   const bool pack_b =
       p.b.transposed || p.n % kLanes<T> != 0 || p.b.stride % kLanes<T> != 0 || p.b.stride > kNear;
   const bool pack_a = p.a.transposed && p.a.stride > kNear;
+  const bool is_far = p.c_stride > 2 * kNear;
   T *const strip = workspace, *const panels = workspace + kBlockDepth * 64;
   if (pack_b) pack(p.b, p.k, p.n, kPanel, panels);
 
@@ -209,6 +219,12 @@ void block_product(const Product<T>& p, T* workspace) {
       t.start = p.accumulate ? t.c : p.bias != nullptr ? p.bias + col : nullptr;
       t.last_lanes = cols - (vectors - 1) * kLanes<T>;
       if (p.lookahead != nullptr) p.lookahead->fetch(p.k / kDepthPerLine);
+      if (is_far && row + rows + kTileRows <= p.m) {
+        prefetch_rows(t.c + rows * p.c_stride, p.c_stride, cols);
+        if (!p.a.transposed) {
+          prefetch_rows(t.a + rows * p.a.stride + col * p.k / p.n, p.a.stride, cols * p.k / p.n);
+        }
+      }
       const auto kernel = kTiles[(rows - 1) * kTileVectors + vectors - 1];
       kMasksAreSafe || t.last_lanes == kLanes<T> ? kernel(t) : buffered_tile(kernel, t, rows, cols);
     }
