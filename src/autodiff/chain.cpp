@@ -75,6 +75,15 @@ Footprint Chain<T>::place(Stage<T>& stage, std::optional<int64_t> kept_offset) {
   return used;
 }
 
+template <class T>
+int64_t Chain<T>::keep_products(Stage<T>& stage, int64_t kept_offset) {
+  const int64_t bytes = stage.tape().keep_products(kept_ + kept_offset).bytes;
+  if (kept_offset + bytes > plan_.kept) {
+    throw std::logic_error("stage " + std::to_string(stage.index()) + " is larger than planned");
+  }
+  return bytes;
+}
+
 // Guesses that the next stage is laid out like this one, whose kept values take `kept_bytes`.
 template <class T>
 void Chain<T>::look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, const Stage<T>& stage,
@@ -120,10 +129,11 @@ std::optional<double> Chain<T>::forward(const Worker<T>& worker, StageVisitor<T>
   int64_t kept = 0;
   std::optional<double> total;
   for (int64_t index = 0; index < shape_.stages; ++index) {
-    const bool keep = for_backward && index >= plan_.first_kept;
+    const bool keeps_any = for_backward && index >= plan_.first_kept;
+    const bool keep = keeps_any && !plan_.products_only;
     Stage<T>& stage = record(worker, visitor, index, for_backward);
     const Footprint used = place(stage, keep ? std::optional(kept) : std::nullopt);
-    if (keep) kept += used.saved;
+    if (keeps_any) kept += keep ? used.saved : keep_products(stage, kept);
     look_ahead(worker, visitor, stage, Direction::forward, keep ? used.saved : 0);
     prepare(worker, visitor, stage);
     stage.tape().forward(worker, keep || (for_backward && index + 1 == shape_.stages));
@@ -214,10 +224,12 @@ bool Chain<T>::backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool 
       stage.tape().forward(worker, false);
       if (worker.barrier() && stoppable) return false;
     }
-    const bool was_kept = index >= plan_.first_kept;
+    const bool kept_any = index >= plan_.first_kept, was_kept = kept_any && !plan_.products_only;
     Stage<T>& stage = record(worker, visitor, index, true);
     const Footprint used = place(stage, std::nullopt);
     if (was_kept) place(stage, kept -= used.saved);
+    if (kept_any && !was_kept)
+      keep_products(stage, kept -= stage.tape().keep_products(nullptr).bytes);
     look_ahead(worker, visitor, stage, Direction::backward, was_kept ? used.saved : 0);
     prepare(worker, visitor, stage);
     // The forward pass has just left the last stage's values in place.

@@ -47,6 +47,7 @@ class Chain {
   Stage<T>& record_between(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
                            int64_t in_set, int64_t out_set);
   Footprint place(Stage<T>& stage, std::optional<int64_t> kept_offset);
+  int64_t keep_products(Stage<T>& stage, int64_t kept_offset);
   void look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, const Stage<T>& stage,
                   Direction direction, int64_t kept_bytes);
   void prepare(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage);

@@ -4,19 +4,28 @@
 
 namespace depthscope::autodiff {
 
+namespace {
+
+// In FLOPs a byte of output. From here on, the other ops take little time beside the products.
+constexpr double kWideProduct = 128;
+
+}  // namespace
+
 ChainPlan plan_chain(const ChainShape& shape, int64_t element,
                      const std::function<StageCost(int64_t stage)>& cost,
                      const ChainBudget& budget) {
   ChainPlan plan;
   plan.first_kept = shape.stages;
   plan.stream = whole_lines(shape.rows.count() * shape.width * element);
-  double flops = 0, saved = 0;
+  double flops = 0, saved = 0, product_flops = 0, product_bytes = 0;
   for (int64_t stage = 0; stage < shape.stages; ++stage) {
     const StageCost one = cost(stage);
     plan.largest.saved = std::max(plan.largest.saved, one.footprint.saved);
     plan.largest.scratch = std::max(plan.largest.scratch, one.footprint.scratch);
     flops += one.flops;
     saved += double(one.footprint.saved);
+    product_flops += one.products.flops;
+    product_bytes += double(one.products.bytes);
   }
   // In double, since the bytes of a plan that is far too large need not fit an integer.
   const auto bytes_at = [&](int64_t stride) {
@@ -28,9 +37,15 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   const auto root = static_cast<int64_t>(std::ceil(std::sqrt(double(shape.stages))));
   if (bytes_at(1) > double(budget.bytes) && bytes_at(root) < bytes_at(1)) plan.stride = root;
   plan.bytes = static_cast<int64_t>(std::min(bytes_at(plan.stride), 0x1p62));
-  if (plan.stride > 1 || flops < budget.keep_above * saved) return plan;
+  if (plan.stride > 1) return plan;
+  const bool keeping_pays = flops >= budget.keep_above * saved;
+  const bool all_fits = double(plan.bytes) + saved <= double(budget.bytes);
+  plan.products_only = !(keeping_pays && all_fits) &&
+                       product_flops > std::max(budget.keep_above, kWideProduct) * product_bytes;
+  if (!keeping_pays && !plan.products_only) return plan;
   while (plan.first_kept > 0) {
-    const int64_t more = cost(plan.first_kept - 1).footprint.saved;
+    const StageCost one = cost(plan.first_kept - 1);
+    const int64_t more = plan.products_only ? one.products.bytes : one.footprint.saved;
     if (more > budget.bytes - plan.bytes) break;
     --plan.first_kept;
     plan.kept += more;

@@ -10,6 +10,7 @@ namespace depthscope::autodiff {
 struct StageCost {
   Footprint footprint;
   double flops = 0;
+  Products products = {};
 };
 
 struct ChainPlan {
@@ -22,6 +23,8 @@ struct ChainPlan {
   Footprint largest;
   int64_t stream = 0;
   int64_t bytes = 0;
+  // Those stages keep only their matrix products, and run their other ops again.
+  bool products_only = false;
 };
 
 struct ChainBudget {

@@ -19,7 +19,8 @@ ChainPlan measured_plan(const ChainShape& shape, std::span<T> weights,
         throw std::invalid_argument("a parameter lies outside the objective's weights");
       }
     }
-    return StageCost{stage.tape().place(nullptr, nullptr), stage.tape().flops()};
+    return StageCost{stage.tape().place(nullptr, nullptr), stage.tape().flops(),
+                     stage.tape().keep_products(nullptr)};
   };
   return plan_chain(shape, sizeof(T), cost, {.bytes = memory});
 }

@@ -137,9 +137,10 @@ struct SlicedHead {
   double z_weight = 0;      // as in cross_entropy_with_z_loss
   int64_t slice = 2048;     // classes at a time
 
-  // If `streamed`, the weights come from `source`. The parameter is then [any, width], and is not
-  // read. Its row i gets the gradient of class held[i], which must rise. Of every other class only
-  // the sum of its gradient's squares is kept, in `squares` [classes].
+  // If `streamed`, the weights come from `source`, and the parameter is not read. `held` are rising
+  // classes, at most two a row, with every target among them. If `transposed`, the parameter's row
+  // i gets the gradient of class held[i]. Of the rest of the gradient only the squared norm is
+  // kept, as the sum of `squares` [classes + rows].
   bool streamed = false;
   const HeadSource<T>* source = nullptr;
   std::span<const int32_t> held = {};
@@ -150,8 +151,8 @@ struct HeadLoss {
   Tensor<T> total;
   Tensor<T> cross_entropy, max_logit;  // these have no gradient
 };
-// The cross-entropy of the logits x·weight + bias, of which it holds one slice at a time. It makes
-// them twice, once in each pass. No other op of the tape may read `weight` or `bias`.
+// The cross-entropy of the logits x·weight + bias, of which it holds one slice at a time. No other
+// op of the tape may read `weight` or `bias`.
 template <class T>
 HeadLoss<T> sliced_cross_entropy(Tensor<T> x, Tensor<T> weight, Optional<T> bias,
                                  const SlicedHead<T>& head);

@@ -149,21 +149,40 @@ void Tape<T>::share_parameters(const Worker<T>& worker) {
 
 template <class T>
 void Tape<T>::forward(const Worker<T>& worker, bool for_backward) {
-  run_forward(worker, ops_, for_backward);
+  run_forward(worker, for_backward, false);
 }
 
 template <class T>
 void Tape<T>::recompute(const Worker<T>& worker) {
-  const auto last_needed = std::find_if(ops_.rbegin(), ops_.rend(), [](const Op<T>* op) {
-    return op->saves_anything() || op->out->lifetime == Lifetime::saved;
-  });
-  run_forward(worker, {ops_.begin(), last_needed.base()}, true);
+  run_forward(worker, true, true);
 }
 
 template <class T>
-void Tape<T>::run_forward(const Worker<T>& worker, std::span<Op<T>* const> ops, bool for_backward) {
+std::span<Op<T>* const> Tape<T>::ops_to_recompute() const {
+  const auto last_needed = std::find_if(ops_.rbegin(), ops_.rend(), [](const Op<T>* op) {
+    return op->saves_anything() || op->out->lifetime == Lifetime::saved;
+  });
+  return {ops_.begin(), last_needed.base()};
+}
+
+template <class T>
+Products Tape<T>::keep_products(std::byte* room) {
+  Products kept;
+  for (Op<T>* op : ops_to_recompute()) {
+    if (op->product_flops() == 0 || op->out->lifetime == Lifetime::external) continue;
+    op->is_kept = room != nullptr;
+    if (op->is_kept) op->out->data = reinterpret_cast<T*>(room + kept.bytes);
+    kept.bytes += whole_lines(op->out->size() * sizeof(T));
+    kept.flops += op->product_flops();
+  }
+  return kept;
+}
+
+template <class T>
+void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again) {
   bool after_barrier = false;
-  for (Op<T>* op : ops) {
+  for (Op<T>* op : again ? ops_to_recompute() : std::span<Op<T>* const>(ops_)) {
+    if (again && op->is_kept) continue;
     const bool local = op->local(worker);
     if (!local && !after_barrier) worker.barrier();
     op->forward(worker, for_backward);

@@ -71,12 +71,16 @@ struct Op {
   Tensor<T> out = nullptr;
   std::array<Tensor<T>, kMaxInputs> spare{};  // for gradients that cannot be added in place
 
+  bool is_kept = false;  // its output is there without recomputing it
+
   // False if it touches other workers' rows: the tape then puts barriers around it.
   virtual bool local(const Worker<T>& /*worker*/) const { return true; }
   // True if backward() honours Sink::accumulate.
   virtual bool accumulates() const { return false; }
   // False if the backward calls read nothing that forward() writes.
   virtual bool saves_anything() const { return true; }
+  // Those that keeping its output spares, if that is all that forward() writes.
+  virtual double product_flops() const { return 0; }
   virtual void forward(const Worker<T>& worker, bool for_backward) = 0;
   // The gradients of the inputs that are not parameters.
   virtual void backward(const Worker<T>& /*worker*/, const Sinks& /*sinks*/) {}
@@ -86,6 +90,12 @@ struct Op {
 
 struct Footprint {
   int64_t saved = 0, scratch = 0;  // bytes
+};
+
+// The outputs of a tape's matrix products, which take far longer to recompute than all else.
+struct Products {
+  int64_t bytes = 0;
+  double flops = 0;
 };
 
 template <class T>
@@ -121,6 +131,9 @@ class Tape {
 
   // Gives every value its address. Null arguments only measure.
   Footprint place(std::byte* saved, std::byte* scratch);
+  // After place(): moves the products that recompute() needs to `room`, and has it pass over them.
+  // A null argument only measures.
+  Products keep_products(std::byte* room);
   // Sets Value::owned, so that the workers have about equal numbers of elements.
   void share_parameters(const Worker<T>& worker);
 
@@ -152,7 +165,8 @@ class Tape {
   void open_page();
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
-  void run_forward(const Worker<T>& worker, std::span<Op<T>* const> ops, bool for_backward);
+  std::span<Op<T>* const> ops_to_recompute() const;
+  void run_forward(const Worker<T>& worker, bool for_backward, bool again);
   void propagate(const Worker<T>& worker, Op<T>& op, bool parameters);
 
   Rows shape_;

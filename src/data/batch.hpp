@@ -18,7 +18,8 @@ struct Batch {
   // Model::index_batch() fills these, for the models that need them.
   // [batch, seq]: the row of the learned positions for each token of `input` and of `source`.
   std::vector<int32_t> input_position, source_position;
-  // The different ids of `input`, rising, and [batch, seq] the place of each token among them.
+  // The different ids of `input` and `target`, rising, and [batch, seq] each input's place among
+  // them.
   std::vector<int32_t> distinct, input_rank;
 };
 

@@ -13,7 +13,7 @@ Tensor<T> embedding_table(StageBuilder<T>& builder) {
   const Architecture& model = builder.stages.architecture();
   if (!model.streams_vocabulary)
     return builder.parameter({0, Role::embedding}, model.vocab, model.width);
-  const int64_t held = std::min(builder.stages.shape().rows.count(), model.vocab);
+  const int64_t held = std::min(2 * builder.stages.shape().rows.count(), model.vocab);
   return builder.parameter({0, Role::embedding}, held, model.width, model.vocab);
 }
 
@@ -75,8 +75,8 @@ Tensor<T> sliced_head_loss(StageBuilder<T>& builder, Tensor<T> x, Tensor<T> weig
                                .z_weight = pass.z_loss,
                                .streamed = model.streams_vocabulary,
                                .source = pass.parameters,
+                               .held = pass.batch->distinct,
                                .squares = pass.streamed_squares};
-  if (model.tie_embeddings) head.held = pass.batch->distinct;
   const auto [total, plain, max_logit] = autodiff::sliced_cross_entropy(x, weight, bias, head);
   builder.taps.logits = max_logit;
   if (pass.z_loss > 0) builder.taps.unpenalised_loss = plain;

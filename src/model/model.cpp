@@ -64,7 +64,9 @@ int Model<T>::discover(int64_t index, const RunOptions& options) {
       const autodiff::Footprint used = stage.tape().place(nullptr, nullptr);
       cost = {{std::max(cost.footprint.saved, used.saved),
                std::max(cost.footprint.scratch, used.scratch)},
-              std::max(cost.flops, stage.tape().flops())};
+              std::max(cost.flops, stage.tape().flops()),
+              std::ranges::max(cost.products, stage.tape().keep_products(nullptr), {},
+                               &autodiff::Products::bytes)};
     }
   }
   const Norm norm = stages_.architecture().norm;
@@ -90,6 +92,8 @@ void Model<T>::index_batch(data::Batch& batch) const {
   }
   if (!model.streams_vocabulary) return;
   std::vector<int32_t>& distinct = batch.distinct = batch.input;
+  std::ranges::copy_if(batch.target, std::back_inserter(distinct),
+                       [](int32_t id) { return id >= 0; });
   std::ranges::sort(distinct);
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   batch.input_rank = batch.input;

@@ -20,7 +20,7 @@ struct Pass {
   bool training = false;  // dropout is on
   double z_loss = 0;
   kernels::HeadSummary* attention_heads = nullptr;  // [sublayers, batch, heads], filled if given
-  // [vocab], for the backward pass of a streamed head: see autodiff::SlicedHead::squares.
+  // For the backward pass of a streamed head: see autodiff::SlicedHead::squares.
   double* streamed_squares = nullptr;
 };
 

@@ -17,8 +17,10 @@ int64_t part_of(const model::StageMap& stages, const model::StageInfo& info, int
   return stages.layers() + 2 * info.stack + (info.part == model::Part::end ? 1 : 0);
 }
 
-int64_t streamed_classes(const model::StageMap& stages) {
-  return stages.architecture().streams_vocabulary ? stages.architecture().vocab : 0;
+int64_t streamed_terms(const model::StageMap& stages) {
+  return stages.architecture().streams_vocabulary
+             ? stages.architecture().vocab + stages.shape().rows.count()
+             : 0;
 }
 
 }  // namespace
@@ -29,12 +31,12 @@ GradientNorms<T>::GradientNorms(const model::Model<T>& model, const GradientSums
       sums_(sums),
       slabs_(model.most_slabs()),
       parts_(part_count(model.stages())),
-      streamed_squares_(streamed_classes(model.stages())) {}
+      streamed_squares_(streamed_terms(model.stages())) {}
 
 template <class T>
 int64_t GradientNorms<T>::bytes(const model::Model<T>& model) {
   return SlabResults<SlabNorms>::bytes(model.most_slabs()) +
-         (part_count(model.stages()) + streamed_classes(model.stages())) * sizeof(double);
+         (part_count(model.stages()) + streamed_terms(model.stages())) * sizeof(double);
 }
 
 template <class T>
@@ -80,7 +82,7 @@ void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff:
 template <class T>
 double GradientNorms<T>::total() const {
   const double streamed =
-      std::sqrt(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0));
+      std::sqrt(std::abs(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0)));
   double largest = std::max(std::numeric_limits<double>::min(), streamed);
   for (const double norm : parts_) largest = std::max(largest, norm);
   if (std::isinf(largest)) return largest;

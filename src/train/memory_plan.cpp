@@ -56,8 +56,9 @@ double update_flops(const RunOptions& options, const model::Model<T>& model) {
 
 std::string strategy_of(const autodiff::ChainPlan& chain, int64_t stages, bool streamed) {
   std::string text = chain.first_kept == 0 ? "keep" : "recompute";
-  if (chain.first_kept > 0 && chain.first_kept < stages)
+  if ((chain.first_kept > 0 || chain.products_only) && chain.first_kept < stages)
     text = fmt::format("keep {}%", 100 * (stages - chain.first_kept) / stages);
+  if (chain.products_only && chain.first_kept < stages) text += " of products";
   if (chain.stride > 1) text += fmt::format(", 1 input in {}", chain.stride);
   return streamed ? text + ", streamed" : text;
 }

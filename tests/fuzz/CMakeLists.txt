@@ -13,6 +13,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/Layers.cmake)
 foreach(layer base kernels scheme stats optim hub options store)
   add_subdirectory(${PROJECT_SOURCE_DIR}/src/${layer} ${layer})
 endforeach()
+# Instrumenting the kernels would take longer than all the rest.
+set_target_properties(depthscope_kernels PROPERTIES COMPILE_OPTIONS -O0)
 
 # A target links the layers whose headers it includes.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)

@@ -46,17 +46,39 @@ TEST_CASE("skip_loss is the same when only some blocks' inputs are kept") {
   CHECK((run(options, 2, 0).bits() == run(options).bits()));
 }
 
-TEST_CASE("a probe that streams a large vocabulary finds the gradient that training holds") {
-  RunOptions options = testing::builtin_options("pre-ln", "depth = 1\nstats = 'basic'");
+TEST_CASE("a probe that streams a large vocabulary finds the gradient that training holds",
+          "[threads]") {
+  // At the greater width the head makes its logits once, with two bands of rows. An encoder has
+  // rows without a target.
+  RunOptions options =
+      testing::builtin_options("pre-ln", "depth = 1\nstats = 'basic'\nz_loss = 0.01");
   options.data.vocab = 4200;
+  options.data.seq = 66;
+  options.model.width = GENERATE(6, 44);
   options.model.tie_embeddings = GENERATE(false, true);
+  options.model.arch = options.model.tie_embeddings ? Arch::decoder : Arch::encoder;
   const Results probe = run(options);
+  CHECK((run(options, 3).bits() == probe.bits()));
   options.training.steps = 1;
   const Results training = run(options);
   CHECK(probe.attributes.at("parameters") == training.attributes.at("parameters"));
   CHECK(probe.data.at("loss").at(0) == training.data.at("loss").at(0));
-  CHECK(probe.data.at("grad_norm").at(0) ==
-        Approx(training.data.at("grad_norm").at(0)).epsilon(1e-13));
+  for (const char* name : {"grad_norm", "param_grad_norm"}) {
+    CHECK(probe.data.at(name).at(0) == Approx(training.data.at(name).at(0)).epsilon(1e-12));
+  }
+}
+
+TEST_CASE("a wide model that keeps only its products keeps its bits", "[threads]") {
+  RunOptions options = testing::builtin_options("pre-ln", "depth = 3\nactivation = 'swiglu'");
+  options.precision = Precision::float32;
+  options.model.width = 420;
+  options.data.batch = 1;
+  const Estimate ample = estimate(options, kPlenty, 2);
+  REQUIRE(ample.strategy == "keep 100% of products, streamed");
+  REQUIRE(estimate(options, ample.bytes - 1, 2).strategy == "keep 60% of products, streamed");
+  const auto want = run(options, 1, 0).bits();
+  CHECK((run(options, 2).bits() == want));
+  CHECK((run(options, 2, ample.bytes - 1).bits() == want));
 }
 
 }  // namespace depthscope::train

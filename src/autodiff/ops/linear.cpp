@@ -22,6 +22,7 @@ struct Linear : Op<T> {
   }
   bool accumulates() const override { return true; }
   bool saves_anything() const override { return false; }
+  double product_flops() const override { return 2.0 * double(out->rows) * double(in[1]->size()); }
 
   // The worker's rows and columns of a result [rows, cols].
   std::pair<Range, Range> share(const Worker<T>& w, int64_t cols) const {
