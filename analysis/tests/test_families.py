@@ -139,6 +139,24 @@ def test_the_report_finds_a_planted_activation_and_an_idle_block(command, tmp_pa
     assert "As released: gpt2" in page and 'id="pretrained-0"' in page
 
 
+def test_a_pretrained_model_is_held_against_its_own_start(command, tmp_path):
+    """Its head knows that only two tokens occur, and large updates make it forget that."""
+    file = copy_of("gpt2", tmp_path) / "model.safetensors"
+    tensors = read_tensors(file)
+    table = np.zeros((24, 16), np.float32)
+    table[:2, 0] = 1
+    for name, values in [("wte.weight", table), ("ln_f.weight", 0), ("ln_f.bias", 9 * table[0])]:
+        dtype, shape, _ = tensors[f"transformer.{name}"]
+        tensors[f"transformer.{name}"] = (dtype, shape, np.full(shape, values, "f4").tobytes())
+    write_tensors(file, tensors)
+    np.save(tmp_path / "two.npy", np.random.default_rng(0).integers(0, 2, 4000))
+    flags = ["--tokens", tmp_path / "two.npy", "--steps", 2, "--lr", "1e-5,1", "--out", tmp_path]
+    assert command("run", "--pretrained", file.parent, *flags).returncode == 0
+    gentle, harsh = depthscope.load(tmp_path).runs.itertuples()
+    assert gentle.diagnosis == "undecided"
+    assert harsh.diagnosis == "unstable" and "damaged the model" in harsh.reason
+
+
 def test_under_mup_no_coordinate_grows_with_the_width(command, tmp_path):
     """The coordinate check of Yang et al. (2022), after four updates."""
 

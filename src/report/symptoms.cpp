@@ -65,8 +65,11 @@ void read_growth(const Recording& recording, Symptoms& run) {
   const std::vector<double> before = recording.row("stream_variance", 0);
   std::vector<double> factors = recording.row("stream_variance", run.last_step);
   if (factors.size() != before.size()) return;
-  std::ranges::transform(factors, before, factors.begin(),
-                         [](double now, double then) { return then > 0 ? now / then : kNone; });
+  // Under this initialisation the stream starts tiny, and any run that trains makes it grow.
+  const double least = recording.file().text("init") == "normal-all" ? 1 : 0;
+  std::ranges::transform(factors, before, factors.begin(), [&](double now, double then) {
+    return then > 0 ? now / std::max(then, least) : kNone;
+  });
   run.stream_growth = largest_of(factors);
 }
 

@@ -68,7 +68,7 @@ struct SinglePassHead : SlicedCrossEntropy<T> {
 
   void add_slice(const Worker<T>& w, Range classes, bool for_backward) const override {
     if (!for_backward) return Base::add_slice(w, classes, false);
-    kernels::Operand<T> part = this->make_logits(w, classes);
+    const kernels::Operand<T> part = this->make_logits(w, classes);
     const int64_t width = in[0]->cols;
     const auto place = [&](int64_t index) {
       return std::ranges::lower_bound(head.held, index) - head.held.begin();
@@ -83,26 +83,17 @@ struct SinglePassHead : SlicedCrossEntropy<T> {
       w.kernels.combine(classes.size(), T(this->add_slice_to_row(w, classes, row)), w.workspace, 0,
                         nullptr, values);
       factors->data[row] = is_later ? std::exp(before - shift->data[row]) : 0;
-      w.kernels.combine(width, factors->data[row], mean_weights->row(row), 0, nullptr,
-                        mean_weights->row(row));
       const int64_t target = head.targets[row] - classes.begin;
       for (int64_t j = 0; target >= 0 && target < classes.size() && j < width; ++j) {
         target_weights->row(row)[j] =
             part.data[part.transposed ? target * part.stride + j : j * part.stride + target];
       }
     }
-    part.transposed = !part.transposed;
-    w.kernels.product({w.rows.size(),
-                       width,
-                       classes.size(),
-                       {logits->row(w.rows.begin), logits->cols},
-                       part,
-                       mean_weights->row(w.rows.begin),
-                       width,
-                       nullptr,
-                       is_later},
-                      w.workspace);
+    this->mix_weights(w, part, classes.size());
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
+      T* const mean = mean_weights->row(row);
+      w.kernels.combine(width, 1, this->mixture->row(row), factors->data[row],
+                        is_later ? mean : nullptr, mean);
       for (int64_t i = held.begin; i < held.end; ++i)
         logits->row(row)[head.held[i] - classes.begin] = 0;
     }

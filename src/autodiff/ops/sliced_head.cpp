@@ -40,6 +40,7 @@ HeadLoss<T> sliced_cross_entropy(Tensor<T> x, Tensor<T> weight, Optional<T> bias
   } else if (head.streamed) {
     op.d_weights = tape.buffer(head.slice, x->cols, Lifetime::backward);
   }
+  op.mixture = tape.buffer(x->rows, x->cols, Lifetime::forward);
   op.plain_loss = tape.buffer(x->rows, 1, Lifetime::forward);
   op.max_logit = tape.buffer(x->rows, 1, Lifetime::forward);
   op.shift = tape.buffer(x->rows, 1, Lifetime::saved);

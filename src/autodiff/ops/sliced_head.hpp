@@ -15,6 +15,7 @@ struct SlicedCrossEntropy : Op<T> {
   SlicedHead<T> head{};
   Tensor<T> logits = nullptr;  // [rows, slice]; in the backward pass, their gradient
   Tensor<T> weights = nullptr, d_weights = nullptr;  // of one slice, if they are streamed
+  Tensor<T> mixture = nullptr;                       // [rows, width]
   Tensor<T> plain_loss = nullptr, max_logit = nullptr;
   // For each row, Z = sum·exp(shift) is the denominator of its softmax.
   Tensor<T> shift = nullptr, sum = nullptr;
@@ -48,6 +49,20 @@ struct SlicedCrossEntropy : Op<T> {
                        bias != nullptr ? bias->data + classes.begin : nullptr},
                       w.workspace);
     return part;
+  }
+
+  // mixture = logits·weightsᵀ, for the worker's rows. Each slice is summed by itself: in one chain
+  // over all classes, the many small probabilities would be rounded away.
+  void mix_weights(const Worker<T>& w, kernels::Operand<T> part, int64_t classes) const {
+    part.transposed = !part.transposed;
+    w.kernels.product({w.rows.size(),
+                       mixture->cols,
+                       classes,
+                       {logits->row(w.rows.begin), logits->cols},
+                       part,
+                       mixture->row(w.rows.begin),
+                       mixture->cols},
+                      w.workspace);
   }
 
   void cap(const Worker<T>& w, int64_t n, T* values, T* derivatives) const {
@@ -171,20 +186,13 @@ struct SlicedCrossEntropy : Op<T> {
     if (head.streamed) clear_streamed_gradient(w);
     for (int64_t first = 0; first < head.classes; first += head.slice) {
       const Range classes = slice_from(first);
-      kernels::Operand<T> part = make_logits(w, classes);
+      const kernels::Operand<T> part = make_logits(w, classes);
       for (int64_t row = w.rows.begin; row < w.rows.end; ++row) differentiate_row(w, classes, row);
-      part.transposed = !part.transposed;
       if (sinks[0].data != nullptr) {
-        w.kernels.product({w.rows.size(),
-                           width,
-                           classes.size(),
-                           {logits->row(w.rows.begin), logits->cols},
-                           part,
-                           sinks[0].data + w.rows.begin * width,
-                           width,
-                           nullptr,
-                           first > 0},
-                          w.workspace);
+        mix_weights(w, part, classes.size());
+        T* const dx = sinks[0].data + w.rows.begin * width;
+        w.kernels.combine(w.rows.size() * width, 1, mixture->row(w.rows.begin), 1,
+                          first > 0 ? dx : nullptr, dx);
       }
       w.barrier();
       differentiate_weights(w, classes);
