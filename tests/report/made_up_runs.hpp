@@ -110,6 +110,7 @@ class MadeUpStudy {
                            {"verdict", run.verdict},
                            {"arch", run.encoder_depth > 0 ? "encoder-decoder" : "decoder"},
                            {"block_type", "transformer"},
+                           {"init", "xavier"},
                            {"depth", run.depth},
                            {"encoder_depth", run.encoder_depth},
                            {"width", int64_t{64}},
