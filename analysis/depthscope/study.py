@@ -63,6 +63,7 @@ class Study:
     stats: pd.DataFrame = field(default_factory=pd.DataFrame)
     against: str = "depth"  # the option whose values are the column x
     pretrained: pd.DataFrame = field(default_factory=pd.DataFrame)
+    rounding: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         return f"<Study of {len(self)} runs in {len(self.groups)} groups>"

@@ -11,17 +11,14 @@ Chain<T>::Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads)
       arena_(plan.bytes),
       saved_(arena_.data() + plan.largest.scratch),
       encoder_memory_(saved_ + plan.largest.saved),
-      streams_(encoder_memory_ + (shape.has_encoder_memory() ? 2 * plan.stream : 0)),
-      kept_(streams_ + stream_sets(shape, plan.stride) * shape.streams * plan.stream),
+      first_stream_(encoder_memory_ + (shape.has_encoder_memory() ? 2 * plan.stream : 0)),
+      kept_(first_stream_ +
+            static_cast<int64_t>(stream_set_bytes(shape, plan.stride, plan.stream))),
+      streams_(shape, plan, first_stream_),
       loss_(shape.rows),
       range_(shape.rows, shape.streams) {
   if (shape.streams > kMaxStreams) throw std::invalid_argument("too many streams for a chain");
   for (int i = 0; i < max_threads; ++i) stages_.push_back(std::make_unique<Stage<T>>(shape));
-}
-
-template <class T>
-T* Chain<T>::stream(int64_t set, int index) const {
-  return reinterpret_cast<T*>(streams_ + (set * shape_.streams + index) * plan_.stream);
 }
 
 // Sets 0 and 1 take turns: for gradients, and for streams that no backward pass will need.
@@ -37,21 +34,19 @@ int64_t Chain<T>::input_set(int64_t stage) const {
 }
 
 template <class T>
-Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
-                           bool for_backward) {
-  const auto set = [&](int64_t stage) {
-    return for_backward ? input_set(stage) : passing_set(stage);
-  };
-  return record_between(worker, visitor, index, set(index), set(index + 1));
+auto Chain<T>::sets_of(int64_t stage, bool for_backward) const -> Sets {
+  return for_backward ? Sets{input_set(stage), input_set(stage + 1)}
+                      : Sets{passing_set(stage), passing_set(stage + 1)};
 }
 
 template <class T>
-Stage<T>& Chain<T>::record_between(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
-                                   int64_t in_set, int64_t out_set) {
+Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                           Sets sets) {
   typename Stage<T>::Ports ports;
   for (int s = 0; s < shape_.streams; ++s) {
-    ports.in[s] = {stream(in_set, s), stream(passing_set(index), s)};
-    ports.out[s] = {stream(out_set, s), stream(passing_set(index + 1), s)};
+    ports.in[s] = {streams_.values(sets.in, s, Side::in), streams_.gradient(passing_set(index), s)};
+    ports.out[s] = {streams_.values(sets.out, s, Side::out),
+                    streams_.gradient(passing_set(index + 1), s)};
   }
   if (shape_.has_encoder_memory()) {
     ports.in.back() = ports.out.back() = {reinterpret_cast<T*>(encoder_memory_),
@@ -93,15 +88,16 @@ void Chain<T>::look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, con
   visitor.look_ahead(worker, stage, direction);
   const int64_t next = forward ? stage.index() + 2 : stage.index() - 1;
   for (int s = 0; s < shape_.streams && next > 0 && next < shape_.stages; ++s) {
-    worker.lookahead.add(stream(input_set(next), s) + worker.rows.begin * shape_.width,
-                         worker.rows.size() * shape_.width * sizeof(T));
+    streams_.prefetch(worker, input_set(next), s);
   }
   if (kept_bytes == 0) return;
   for (Tensor<T> x : stage.tape().values()) {
     if (x->lifetime != Lifetime::saved) continue;
     const Range mine = worker.share(x->size());
-    worker.lookahead.add(x->data + mine.begin, mine.size() * sizeof(T),
-                         forward ? kept_bytes : -kept_bytes);
+    const int64_t shift = forward ? kept_bytes : -kept_bytes;
+    x->encoded != nullptr
+        ? worker.lookahead.add(x->encoded + mine.begin, mine.size() * sizeof(uint16_t), shift)
+        : worker.lookahead.add(x->data + mine.begin, mine.size() * sizeof(T), shift);
   }
 }
 
@@ -116,41 +112,61 @@ void Chain<T>::prepare(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<
 }
 
 template <class T>
+void Chain<T>::compute(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage,
+                       Sets sets, bool for_backward) {
+  prepare(worker, visitor, stage);
+  for (int s = 0; s < shape_.streams; ++s) {
+    if (stage.ports_.in[s].tensor != nullptr) streams_.load(worker, sets.in, s, Side::in);
+  }
+  stage.tape().forward(worker, for_backward);
+  for (int s = 0; s < shape_.streams; ++s) {
+    if (stage.ports_.out[s].tensor != nullptr) streams_.store(worker, sets.out, s);
+  }
+}
+
+template <class T>
 const Stage<T>& Chain<T>::inspect(const Worker<T>& worker, StageVisitor<T>& visitor,
                                   int64_t index) {
-  Stage<T>& stage = record(worker, visitor, index, false);
+  Stage<T>& stage = record(worker, visitor, index, sets_of(index, false));
   place(stage, std::nullopt);
   return stage;
 }
 
 template <class T>
+bool Chain<T>::forward_stage(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                             bool for_backward, Walk& walk) {
+  const bool keeps_any = for_backward && index >= plan_.first_kept;
+  const bool keep = keeps_any && !plan_.products_only;
+  const Sets sets = sets_of(index, for_backward);
+  Stage<T>& stage = record(worker, visitor, index, sets);
+  const Footprint used = place(stage, keep ? std::optional(walk.kept_bytes) : std::nullopt);
+  if (keeps_any) walk.kept_bytes += keep ? used.saved : keep_products(stage, walk.kept_bytes);
+  look_ahead(worker, visitor, stage, Direction::forward, keep ? used.saved : 0);
+  compute(worker, visitor, stage, sets, keep || (for_backward && index + 1 == shape_.stages));
+  if (keeps_any) stage.tape().encode_saved(worker);
+  visitor.forward_done(worker, stage);
+  const bool has_loss = LossSum<T>::has_loss(stage);
+  if (has_loss) loss_.add_own_chunks(worker, stage);
+  if (worker.barrier()) return false;
+  visitor.forward_shared(worker, stage);
+  if (!has_loss) return true;
+  walk.loss = walk.loss.value_or(0) + loss_.total(stage);
+  // No worker may overwrite the sums with a later stage's while another still reads them.
+  if (index + 1 < shape_.stages) worker.barrier();
+  return true;
+}
+
+template <class T>
 std::optional<double> Chain<T>::forward(const Worker<T>& worker, StageVisitor<T>& visitor,
                                         bool for_backward) {
-  int64_t kept = 0;
-  std::optional<double> total;
+  Walk walk;
   for (int64_t index = 0; index < shape_.stages; ++index) {
-    const bool keeps_any = for_backward && index >= plan_.first_kept;
-    const bool keep = keeps_any && !plan_.products_only;
-    Stage<T>& stage = record(worker, visitor, index, for_backward);
-    const Footprint used = place(stage, keep ? std::optional(kept) : std::nullopt);
-    if (keeps_any) kept += keep ? used.saved : keep_products(stage, kept);
-    look_ahead(worker, visitor, stage, Direction::forward, keep ? used.saved : 0);
-    prepare(worker, visitor, stage);
-    stage.tape().forward(worker, keep || (for_backward && index + 1 == shape_.stages));
-    visitor.forward_done(worker, stage);
-    const bool has_loss = LossSum<T>::has_loss(stage);
-    if (has_loss) loss_.add_own_chunks(worker, stage);
-    if (worker.barrier()) return std::nullopt;
-    visitor.forward_shared(worker, stage);
-    if (!has_loss) continue;
-    total = total.value_or(0) + loss_.total(stage);
-    // No worker may overwrite the sums with a later stage's while another still reads them.
-    if (index + 1 < shape_.stages) worker.barrier();
+    if (!forward_stage(worker, visitor, index, for_backward, walk)) return std::nullopt;
   }
-  if (!total) throw std::invalid_argument("no stage has a loss");
-  if (worker.index == 0) kept_end_ = kept;
+  if (!walk.loss) throw std::invalid_argument("no stage has a loss");
+  if (worker.index == 0) kept_end_ = walk.kept_bytes;
   worker.barrier();
-  return total;
+  return walk.loss;
 }
 
 template <class T>
@@ -163,12 +179,11 @@ std::optional<double> Chain<T>::forward_without(const Worker<T>& worker, StageVi
   int64_t set = input_set(first);
   for (int64_t index = first;; ++index) {
     if (index == skipped) continue;
-    const int64_t next_set = set == 0 ? 1 : 0;
-    Stage<T>& stage = record_between(worker, visitor, index, set, next_set);
-    set = next_set;
+    const Sets sets{set, set == 0 ? 1 : 0};
+    Stage<T>& stage = record(worker, visitor, index, sets);
+    set = sets.out;
     place(stage, std::nullopt);
-    prepare(worker, visitor, stage);
-    stage.tape().forward(worker, false);
+    compute(worker, visitor, stage, sets, false);
     const bool is_last = index + 1 == shape_.stages;
     if (is_last && !LossSum<T>::has_loss(stage)) {
       throw std::invalid_argument("the last stage has no loss");
@@ -183,7 +198,8 @@ std::optional<double> Chain<T>::forward_without(const Worker<T>& worker, StageVi
 }
 
 template <class T>
-void Chain<T>::backward_stage(const Worker<T>& worker, Stage<T>& stage, Gradients& gradients) {
+void Chain<T>::differentiate(const Worker<T>& worker, Stage<T>& stage, Walk& walk) {
+  auto& gradients = walk.gradients;
   const auto resume = [](Tensor<T> x, const Carried& carried) {
     if (x == nullptr) return;
     x->has_grad = carried.present;
@@ -192,18 +208,19 @@ void Chain<T>::backward_stage(const Worker<T>& worker, Stage<T>& stage, Gradient
   auto& [in, out] = stage.ports_;
   for (size_t port = 0; port < out.size(); ++port) resume(out[port].tensor, gradients[port]);
   resume(in.back().tensor, gradients.back());
-  LossSum<T>::seed_gradient(worker, stage);
+  LossSum<T>::seed_gradient(worker, stage, walk.loss_scale_exponent);
   stage.tape().backward(worker);
 
   const auto flowing = [&](int port) {
     return stage.ports_.in[port].tensor != nullptr && stage.ports_.in[port].tensor->has_grad;
   };
+  const bool rescales = !is_16_bit(shape_.formats.products);
   for (int port = 0; port < shape_.streams; ++port) {
-    if (flowing(port)) range_.measure_own_chunks(worker, port, in[port].tensor);
+    if (rescales && flowing(port)) range_.measure_own_chunks(worker, port, in[port].tensor);
   }
   worker.barrier();
   for (int port = 0; port < shape_.streams; ++port) {
-    if (flowing(port)) range_.rescale_own_rows(worker, port, in[port].tensor);
+    if (rescales && flowing(port)) range_.rescale_own_rows(worker, port, in[port].tensor);
     gradients[port] = flowing(port) ? Carried{true, in[port].tensor->exponent} : Carried{};
   }
   if (flowing(Stage<T>::kEncoderMemory)) gradients.back() = {true, in.back().tensor->exponent};
@@ -211,33 +228,47 @@ void Chain<T>::backward_stage(const Worker<T>& worker, Stage<T>& stage, Gradient
 }
 
 template <class T>
-bool Chain<T>::backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable) {
-  Gradients gradients{};
-  int64_t kept = kept_end_;
-  for (int64_t index = shape_.stages - 1; index >= 0; --index) {
-    // Entering a stretch from above, other than the last: its inputs have to be made again.
-    const bool entering = (index + 1) % plan_.stride == 0 && index + 1 < shape_.stages;
-    for (int64_t again = index + 1 - plan_.stride; entering && again < index; ++again) {
-      Stage<T>& stage = record(worker, visitor, again, true);
-      place(stage, std::nullopt);
-      prepare(worker, visitor, stage);
-      stage.tape().forward(worker, false);
-      if (worker.barrier() && stoppable) return false;
-    }
-    const bool kept_any = index >= plan_.first_kept, was_kept = kept_any && !plan_.products_only;
-    Stage<T>& stage = record(worker, visitor, index, true);
-    const Footprint used = place(stage, std::nullopt);
-    if (was_kept) place(stage, kept -= used.saved);
-    if (kept_any && !was_kept)
-      keep_products(stage, kept -= stage.tape().keep_products(nullptr).bytes);
-    look_ahead(worker, visitor, stage, Direction::backward, was_kept ? used.saved : 0);
-    prepare(worker, visitor, stage);
-    // The forward pass has just left the last stage's values in place.
-    if (!was_kept && index + 1 < shape_.stages) stage.tape().recompute(worker);
-    backward_stage(worker, stage, gradients);
-    visitor.backward_done(worker, stage);
+bool Chain<T>::backward_stage(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                              bool stoppable, Walk& walk) {
+  // Entering a stretch from above, other than the last: its inputs have to be made again.
+  const bool entering = (index + 1) % plan_.stride == 0 && index + 1 < shape_.stages;
+  for (int64_t again = index + 1 - plan_.stride; entering && again < index; ++again) {
+    Stage<T>& stage = record(worker, visitor, again, sets_of(again, true));
+    place(stage, std::nullopt);
+    compute(worker, visitor, stage, sets_of(again, true), false);
     if (worker.barrier() && stoppable) return false;
-    visitor.backward_shared(worker, stage);
+  }
+  const bool kept_any = index >= plan_.first_kept, was_kept = kept_any && !plan_.products_only;
+  const Sets sets = sets_of(index, true);
+  Stage<T>& stage = record(worker, visitor, index, sets);
+  const Footprint used = place(stage, std::nullopt);
+  if (was_kept) place(stage, walk.kept_bytes -= used.saved);
+  if (kept_any && !was_kept)
+    keep_products(stage, walk.kept_bytes -= stage.tape().keep_products(nullptr).bytes);
+  look_ahead(worker, visitor, stage, Direction::backward, was_kept ? used.saved : 0);
+  prepare(worker, visitor, stage);
+  // The forward pass has just left the last stage's values in place.
+  if (index + 1 < shape_.stages) {
+    for (int s = 0; s < shape_.streams; ++s) {
+      if (stage.ports_.in[s].tensor != nullptr) streams_.load(worker, sets.in, s, Side::in);
+      if (stage.ports_.out[s].tensor != nullptr) streams_.load(worker, sets.out, s, Side::out);
+    }
+    if (kept_any) stage.tape().decode_saved(worker);
+    if (!was_kept) stage.tape().recompute(worker);
+  }
+  differentiate(worker, stage, walk);
+  visitor.backward_done(worker, stage);
+  if (worker.barrier() && stoppable) return false;
+  visitor.backward_shared(worker, stage);
+  return true;
+}
+
+template <class T>
+bool Chain<T>::backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable,
+                        int loss_scale_exponent) {
+  Walk walk{.kept_bytes = kept_end_, .loss_scale_exponent = loss_scale_exponent};
+  for (int64_t index = shape_.stages - 1; index >= 0; --index) {
+    if (!backward_stage(worker, visitor, index, stoppable, walk)) return false;
   }
   worker.barrier();
   return true;

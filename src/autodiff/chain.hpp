@@ -9,6 +9,7 @@
 #include "autodiff/chain_plan.hpp"
 #include "autodiff/gradient_range.hpp"
 #include "autodiff/loss_sum.hpp"
+#include "autodiff/stream_sets.hpp"
 
 namespace depthscope::autodiff {
 
@@ -16,14 +17,35 @@ namespace depthscope::autodiff {
 template <class T>
 class Chain {
  public:
+  // How far one worker has come in a forward and a backward pass.
+  struct Walk {
+    struct Carried {
+      bool present = false;
+      int exponent = 0;
+    };
+    int64_t kept_bytes = 0;
+    std::optional<double> loss = std::nullopt;
+    int loss_scale_exponent = 0;
+    std::array<Carried, kMaxStreams + 1> gradients = {};
+  };
+
   Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads);
 
   // The loss, or nothing if the team was asked to stop. backward() may follow only `for_backward`.
   std::optional<double> forward(const Worker<T>& worker, StageVisitor<T>& visitor,
                                 bool for_backward);
   // Returns false if it was `stoppable` and stopped. Gradients are carried between stages with a
-  // power of two for each stream, so their size is not bound by the range of T.
-  bool backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable);
+  // power of two for each stream, so their size is not bound by the range of T. With 16-bit
+  // products they are not, so that they underflow and overflow as on any hardware. They all carry
+  // the loss scale, 2^loss_scale_exponent.
+  bool backward(const Worker<T>& worker, StageVisitor<T>& visitor, bool stoppable,
+                int loss_scale_exponent = 0);
+  // The same a stage at a time, so that one chain can keep step with another. One walk goes through
+  // all stages and back. Each call returns false if it was stopped.
+  bool forward_stage(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                     bool for_backward, Walk& walk);
+  bool backward_stage(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
+                      bool stoppable, Walk& walk);
   // The last stage's loss if stage `skipped` hands on its input unchanged. It starts from the
   // inputs that a forward pass `for_backward` has kept, and can be repeated for ever earlier
   // stages. The skipped stage must hand on the streams that it receives, and nothing else.
@@ -33,30 +55,30 @@ class Chain {
   const Stage<T>& inspect(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index);
 
  private:
-  struct Carried {
-    bool present = false;
-    int exponent = 0;
-  };
-  using Gradients = std::array<Carried, kMaxStreams + 1>;
+  using Carried = typename Walk::Carried;
+  using Side = typename StreamSets<T>::Side;
 
-  T* stream(int64_t set, int index) const;
   int64_t input_set(int64_t stage) const;
   int64_t passing_set(int64_t stage) const;
-  Stage<T>& record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
-                   bool for_backward);
-  Stage<T>& record_between(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index,
-                           int64_t in_set, int64_t out_set);
+  struct Sets {
+    int64_t in, out;
+  };
+  Sets sets_of(int64_t stage, bool for_backward) const;
+  Stage<T>& record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index, Sets sets);
+  void compute(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage, Sets sets,
+               bool for_backward);
   Footprint place(Stage<T>& stage, std::optional<int64_t> kept_offset);
   int64_t keep_products(Stage<T>& stage, int64_t kept_offset);
   void look_ahead(const Worker<T>& worker, StageVisitor<T>& visitor, const Stage<T>& stage,
                   Direction direction, int64_t kept_bytes);
   void prepare(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage);
-  void backward_stage(const Worker<T>& worker, Stage<T>& stage, Gradients& gradients);
+  void differentiate(const Worker<T>& worker, Stage<T>& stage, Walk& walk);
 
   ChainShape shape_;
   ChainPlan plan_;
   Arena arena_;  // scratch, one stage's saved values, the encoder memory, streams, kept activations
-  std::byte *saved_, *encoder_memory_, *streams_, *kept_;
+  std::byte *saved_, *encoder_memory_, *first_stream_, *kept_;
+  StreamSets<T> streams_;
   LossSum<T> loss_;
   GradientRange<T> range_;
   int64_t kept_end_ = 0;

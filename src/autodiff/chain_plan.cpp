@@ -29,10 +29,9 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   }
   // In double, since the bytes of a plan that is far too large need not fit an integer.
   const auto bytes_at = [&](int64_t stride) {
-    const int64_t streams =
-        stream_sets(shape, stride) * shape.streams + (shape.has_encoder_memory() ? 2 : 0);
-    return double(streams) * double(plan.stream) +
-           double(plan.largest.saved + plan.largest.scratch);
+    const int64_t encoder_memory = shape.has_encoder_memory() ? 2 * plan.stream : 0;
+    return stream_set_bytes(shape, stride, plan.stream) +
+           double(encoder_memory + plan.largest.saved + plan.largest.scratch);
   };
   const auto root = static_cast<int64_t>(std::ceil(std::sqrt(double(shape.stages))));
   if (bytes_at(1) > double(budget.bytes) && bytes_at(root) < bytes_at(1)) plan.stride = root;

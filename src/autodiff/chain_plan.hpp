@@ -46,5 +46,12 @@ inline int64_t kept_inputs(const ChainShape& shape, int64_t stride) {
 inline int64_t stream_sets(const ChainShape& shape, int64_t stride) {
   return kept_inputs(shape, stride) + (stride - 1) + 2;
 }
+// Of all those sets. Streams in 16 bits take half the room, but for the gradients' two sets and two
+// more, in which the stage on the tape has its inputs and its outputs.
+inline double stream_set_bytes(const ChainShape& shape, int64_t stride, int64_t stream) {
+  const auto sets = double(stream_sets(shape, stride));
+  return (is_16_bit(shape.formats.activations) ? (sets - 2) / 2 + 4 : sets) * shape.streams *
+         double(stream);
+}
 
 }  // namespace depthscope::autodiff

@@ -1,6 +1,7 @@
 // The value of a chain: the weighted sum of its stages' losses.
 #pragma once
 
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -29,12 +30,14 @@ class LossSum {
     return stage.loss_weight_ * std::accumulate(chunk_sums_.begin(), chunk_sums_.end(), 0.0);
   }
 
-  // Starts the backward pass: the derivative of the total by each row's loss is the weight.
-  static void seed_gradient(const Worker<T>& worker, const Stage<T>& stage) {
+  // Starts the backward pass: the derivative of the total by each row's loss is the weight. It is
+  // stored times 2^scale_exponent.
+  static void seed_gradient(const Worker<T>& worker, const Stage<T>& stage, int scale_exponent) {
     Tensor<T> loss = stage.loss_;
     if (loss == nullptr || !loss->differentiable) return;
     std::fill(loss->grad_row(worker.rows.begin), loss->grad_row(worker.rows.end),
-              T(stage.loss_weight_));
+              T(std::ldexp(stage.loss_weight_, scale_exponent)));
+    loss->exponent = -scale_exponent;
     loss->has_grad = true;
   }
 

@@ -103,11 +103,11 @@ Tensor<T> repeat_heads(Tensor<T> x, int64_t head_size, int64_t times);
 template <class T>
 Tensor<T> embed(Tensor<T> table, const int32_t* tokens, double scale,
                 std::type_identity_t<const T*> offsets, int32_t padding = -1);
-// float32 data [rows, cols] in the tape's precision.
+// float32 data [rows, cols] as T, not rounded to 16 bits.
 template <class T>
 Tensor<T> load(Tape<T>& tape, const float* values, int64_t cols);
 
-// The losses are [rows, 1]. Rows whose target is negative give 0.
+// The losses are [rows, 1], and never in 16 bits. Rows whose target is negative give 0.
 template <class T>
 Tensor<T> cross_entropy(Tensor<T> logits, const int32_t* targets);
 template <class T>

@@ -32,7 +32,9 @@ Tensor<T> Stage<T>::receive(int port) {
 template <class T>
 Tensor<T> Stage<T>::send(Tensor<T> x, int port) {
   expect("output", x, false, shape_.rows.count(), shape_.width);
-  if (x->lifetime == Lifetime::external || x == loss_) x = sum<T>({1, x});
+  const NumberFormat format = shape_.formats.activations;
+  if (x->lifetime == Lifetime::external || x == loss_ || x->format != format) x = sum<T>({1, x});
+  x->format = format;
   Port& out = ports_.out[port];
   x->lifetime = Lifetime::external;
   x->external_grad = true;

@@ -18,6 +18,7 @@ struct ChainShape {
   // Whether one stage publishes a tensor [rows, width] that any later stage may read, as a
   // decoder's blocks read the encoder's output. The gradients of all its readers add up.
   bool has_side = false;
+  Formats formats = {};  // of every stage's tape; the streams are in that of the activations
 
   bool has_encoder_memory() const { return has_side; }  // the field keeps its name from release 1
 };
@@ -30,7 +31,7 @@ class LossSum;
 template <class T>
 class Stage {
  public:
-  explicit Stage(const ChainShape& shape) : shape_(shape), tape_(shape.rows) {}
+  explicit Stage(const ChainShape& shape) : shape_(shape), tape_(shape.rows, shape.formats) {}
 
   int64_t index() const { return index_; }
   Tape<T>& tape() { return tape_; }
@@ -38,7 +39,8 @@ class Stage {
 
   // What the stage before gave to output(stream).
   Tensor<T> input(int stream = 0);
-  // These return the tensor that is handed on: x, or a copy where x has another role already.
+  // These return the tensor that is handed on: x, or a copy where x has another role already,
+  // or another format.
   Tensor<T> output(Tensor<T> x, int stream = 0);
   Tensor<T> publish(Tensor<T> x);
   // What an earlier stage gave to publish().

@@ -6,6 +6,32 @@
 namespace depthscope::autodiff {
 namespace {
 
+template <class T>
+void round_own_rows(const Worker<T>& worker, NumberFormat format, Tensor<T> x, T* values) {
+  const Range rows = x->is_parameter ? x->owned : worker.rows;
+  worker.kernels.round_in_place(format, rows.size() * x->cols, values + rows.begin * x->cols);
+}
+
+// Of a value with a row for each token, or with some rows for each group, as attention has.
+template <class T>
+Range own_elements(const Worker<T>& worker, Tensor<T> x) {
+  const Range rows = x->rows == worker.shape.count()
+                         ? worker.rows
+                         : worker.share_of_groups(x->rows / worker.shape.groups);
+  return {rows.begin * x->cols, rows.end * x->cols};
+}
+
+template <class T>
+int64_t stored_bytes(Tensor<T> x) {
+  return whole_lines(x->size() * (is_16_bit(x->format) ? sizeof(uint16_t) : sizeof(T)));
+}
+
+// That of the term which the op adds to the gradient of its input x.
+template <class T>
+NumberFormat term_format(const Op<T>& op, Tensor<T> x) {
+  return std::max({op.input_format, op.out->format, x->format});
+}
+
 // x's gradient += more × 2^exponent, at the larger of the two exponents.
 template <class T>
 void add_gradient(const Worker<T>& worker, Tensor<T> x, Tensor<T> more, int exponent) {
@@ -24,10 +50,21 @@ void add_gradient(const Worker<T>& worker, Tensor<T> x, Tensor<T> more, int expo
   T* const sum = x->grad_row(rows.begin);
   worker.kernels.combine(rows.size() * x->cols, factor(x->exponent), sum, factor(exponent),
                          more->row(rows.begin), sum);
+  round_own_rows(worker, x->format, x, x->grad);
   x->exponent = common;
 }
 
 }  // namespace
+
+template <class T>
+Tape<T>::Tape(Rows shape, Formats formats) : shape_(shape), formats_(formats) {
+  if (is_16_bit(formats.activations) && formats.activations != formats.products) {
+    throw std::invalid_argument("16-bit activations need products in the same format");
+  }
+  if (is_16_bit(formats.products) && !std::is_same_v<T, float>) {
+    throw std::invalid_argument("16-bit formats need a tape of floats");
+  }
+}
 
 template <class T>
 void Tape<T>::clear() {
@@ -68,6 +105,7 @@ Tensor<T> Tape<T>::parameter(T* data, int64_t rows, int64_t cols) {
   Tensor<T> p = buffer(rows, cols, data != nullptr ? Lifetime::external : Lifetime::forward);
   p->data = data;
   p->differentiable = p->is_parameter = true;
+  p->format = formats_.activations;
   p->first_slab = std::exchange(slabs_, slabs_ + p->slabs());
   return parameters_.emplace_back(p);
 }
@@ -84,6 +122,7 @@ Tensor<T> Tape<T>::variable(T* data, T* grad, int64_t cols) {
   Tensor<T> x = constant(data, cols);
   x->grad = grad;
   x->differentiable = x->external_grad = true;
+  x->format = formats_.activations;
   return x;
 }
 
@@ -92,8 +131,10 @@ void Tape<T>::append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& 
                      int64_t cols) {
   op.in = inputs;
   op.out = buffer(shape_.count(), cols, Lifetime::forward);
+  op.out->format = inputs[0] != nullptr ? inputs[0]->format : NumberFormat::full;
   for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
     Tensor<T> x = inputs[i];
+    if (x != nullptr) op.out->format = std::min(op.out->format, x->format);
     if (x == nullptr || !x->differentiable) continue;
     op.out->differentiable = true;
     ++x->readers;
@@ -113,20 +154,45 @@ Footprint Tape<T>::place(std::byte* saved, std::byte* scratch) {
   }
   Footprint used;
   // The gap keeps equal rows of power-of-two tensors out of the same cache sets.
-  const auto take = [](std::byte* base, int64_t& offset, Tensor<T> x) {
+  const auto take = [](std::byte* base, int64_t& offset, int64_t bytes) {
     constexpr int64_t kGap = 5 * kCacheLine;
-    const int64_t start = std::exchange(offset, offset + whole_lines(x->size() * sizeof(T)) + kGap);
-    return base != nullptr ? reinterpret_cast<T*>(base + start) : nullptr;
+    const int64_t start = std::exchange(offset, offset + whole_lines(bytes) + kGap);
+    return base != nullptr ? base + start : nullptr;
+  };
+  const auto in_scratch = [&](Tensor<T> x) {
+    return reinterpret_cast<T*>(take(scratch, used.scratch, x->size() * sizeof(T)));
   };
   for (Tensor<T> x : values_) {
     if (x->lifetime == Lifetime::saved && !x->is_parameter) {
-      x->data = take(saved, used.saved, x);
+      std::byte* const room = take(saved, used.saved, stored_bytes(x));
+      x->encoded = is_16_bit(x->format) ? reinterpret_cast<uint16_t*>(room) : nullptr;
+      x->data = is_16_bit(x->format) ? in_scratch(x) : reinterpret_cast<T*>(room);
     } else if (x->lifetime != Lifetime::external) {
-      x->data = take(scratch, used.scratch, x);
+      x->data = in_scratch(x);
     }
-    if (x->differentiable && !x->external_grad) x->grad = take(scratch, used.scratch, x);
+    if (x->differentiable && !x->external_grad) x->grad = in_scratch(x);
   }
   return used;
+}
+
+template <class T>
+void Tape<T>::encode_saved(const Worker<T>& worker) const {
+  if (!is_16_bit(formats_.products)) return;
+  for (Tensor<T> x : values_) {
+    if (x->encoded == nullptr) continue;
+    const Range own = own_elements(worker, x);
+    worker.kernels.encode(x->format, own.size(), x->data + own.begin, x->encoded + own.begin);
+  }
+}
+
+template <class T>
+void Tape<T>::decode_saved(const Worker<T>& worker) const {
+  if (!is_16_bit(formats_.products)) return;
+  for (Tensor<T> x : values_) {
+    if (x->encoded == nullptr) continue;
+    const Range own = own_elements(worker, x);
+    worker.kernels.decode(x->format, own.size(), x->encoded + own.begin, x->data + own.begin);
+  }
 }
 
 template <class T>
@@ -168,11 +234,18 @@ std::span<Op<T>* const> Tape<T>::ops_to_recompute() const {
 template <class T>
 Products Tape<T>::keep_products(std::byte* room) {
   Products kept;
+  if (room != nullptr) {
+    for (Tensor<T> x : values_) x->encoded = nullptr;
+  }
   for (Op<T>* op : ops_to_recompute()) {
     if (op->product_flops() == 0 || op->out->lifetime == Lifetime::external) continue;
     op->is_kept = room != nullptr;
-    if (op->is_kept) op->out->data = reinterpret_cast<T*>(room + kept.bytes);
-    kept.bytes += whole_lines(op->out->size() * sizeof(T));
+    if (op->is_kept && is_16_bit(op->out->format)) {
+      op->out->encoded = reinterpret_cast<uint16_t*>(room + kept.bytes);
+    } else if (op->is_kept) {
+      op->out->data = reinterpret_cast<T*>(room + kept.bytes);
+    }
+    kept.bytes += stored_bytes(op->out);
     kept.flops += op->product_flops();
   }
   return kept;
@@ -187,7 +260,9 @@ void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again
     if (!local && !after_barrier) worker.barrier();
     op->forward(worker, for_backward);
     if (!local) worker.barrier();
-    after_barrier = !local;
+    const bool rounds = is_16_bit(op->out->format) && !op->is_exact();
+    if (rounds) round_own_rows(worker, op->out->format, op->out, op->out->data);
+    after_barrier = !local && !rounds;
   }
 }
 
@@ -203,7 +278,8 @@ void Tape<T>::propagate(const Worker<T>& worker, Op<T>& op, bool parameters) {
       sinks[i] = {x->grad, false};
       x->has_grad = true;
       x->exponent = exponent;
-    } else if (!parameters && op.accumulates() && x->exponent == exponent) {
+    } else if (!parameters && op.accumulates() && x->exponent == exponent &&
+               !is_16_bit(term_format(op, x))) {
       sinks[i] = {x->grad, true};
     } else {
       sinks[i] = {op.spare[i]->data, false};
@@ -219,8 +295,9 @@ void Tape<T>::propagate(const Worker<T>& worker, Op<T>& op, bool parameters) {
   }
   for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
     Tensor<T> x = op.in[i];
-    if (sinks[i].data == nullptr || sinks[i].data == x->grad) continue;
-    add_gradient(worker, x, op.spare[i], exponent);
+    if (sinks[i].data == nullptr) continue;
+    round_own_rows(worker, term_format(op, x), x, sinks[i].data);
+    if (sinks[i].data != x->grad) add_gradient(worker, x, op.spare[i], exponent);
   }
 }
 

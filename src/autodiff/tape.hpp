@@ -15,6 +15,10 @@
 
 namespace depthscope::autodiff {
 
+using kernels::Formats;
+using kernels::is_16_bit;
+using kernels::NumberFormat;
+
 template <class T>
 class Tape;
 
@@ -44,6 +48,10 @@ struct Value {
   // Parameters only: this worker's rows, and the number on the tape of the first slab.
   Range owned{};
   int64_t first_slab = 0;
+  // What the values and the gradient are rounded to. A parameter's are rounded as they are read.
+  NumberFormat format = NumberFormat::full;
+  uint16_t* encoded = nullptr;     // where 16-bit values wait for the backward pass
+  Value* product_input = nullptr;  // its copy in the products' format, once there is one
 
   int64_t size() const { return rows * cols; }
   int64_t slabs() const { return (rows + kSlabRows - 1) / kSlabRows; }
@@ -72,6 +80,8 @@ struct Op {
   std::array<Tensor<T>, kMaxInputs> spare{};  // for gradients that cannot be added in place
 
   bool is_kept = false;  // its output is there without recomputing it
+  // That to which it rounds all its inputs, and so their gradients. Only products have one.
+  NumberFormat input_format = NumberFormat::full;
 
   // False if it touches other workers' rows: the tape then puts barriers around it.
   virtual bool local(const Worker<T>& /*worker*/) const { return true; }
@@ -79,6 +89,8 @@ struct Op {
   virtual bool accumulates() const { return false; }
   // False if the backward calls read nothing that forward() writes.
   virtual bool saves_anything() const { return true; }
+  // True if forward() writes nothing that needs rounding to the output's format.
+  virtual bool is_exact() const { return false; }
   // Those that keeping its output spares, if that is all that forward() writes.
   virtual double product_flops() const { return 0; }
   virtual void forward(const Worker<T>& worker, bool for_backward) = 0;
@@ -101,11 +113,14 @@ struct Products {
 template <class T>
 class Tape {
  public:
-  explicit Tape(Rows shape) : shape_(shape) {}
+  // Under 16-bit `formats`, which need T = float, each op's output is rounded to its format. So is
+  // each term of its gradient, and each sum of two such terms.
+  explicit Tape(Rows shape, Formats formats = {});
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
   const Rows& shape() const { return shape_; }
+  const Formats& formats() const { return formats_; }
   // Forgets what was recorded and keeps the room that it took.
   void clear();
 
@@ -116,7 +131,8 @@ class Tape {
   // The same, with a gradient that goes to `grad`.
   Tensor<T> variable(T* data, T* grad, int64_t cols);
 
-  // For ops: working space, and the op itself with an output [shape().count(), cols].
+  // For ops: working space, and the op itself with an output [shape().count(), cols]. That is in 16
+  // bits if all inputs are, unless the op then sets its format.
   Tensor<T> buffer(int64_t rows, int64_t cols, Lifetime lifetime);
   template <class Derived>
   Derived& record(std::array<Tensor<T>, Op<T>::kMaxInputs> inputs, int64_t cols) {
@@ -134,6 +150,10 @@ class Tape {
   // After place(): moves the products that recompute() needs to `room`, and has it pass over them.
   // A null argument only measures.
   Products keep_products(std::byte* room);
+  // Values in 16 bits are computed in the scratch space, where the next tape overwrites them. These
+  // move the worker's part of those that are saved, or kept as products, to their room and back.
+  void encode_saved(const Worker<T>& worker) const;
+  void decode_saved(const Worker<T>& worker) const;
   // Sets Value::owned, so that the workers have about equal numbers of elements.
   void share_parameters(const Worker<T>& worker);
 
@@ -170,6 +190,7 @@ class Tape {
   void propagate(const Worker<T>& worker, Op<T>& op, bool parameters);
 
   Rows shape_;
+  Formats formats_;
   std::vector<std::unique_ptr<Page>> pages_;
   size_t pages_used_ = 0;
   std::byte *next_ = nullptr, *page_end_ = nullptr;  // the room that is left in the open page

@@ -38,20 +38,22 @@ namespace depthscope::kernels::HWY_NAMESPACE {
 #include "kernels/simd/functions.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/reductions.hpp"
+#include "kernels/simd/rounding.hpp"
 #include "kernels/simd/product.hpp"
+#include "kernels/simd/paired_product.hpp"
 #include "kernels/simd/normalize.hpp"
 #include "kernels/simd/attention.hpp"
 #include "kernels/simd/update.hpp"
 #include "kernels/simd/draw.hpp"
 // clang-format on
 
-template <class T>
+template <class T, auto kProduct>
 void fill_table(Kernels<T>& table) {
-  table = {.product = product<T>,
+  table = {.product = kProduct,
            .normalize = normalize<T>,
            .normalize_gradient = normalize_gradient<T>,
-           .attend = attend<T>,
-           .attend_gradient = attend_gradient<T>,
+           .attend = attend<T, kProduct>,
+           .attend_gradient = attend_gradient<T, kProduct>,
            .softmax_loss = softmax_loss<T>,
            .activate = activate<T>,
            .combine = combine<T>,
@@ -65,12 +67,18 @@ void fill_table(Kernels<T>& table) {
            .draw = draw<T>,
            .sgd_update = sgd_update<T>,
            .adamw_update = adamw_update<T>,
-           .transpose = transpose<T>};
+           .transpose = transpose<T>,
+           .round = nullptr,
+           .encode = nullptr,
+           .decode = nullptr};
 }
 
-void fill_tables(Kernels<float>& single, Kernels<double>& twice) {
-  fill_table(single);
-  fill_table(twice);
+void fill_tables(Kernels<float>& single, Kernels<double>& twice, bool pairs) {
+  pairs ? fill_table<float, paired_product>(single) : fill_table<float, product<float>>(single);
+  single.round = round_to;
+  single.encode = encode;
+  single.decode = decode;
+  fill_table<double, product<double>>(twice);
 }
 
 }  // namespace depthscope::kernels::HWY_NAMESPACE
@@ -95,11 +103,20 @@ const std::vector<int64_t>& targets() {
   return found;
 }
 
+bool has_pair_instruction([[maybe_unused]] int64_t target) {
+#if defined(__x86_64__)
+  return target == HWY_AVX3 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 std::vector<std::string> isa_names() {
   std::vector<std::string> names;
   for (const int64_t target : targets()) {
+    if (has_pair_instruction(target)) names.push_back(name_of(target).append(kPairedSuffix));
     if (names.empty() || names.back() != name_of(target)) names.push_back(name_of(target));
   }
   return names;
@@ -108,13 +125,15 @@ std::vector<std::string> isa_names() {
 template <class T>
 Kernels<T> kernels_for(const std::string& isa) {
   for (const int64_t target : targets()) {
-    if (!isa.empty() && isa != name_of(target)) continue;
+    if (!isa.empty() && without_pairs(isa) != name_of(target)) continue;
+    const bool pairs = isa.empty() ? has_pair_instruction(target) : isa != name_of(target);
+    if (pairs && target == HWY_AVX3 && !has_pair_instruction(target)) continue;
     hwy::ChosenTarget choice;
     choice.Update(target);
     constexpr bool kOneTarget = (HWY_TARGETS & (HWY_TARGETS - 1)) == 0;
     std::pair<Kernels<float>, Kernels<double>> tables;
     HWY_DISPATCH_TABLE(fill_tables)
-    [kOneTarget ? 0 : choice.GetIndex()](tables.first, tables.second);
+    [kOneTarget ? 0 : choice.GetIndex()](tables.first, tables.second, pairs);
     return std::get<Kernels<T>>(tables);
   }
   throw std::invalid_argument("this CPU has no instruction set '" + isa + "'");

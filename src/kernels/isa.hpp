@@ -1,11 +1,22 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace depthscope::kernels {
 
-// The instruction sets that this CPU and this build share, best first: "avx512", "avx2", …
+// Ends the name of an instruction set that multiplies bfloat16 numbers in pairs. For any other
+// arithmetic it is the same as the set without this ending.
+inline constexpr std::string_view kPairedSuffix = "-bf16";
+
+// The instruction sets that this CPU and this build share, best first: "avx512-bf16", "avx512",
+// "avx2", …
 std::vector<std::string> isa_names();
+
+inline std::string without_pairs(std::string isa) {
+  if (isa.ends_with(kPairedSuffix)) isa.resize(isa.size() - kPairedSuffix.size());
+  return isa;
+}
 
 }  // namespace depthscope::kernels

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "kernels/lookahead.hpp"
+#include "kernels/number_format.hpp"
 
 namespace depthscope::kernels {
 
@@ -27,6 +28,10 @@ struct Product {
   const T* bias = nullptr;
   bool accumulate = false;
   Lookahead* lookahead = nullptr;
+  // In a 16-bit format, a must hold values of that format. So must b and the bias, unless they are
+  // to be rounded as they are read. The sums are in float, and c is not rounded.
+  NumberFormat format = NumberFormat::full;
+  bool rounds_b = false;
 };
 
 // Elements of packing space that a product needs, aligned to 64 bytes.
@@ -89,6 +94,8 @@ struct Head {
   // Above 0, a logit z becomes softcap·tanh(z/softcap), whose derivative goes to `cap_derivatives`.
   double softcap = 0;
   T* cap_derivatives = nullptr;  // as large as the probabilities
+  // That of q, k, v and d_out. The probabilities and the logits' gradient are rounded to it.
+  NumberFormat format = NumberFormat::full;
 };
 
 constexpr int64_t padded_row(int64_t elements) { return (elements + 15) / 16 * 16; }
@@ -121,11 +128,13 @@ struct Update {
   T *m, *v;
   double gradient_scale, keep, rate, beta1, beta2, root_scale, eps;
   bool measure;
+  bool in_bfloat16 = false;  // the new weights and moments are rounded
 };
 
 struct UpdateSummary {
   bool finite = true;                          // the new weights and second moments
   double old_squares = 0, change_squares = 0;  // if measured
+  int64_t count = 0, unchanged = 0;            // of the weights, if measured
 };
 
 // Element i of the stream `key` is the same on every instruction set and in both precisions.
@@ -169,9 +178,22 @@ struct Kernels {
   UpdateSummary (*adamw_update)(const Update<T>&);
   // out [cols, rows] = the transpose of x [rows, cols].
   void (*transpose)(int64_t rows, int64_t cols, const T* x, T* out, int64_t out_stride);
+
+  // These three take a 16-bit format, and are null for double.
+  // out = x, rounded to the nearest value and on a tie to the even one. out may be x.
+  void (*round)(NumberFormat, int64_t n, const T* x, T* out);
+  // Between values of the format and their 16 bits.
+  void (*encode)(NumberFormat, int64_t n, const T* x, uint16_t* bits);
+  void (*decode)(NumberFormat, int64_t n, const uint16_t* bits, T* out);
+
+  void round_in_place(NumberFormat format, int64_t n, T* x) const {
+    if (is_16_bit(format)) round(format, n, x, x);
+  }
 };
 
 // `isa` is one of isa_names(), or empty for the best. Throws std::invalid_argument otherwise.
+// For tests, an instruction set other than AVX-512 also takes kPairedSuffix. Its bfloat16 products
+// then run the code for AVX512-BF16, with that one instruction emulated.
 template <class T>
 Kernels<T> kernels_for(const std::string& isa);
 

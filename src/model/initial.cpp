@@ -93,6 +93,8 @@ void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& tabl
     } else {
       std::fill_n(to, rows_at_once * cols.size(), T(start.scale));
     }
+    kernels.round_in_place(weight_format(table.stages().architecture().precision),
+                           rows_at_once * cols.size(), to);
   }
   const int64_t padding = padding_row(table.stages().architecture(), parameter.key.role);
   if (padding >= rows.begin && padding < rows.end) {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "autodiff/tape.hpp"
+#include "autodiff/ops.hpp"
 #include "data/batch.hpp"
 #include "model/stage_map.hpp"
 
@@ -29,6 +29,9 @@ struct SublayerTaps {
   autodiff::Tensor<T> input = nullptr, output = nullptr, branch = nullptr;
   // Of the rule's last norm, if any: what enters it, or for a fused norm only each row's length.
   autodiff::Tensor<T> norm_input = nullptr, norm_input_length = nullptr;
+  // The rule's first sum of a term that comes from the branch and one that does not, if any.
+  autodiff::Terms<T> residual_sum{0, nullptr};
+  bool branch_is_first = false;  // of those terms
 };
 
 template <class T>

@@ -100,6 +100,11 @@ void read_released(const autodiff::Worker<T>& worker, const ParameterTable& tabl
     if (home.parameter->key.role == Role::norm_gain) {
       for (T& gain : std::span(out, count)) gain += T(view.gain_offset);
     }
+    const auto format = weight_format(table.stages().architecture().precision);
+    for (int64_t row = 0; row < (is_table ? count : inputs.size()); ++row) {
+      worker.kernels.round_in_place(format, is_table ? inputs.size() : count,
+                                    out + row * window.stride);
+    }
     first += count;
   }
   view.tensor->file->require_unchanged();

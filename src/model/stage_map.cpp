@@ -8,8 +8,12 @@ static_assert(scheme::kMaxStreams <= autodiff::kMaxStreams);
 
 StageMap::StageMap(Architecture architecture, const autodiff::Rows& tokens)
     : architecture_(std::move(architecture)),
-      shape_{0, tokens, architecture_.width, scheme().stream_count(),
-             architecture_.stacks.size() > 1} {
+      shape_{0,
+             tokens,
+             architecture_.width,
+             scheme().stream_count(),
+             architecture_.stacks.size() > 1,
+             formats_of(architecture_.precision)} {
   const scheme::Context context = architecture_.context();
   for (const scheme::StackShape& stack : architecture_.stacks) {
     layers_ += stacks_.emplace_back(scheme::places_in(context, stack.stack, 1)).front().sublayers;

@@ -34,6 +34,10 @@ class StageMap {
   int64_t layers() const { return layers_; }
   int most_sublayers() const;  // of any one block
   int matrices() const { return architecture_.is_gated() ? 7 : 6; }
+  // The size of Pass::streamed_squares.
+  int64_t streamed_squares() const {
+    return architecture_.streams_vocabulary ? architecture_.vocab + shape_.rows.count() : 0;
+  }
   bool in_last_stack(const StageInfo& info) const { return info.stack + 1 == std::ssize(stacks_); }
 
   StageInfo info(int64_t stage) const;

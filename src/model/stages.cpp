@@ -40,21 +40,35 @@ class Rule : scheme::StreamOps {
   }
 
  private:
-  Stream handle(Tensor x) const { return x->number; }
-  Tensor tensor(Stream x) const {
-    return x == scheme::kNoStream ? nullptr : builder_.stage.tape().value(x);
+  // A handle is twice the tensor's number, plus 1 if that depends on this rule's branch.
+  static Stream handle(Tensor x, bool from_branch = false) {
+    return 2 * x->number + (from_branch ? 1 : 0);
   }
-  autodiff::Terms<T> terms(const scheme::Sum& sum) const {
-    return {sum.a, tensor(sum.x), sum.b, tensor(sum.y)};
+  static bool is_from_branch(Stream x) { return x != scheme::kNoStream && x % 2 == 1; }
+  Tensor tensor(Stream x) const {
+    return x == scheme::kNoStream ? nullptr : builder_.stage.tape().value(x / 2);
+  }
+  SublayerTaps<T>& taps() const { return builder_.taps.sublayers[sublayer_]; }
+
+  // make(terms) gives the tensor.
+  template <class Make>
+  Stream from_sum(const scheme::Sum& sum, const Make& make) {
+    const autodiff::Terms<T> terms{sum.a, tensor(sum.x), sum.b, tensor(sum.y)};
+    const bool first = is_from_branch(sum.x), second = is_from_branch(sum.y);
+    if (terms.y != nullptr && first != second && taps().residual_sum.x == nullptr) {
+      taps().residual_sum = terms;
+      taps().branch_is_first = first;
+    }
+    return handle(make(terms), first || second);
   }
 
-  Stream sum(const scheme::Sum& sum) override { return handle(autodiff::sum(terms(sum))); }
+  Stream sum(const scheme::Sum& sum) override { return from_sum(sum, autodiff::sum<T>); }
   Stream norm(int number, const scheme::Sum& sum) override {
-    return handle(layers_.norm(number, terms(sum), &builder_.taps.sublayers[sublayer_]));
+    return from_sum(sum, [&](const auto& terms) { return layers_.norm(number, terms, &taps()); });
   }
-  Stream branch(Stream x) override { return handle(layers_.branch(tensor(x))); }
+  Stream branch(Stream x) override { return handle(layers_.branch(tensor(x)), true); }
   Stream multiply(Stream x, Stream y) override {
-    return handle(autodiff::multiply(tensor(x), tensor(y)));
+    return handle(autodiff::multiply(tensor(x), tensor(y)), is_from_branch(x) || is_from_branch(y));
   }
 
   Stream learned(int index) override {
@@ -65,23 +79,27 @@ class Rule : scheme::StreamOps {
         autodiff::broadcast(builder_.parameter(key, 1, learned.vector ? width : 1), width));
   }
 
-  Stream map(scheme::Function function, Stream x, double c) override {
+  static Tensor mapped(scheme::Function function, Tensor x, double c) {
     using autodiff::Elementary;
     switch (function) {
       case scheme::Function::shift:
-        return handle(autodiff::apply(Elementary::shift, tensor(x), c));
+        return autodiff::apply(Elementary::shift, x, c);
       case scheme::Function::power:
-        return handle(autodiff::apply(Elementary::power, tensor(x), c));
+        return autodiff::apply(Elementary::power, x, c);
       case scheme::Function::exp:
-        return handle(autodiff::apply(Elementary::exp, tensor(x)));
+        return autodiff::apply(Elementary::exp, x);
       case scheme::Function::log:
-        return handle(autodiff::apply(Elementary::log, tensor(x)));
+        return autodiff::apply(Elementary::log, x);
       case scheme::Function::tanh:
-        return handle(autodiff::activate(autodiff::ActivationFunction::tanh, tensor(x)));
+        return autodiff::activate(autodiff::ActivationFunction::tanh, x);
       case scheme::Function::relu:
         break;
     }
-    return handle(autodiff::activate(autodiff::ActivationFunction::relu, tensor(x)));
+    return autodiff::activate(autodiff::ActivationFunction::relu, x);
+  }
+
+  Stream map(scheme::Function function, Stream x, double c) override {
+    return handle(mapped(function, tensor(x), c), is_from_branch(x));
   }
 
   bool choose(bool condition) override {

@@ -42,6 +42,8 @@ class Update {
   double weight_decay = 0;       // the weights shrink by rate × this,
   double independent_decay = 0;  // and by this
   double eps_scale = 1;          // the scheme's adam_eps_scale
+  // That of the weights and the state. The calls below round what they write to it.
+  kernels::NumberFormat format = kernels::NumberFormat::full;
   const kernels::Kernels<T>& kernels;
 
   // These two are the engine's. The gradient, summed over all uses and clipped, is values × scale.
@@ -56,9 +58,21 @@ class Update {
 
   // out = a·x + b·gradient, where out may be x.
   void add_gradient(double a, const T* x, double b, T* out) const {
-    kernels.combine(size(), T(a), x, T(b * gradient_scale_), gradient_, out);
+    combine(size(), a, x, b * gradient_scale_, gradient_, out);
   }
-  void multiply(const kernels::Product<T>& product) const { kernels.product(product, packing_); }
+  // out = a·x + b·y; y may be null, and out may be x or y.
+  void combine(int64_t n, double a, const T* x, double b, const T* y, T* out) const {
+    kernels.combine(n, T(a), x, T(b), y, out);
+    kernels.round_in_place(format, n, out);
+  }
+  // The operands must be the weights, or have been written by these calls.
+  void multiply(kernels::Product<T> product) const {
+    product.format = format;
+    kernels.product(product, packing_);
+    for (int64_t row = 0; row < product.m; ++row) {
+      kernels.round_in_place(format, product.n, product.c + row * product.c_stride);
+    }
+  }
 
   // Decays the weights, and subtracts rate × factor × direction.
   Change move_along(const T* direction, double factor = 1) const {
@@ -77,6 +91,7 @@ class Update {
     step.keep = 1 - rate * weight_decay - independent_decay;
     step.rate = rate;
     step.measure = measure_;
+    step.in_bfloat16 = format == kernels::NumberFormat::bfloat16;
     return step;
   }
 

@@ -24,6 +24,7 @@ Architecture architecture_of(const RunOptions& options) {
   const bool tokens = options.data.task != TaskName::regression;
   Architecture architecture{
       model, {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
+  architecture.precision = options.precision;
   architecture.tie_embeddings = model.tie_embeddings && tokens;
   architecture.head_size = model.features_per_head();
   if (model.kv_heads == 0) architecture.kv_heads = model.heads;
@@ -50,7 +51,7 @@ scheme::Context context_of(const RunOptions& options) {
   const TrainOptions& training = options.training;
   scheme::Context context = architecture_of(options).context();
   context.steps = training.steps;
-  context.float32 = options.precision == Precision::float32;
+  context.float32 = options.precision != Precision::float64;
   context.adam_eps = training.optimizer_reads("adam_eps") ? training.hyperparameters.adam_eps : 0;
   return context;
 }

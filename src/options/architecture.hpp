@@ -19,6 +19,7 @@ struct Architecture : ModelOptions {
   int64_t vocab = 0;
   // A probe of a large vocabulary never holds the whole embedding or head.
   bool streams_vocabulary = false;
+  Precision precision = Precision::float32;
 
   // Past this size, the head works on a slice of the vocabulary at a time.
   bool has_large_vocabulary() const { return modality == Modality::tokens && vocab > 4096; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "base/precision.hpp"
@@ -44,11 +45,17 @@ void check_sizes(const RunOptions& run) {
 }
 
 void check_precision(const Resolved& run) {
+  const auto scale = static_cast<uint64_t>(run.options.loss_scale);
+  if (scale > 0 && !std::has_single_bit(scale)) {
+    throw InputError(
+        fmt::format("--loss-scale is {}, but must be dynamic or a power of two, such as {} or {}",
+                    scale, std::bit_floor(scale), std::bit_ceil(scale)));
+  }
   for (const Option& option : option_table()) {
     if (option.domain.type != Domain::Type::number || !run.changed.contains(option.name)) continue;
     const std::string& text = run.changed.at(option.name);
     const bool drawn = option.name == "init_std";  // weights are drawn in float32 in any precision
-    const NumberRange range = number_range(drawn || run.options.precision == Precision::float32);
+    const NumberRange range = number_range(drawn || run.options.precision != Precision::float64);
     if (range.holds(std::get<double>(value_of(option.domain, text)))) continue;
     throw InputError(fmt::format("--{} is {}, but {} holds nothing between 0 and {:.3g}",
                                  option.flag(), text, range.name, range.smallest));

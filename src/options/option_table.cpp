@@ -17,6 +17,9 @@ constexpr double kMostSteps = 1e8;
 constexpr double kMostNumber = 1e30;  // inside float32
 
 Domain count(double least, double most) { return {Type::count, least, most}; }
+Domain count_or(const char* word_for_zero, double most) {
+  return {.type = Type::count, .most = most, .word_for_zero = word_for_zero};
+}
 Domain positive() { return {Type::number, 0, kMostNumber, true}; }
 Domain not_negative() { return {Type::number, 0, kMostNumber}; }
 Domain fraction() { return {Type::number, 0, 1, false, true}; }
@@ -83,6 +86,10 @@ bool rate_decays(const Run& run) {
   return trains(run) && run.training.schedule != Schedule::constant;
 }
 bool weights_decay(const Run& run) { return trains(run) && run.training.weight_decay > 0; }
+bool in_float16(const Run& run) { return scales_loss(run.precision); }
+bool adapts_loss_scale(const Run& run) {
+  return trains(run) && in_float16(run) && run.loss_scale == 0;
+}
 bool may_skip_steps(const Run& run) { return run.training.steps > 2; }
 
 std::string the_depth(const Run& run) { return std::to_string(run.model.depth); }
@@ -315,8 +322,16 @@ const std::vector<Option>& option_table() {
        "largest gradient norm; 0 is off", training<&T::clip>, trains},
       {"train", choice({"all", "matrices"}), "all",
        "what moves, every parameter or the blocks' matrices only", training<&T::train>, trains},
-      {"precision", choice({"float32", "float64"}), "float32",
-       "of weights and arithmetic", field<&Run::precision>},
+      {"precision",
+       choice({"float32", "float64", "bf16-mixed", "bf16", "bf16-true", "fp16-mixed", "fp16"}),
+       "float32", "-mixed rounds matrix products only, as autocast does; -true also the weights",
+       field<&Run::precision>},
+      {"loss_scale", count_or("dynamic", 1 << 30), "0",
+       "a fixed loss scale for fp16, a power of two; 0 or dynamic starts at 65536 and adapts",
+       field<&Run::loss_scale>, in_float16},
+      {"loss_scale_window", count(1, kMostSteps), "2000",
+       "updates without an overflow after which a dynamic loss scale doubles",
+       field<&Run::loss_scale_window>, adapts_loss_scale},
       {"seed", count(0, 1e15), "0",
        "of the weights, the batches and dropout", field<&Run::seed>},
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "optim/optimizer.hpp"
+#include "options/precision.hpp"
 #include "scheme/scheme.hpp"
 #include "stats/catalogue.hpp"
 
@@ -32,7 +33,6 @@ enum class QkNorm { off, on, width };  // on: each head by itself; width: all he
 enum class TaskName { markov, translate, text, regression };
 enum class Schedule { constant, inverse_sqrt, cosine, linear, wsd };
 enum class Trained { all, matrices };
-enum class Precision { float32, float64 };
 
 struct ModelOptions {
   std::shared_ptr<const scheme::Scheme> scheme;  // with --set applied
@@ -142,7 +142,15 @@ struct RunOptions {
   TrainOptions training;
   RecordOptions record;
   Precision precision = Precision::float32;
+  int64_t loss_scale = 0;  // a power of two; 0: dynamic
+  int64_t loss_scale_window = 2000;
   uint64_t seed = 0;
+
+  // Those that were asked for, and those that the precision brings with it.
+  stats::Selection recorded_statistics() const {
+    return scales_loss(precision) ? stats::Selection(record.stats).add(stats::Tier::loss_scaling)
+                                  : record.stats;
+  }
 };
 
 }  // namespace depthscope

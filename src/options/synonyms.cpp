@@ -56,13 +56,15 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"wd", "weight-decay"},
       {"grad-clip clip-norm clip-grad-norm max-grad-norm", "clip"},
       {"dtype torch-dtype fp32 fp64", "precision"},
+      {"fp16-scale-window growth-interval", "loss-scale-window"},
       {"log-interval logging-steps eval-interval", "record-every"},
       {"out-dir output output-dir save-dir", "out"},
       {"save-steps save-interval save-interval-updates", "checkpoint-every"}};
   // Where no single option of ours does the same.
   static const Synonyms advice{
       {"betas adam-betas", "Adam's are --adam-beta1 and --adam-beta2"},
-      {"fp16 bf16 half amp", "--precision is float32 or float64, and there is no 16-bit one"},
+      {"fp16 bf16 half amp autocast mixed-precision",
+       "PyTorch's autocast is --precision bf16-mixed or fp16-mixed"},
       {"epochs max-epoch num-train-epochs", "a run's length is its --steps"},
       {"warmup-ratio", "--warmup takes a number of updates"},
       {"min-lr end-learning-rate", "--min-lr-ratio takes the floor as a share of --lr"},
@@ -78,6 +80,9 @@ const Synonyms& value_synonyms() {
   static const Synonyms values{{"adamw adamw-torch", "adam"},
                                {"fp32 f32 float single", "float32"},
                                {"fp64 f64 double", "float64"},
+                               {"bfloat16", "bf16"},
+                               {"float16 f16 half", "fp16"},
+                               {"16-mixed", "fp16-mixed"},
                                {"ln layernorm", "layer"},
                                {"rmsnorm", "rms"},
                                {"scalenorm", "scale"},

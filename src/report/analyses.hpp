@@ -34,6 +34,9 @@ Pairs pair_tables(const std::vector<Group>& groups, const std::vector<RunSummary
 // pretrained_table.cpp
 Table pretrained_table(const std::vector<Group>& groups);
 
+// rounding_table.cpp
+Table rounding_table(const std::vector<Group>& groups);
+
 // by_setting.cpp
 Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& quantities);
 

@@ -16,4 +16,10 @@ std::string brief(double value) {
   return fmt::format("{}e{}", std::stod(text.substr(0, e)), std::stoi(text.substr(e + 1)));
 }
 
+std::string percent(double share) {
+  if (std::isnan(share)) return "";
+  const double value = 100 * share;
+  return brief(value >= 10 ? std::round(value) : std::stod(fmt::format("{:.1e}", value))) + "%";
+}
+
 }  // namespace depthscope::report

@@ -33,8 +33,8 @@ std::vector<Quantity> quantities_to_fit(const CompareOptions& options) {
 }  // namespace
 
 std::vector<std::string> table_names() {
-  return {"groups", "fits",       "points", "rates", "deepest",
-          "pairs",  "best-pairs", "runs",   "stats", "pretrained"};
+  return {"groups",     "fits", "points", "rates",      "deepest", "pairs",
+          "best-pairs", "runs", "stats",  "pretrained", "rounding"};
 }
 
 Comparison compare(const std::vector<std::filesystem::path>& run_files,
@@ -59,6 +59,7 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
   comparison.tables["best-pairs"] = std::move(pairs.at_best_rates);
   comparison.tables["runs"] = run_table(groups);
   comparison.tables["pretrained"] = pretrained_table(groups);
+  comparison.tables["rounding"] = rounding_table(groups);
   comparison.tables["stats"] = stat_table(groups, quantities);
 
   const auto note_runs = [&](int64_t count, const char* what) {

@@ -250,6 +250,7 @@ void write_text(std::ostream& out, const Comparison& comparison,
     const Table& table = comparison.tables.at(name);
     if (name == "stats") print_stats(printer, table);
     if (name == "pretrained") print_pretrained(printer, table);
+    if (name == "rounding") print_rounding(printer, table);
     if (name == "groups") print_groups(printer, table);
     if (name == "fits") print_fits(printer, table);
     if (name == "rates") print_rates(printer, table);

@@ -28,6 +28,7 @@ constexpr double kProjectionMargin = 1.6;  // the projected fall, over the fall 
 constexpr double kPlateau = 1.06;          // of baseline_loss
 constexpr double kMemorised = 0.85;        // likewise
 constexpr double kEnoughUpdate = 0.15, kEnoughUpdateForContext = 0.4;
+constexpr double kFrozenWeights = 0.9;
 
 using Finding = std::optional<Diagnosis>;
 
@@ -71,6 +72,43 @@ std::string lost_signal(const Signal& signal) {
     signs.push_back(sentence("the first block's gradient is {} of the last's", signal.reach));
   }
   return fmt::to_string(fmt::join(signs, " and "));
+}
+
+// What float16's narrow range has done.
+Finding out_of_range(const Symptoms& run) {
+  const RoundingSigns& rounding = run.rounding;
+  if (rounding.overflow_at && !logits_grew_past(run, kHarmfulLogit)) {
+    return said(
+        Health::unstable,
+        "At step {} a value in {} passed 65,504, the largest in float16; use a bf16 precision, {}.",
+        run.failure_step, rounding.overflow_at.name,
+        run.failure_step > 0 ? "or lower the learning rate" : "or make the branches smaller");
+  }
+  if (!rounding.keeps_overflowing || run.failure_step >= 0 || run.verdict == "trained")
+    return std::nullopt;
+  const std::string skipped = rounding.updates == 0
+                                  ? ""
+                                  : sentence(", and {} of {} updates were skipped",
+                                             rounding.skipped_updates, rounding.updates);
+  if (rounding.has_fixed_scale) {
+    return said(
+        Health::unstable,
+        "The gradient overflows at a loss scale of {}{}; lower --loss-scale, or make it dynamic.",
+        rounding.loss_scale, skipped);
+  }
+  return said(Health::undecided,
+              "The loss scale is still falling, now to {}{}; train for longer to tell.",
+              rounding.loss_scale, skipped);
+}
+
+Finding underflow(const Symptoms& run) {
+  const RoundingSigns& rounding = run.rounding;
+  if (!rounding.underflow_at || run.verdict == "trained") return std::nullopt;
+  return said(Health::dead,
+              "At step {} the gradient underflows to 0 from {} down; {}use fewer blocks, or a "
+              "scheme with smaller branches.",
+              run.last_step, rounding.underflow_at.name,
+              rounding.has_fixed_scale ? "raise --loss-scale, " : "");
 }
 
 Finding blow_up(const Symptoms& run) {
@@ -174,6 +212,11 @@ Diagnosis outlook(const Symptoms& run) {
                 "or the held-out part is unlike it; use more data.",
                 run.final_loss, run.eval_loss);
   }
+  if (run.rounding.weights_unchanged > kFrozenWeights) {
+    return said(Health::undecided,
+                "Updates are too small for bfloat16 weights, so more steps may not help; raise the "
+                "learning rate, or keep float32 weights with --precision bf16.");
+  }
   if (run.update > kLargeUpdate && run.fall < 0 && run.tokens >= kLeastProbeTokens) {
     return said(
         Health::unstable,
@@ -225,7 +268,9 @@ Diagnosis decide(const Symptoms& run) {
   if (run.verdict == "interrupted") {
     return said(Health::undecided, "The run was interrupted; repeat its command to finish it.");
   }
+  if (Finding found = out_of_range(run)) return *found;
   if (Finding found = blow_up(run)) return *found;
+  if (Finding found = underflow(run)) return *found;
   if (Finding found = run.is_pretrained ? against_own_start(run) : std::nullopt) return *found;
   if (run.verdict == "probe") return of_probe(run);
   if (run.lr == 0) {
@@ -244,7 +289,7 @@ Diagnosis decide(const Symptoms& run) {
 }
 
 std::string warning_signs(const Symptoms& run) {
-  std::vector<std::string> signs;
+  std::vector<std::string> signs = rounding_warnings(run.rounding);
   if (logits_grew_past(run, kWarningLogit)) {
     signs.push_back(
         sentence("attention logits grew from {} to {}", run.initial_logit, run.final_logit));

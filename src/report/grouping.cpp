@@ -125,14 +125,23 @@ Trial Group::trial() const {
 }
 
 OptionNames training_options() {
-  return {"steps",        "optimizer",
-          "lr",           "warmup",
-          "schedule",     "decay_fraction",
-          "min_lr_ratio", "momentum",
-          "muon_scale",   "adam_beta1",
-          "adam_beta2",   "adam_eps",
-          "weight_decay", "independent_weight_decay",
-          "clip",         "train"};
+  return {"steps",
+          "optimizer",
+          "lr",
+          "warmup",
+          "schedule",
+          "decay_fraction",
+          "min_lr_ratio",
+          "momentum",
+          "muon_scale",
+          "adam_beta1",
+          "adam_beta2",
+          "adam_eps",
+          "weight_decay",
+          "independent_weight_decay",
+          "clip",
+          "train",
+          "loss_scale_window"};
 }
 
 Setting without(Setting setting, const OptionNames& names) {

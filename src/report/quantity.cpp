@@ -76,7 +76,8 @@ Quantity Quantity::parse(const std::string& text, std::optional<int64_t> step) {
     quantity.reduction = static_cast<Reduction>(
         one_of("what follows ':' in --stat", text.substr(colon + 1), reduction_names()));
   }
-  const bool needs_update = quantity.stat == "model_update" || quantity.stat == "update_ratio";
+  const bool needs_update = quantity.stat == "model_update" || quantity.stat == "update_ratio" ||
+                            quantity.stat == "weights_unchanged";
   quantity.step = quantity.of_whole_run() ? kLastStep : step.value_or(needs_update ? 1 : 0);
   return quantity;
 }

@@ -67,6 +67,7 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   }
   const Symptoms symptoms = read_symptoms(recording, run.verdict, loss, run.one_stream);
   run.diagnosis = diagnose(symptoms);
+  run.rounding = symptoms.rounding;
   run.peak_attention_logit = symptoms.peak_logit;
   if (run.judged()) {
     run.spikes = static_cast<double>(symptoms.spikes.size());

@@ -58,6 +58,7 @@ struct RunSummary {
   std::vector<Measurement> measurements;  // of the quantities to fit
   Evidence evidence;                      // empty for a probe that stayed finite
   Diagnosis diagnosis;
+  RoundingSigns rounding;
   BlockProfile profile;  // empty without --config or --pretrained
 
   bool is_pretrained() const { return setting.contains("pretrained"); }

@@ -144,6 +144,7 @@ Symptoms read_symptoms(const Recording& recording, const std::string& verdict,
   run.spikes = loss_spikes(loss);
   run.at_start = signal_at(recording, 0, one_stream);
   run.at_end = signal_at(recording, run.last_step, one_stream);
+  run.rounding = read_rounding_signs(recording);
   read_growth(recording, run);
   if (run.steps >= stats::kStepsToJudge && std::ssize(loss) > run.steps) {
     read_progress(recording, loss, run);

@@ -6,6 +6,7 @@
 
 #include "report/estimate.hpp"
 #include "report/quantity.hpp"
+#include "report/rounding_signs.hpp"
 
 namespace depthscope::report {
 
@@ -49,6 +50,7 @@ struct Symptoms {
   Signal at_start = {}, at_end = {};
   double stream_growth = kNone;  // the greatest factor by which a sublayer's variance has grown
   double initial_logit = kNone, final_logit = kNone, peak_logit = kNone;  // of attention
+  RoundingSigns rounding = {};
 };
 
 Symptoms read_symptoms(const Recording& recording, const std::string& verdict,

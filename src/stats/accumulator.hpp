@@ -28,6 +28,7 @@ namespace depthscope::stats {
 constexpr bool is_merged(Reads reads) {
   return reads == Reads::sequences || reads == Reads::tokens || reads == Reads::output ||
          reads == Reads::validation_output || reads == Reads::stream_gradient ||
+         reads == Reads::stream_beside_float32 || reads == Reads::gradient_beside_float32 ||
          reads == Reads::weights;
 }
 

@@ -67,16 +67,28 @@ Selection Selection::all() { return Selection().add("all"); }
 std::vector<std::string> Selection::words() {
   std::vector<std::string> words{"all", "basic"};
   for (const Entry& entry : catalogue()) {
-    if (entry.definition->tier != Tier::basic) words.emplace_back(entry.statistic().name);
+    const Definition& definition = *entry.definition;
+    if (definition.tier == Tier::basic || definition.tier == Tier::loss_scaling) continue;
+    words.emplace_back(entry.statistic().name);
+    if (!definition.group.empty() && std::ranges::count(words, definition.group) == 0) {
+      words.emplace_back(definition.group);
+    }
   }
   return words;
 }
 
 Selection& Selection::add(std::string_view word) {
+  if (word == "all") return add(Tier::all);
   for (size_t i = 0; i < catalogue().size(); ++i) {
     const Entry& entry = catalogue()[i];
-    if (word == "all" ? entry.definition->tier == Tier::all : word == entry.statistic().name)
-      added_.set(i);
+    if (word == entry.statistic().name || word == entry.definition->group) added_.set(i);
+  }
+  return *this;
+}
+
+Selection& Selection::add(Tier tier) {
+  for (size_t i = 0; i < catalogue().size(); ++i) {
+    if (catalogue()[i].definition->tier == tier) added_.set(i);
   }
   return *this;
 }

@@ -25,10 +25,11 @@ class Selection {
   static Selection basic() { return {}; }
   static Selection all();
 
-  // "all", "basic", and each statistic that is not basic.
+  // "all", "basic", and each statistic and group that can be added to them.
   static std::vector<std::string> words();
   // `word` must be one of words().
   Selection& add(std::string_view word);
+  Selection& add(Tier tier);
 
   bool has(const Entry& entry) const;
   bool reads(Reads what) const;  // whether any chosen statistic does

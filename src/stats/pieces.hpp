@@ -42,6 +42,15 @@ class Gradient {
   int exponent_;
 };
 
+// a·x + b·y, rounded to `format`, where one term is the branch's and the other the skip path's.
+template <class T>
+struct ResidualSum {
+  T a = 0, b = 0;
+  const T *x = nullptr, *y = nullptr;  // null if the rule has no such sum
+  bool branch_is_x = false;
+  kernels::NumberFormat format = kernels::NumberFormat::full;
+};
+
 // Consecutive tokens of one sequence, as one sublayer saw them. Each matrix is [tokens, width].
 template <class T>
 struct Tokens {
@@ -50,6 +59,15 @@ struct Tokens {
   // in its place. Both are null if the rule has no norm.
   const T *norm_input = nullptr, *norm_input_lengths = nullptr;
   std::span<double> workspace;  // [width], free for use during the call
+  ResidualSum<T> residual_sum = {};
+};
+
+// Some rows of a tensor, and the same rows in a float32 pass on the same weights and batch. The two
+// are on one scale once `values` is multiplied by 2^exponent. Null data stands for zeros.
+template <class T>
+struct BesideFloat32 {
+  Matrix<T> values, reference;
+  int exponent = 0;
 };
 
 // One head on one sequence.
@@ -82,6 +100,8 @@ struct Output {
 // One step as a whole. What it did not come to compute is NaN.
 struct Step {
   double loss, gradient_norm, learning_rate;
+  double loss_scale = 1;
+  bool overflowed = false;  // the gradient did, at that scale
 };
 
 struct ValidationLoss {
@@ -95,6 +115,6 @@ struct SkippedBlock {
 
 template <class T>
 using Piece = std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change,
-                           Output<T>, Step, ValidationLoss, SkippedBlock>;
+                           Output<T>, Step, ValidationLoss, SkippedBlock, BesideFloat32<T>>;
 
 }  // namespace depthscope::stats

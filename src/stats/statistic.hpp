@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "stats/pieces.hpp"
@@ -14,19 +15,21 @@ namespace depthscope::stats {
 // What a statistic reads, and the type in pieces.hpp that it arrives as. Those marked "merged" are
 // cut into parts for the threads, so their accumulator must be able to merge().
 enum class Reads {
-  batch,              // Tokens: each sequence of the batch in turn, whole
-  sequences,          // Tokens: whole sequences, merged
-  tokens,             // Tokens: runs of any length, merged; the fastest of the three
-  attention_heads,    // AttentionHead: each head of each sequence in turn
-  output,             // Output on the training batch, merged
-  validation_output,  // Output on the validation batch, merged
-  validation_loss,    // ValidationLoss
-  skipped_block,      // SkippedBlock, which takes a further forward pass for each block
-  stream_gradient,    // Gradient at the sublayer's output, [tokens, width], merged
-  weights,            // Weights, merged
-  gradient_norms,     // GradientNorm: each parameter in turn
-  changes,            // Change: each part in turn
-  step,               // Step
+  batch,                    // Tokens: each sequence of the batch in turn, whole
+  sequences,                // Tokens: whole sequences, merged
+  tokens,                   // Tokens: runs of any length, merged; the fastest of the three
+  attention_heads,          // AttentionHead: each head of each sequence in turn
+  output,                   // Output on the training batch, merged
+  validation_output,        // Output on the validation batch, merged
+  validation_loss,          // ValidationLoss
+  skipped_block,            // SkippedBlock, which takes a further forward pass for each block
+  stream_gradient,          // Gradient at the sublayer's output, [tokens, width], merged
+  stream_beside_float32,    // BesideFloat32: the sublayer's output, merged
+  gradient_beside_float32,  // BesideFloat32: the gradient at that output, merged
+  weights,                  // Weights, merged
+  gradient_norms,           // GradientNorm: each parameter in turn
+  changes,                  // Change: each part in turn
+  step,                     // Step
 };
 
 // There is one value for each of these.
@@ -39,8 +42,9 @@ enum class Axes {
 };
 
 // `basic` statistics are computed at every step, and the others at recorded steps if --stats asks.
-// `by_name` is for those that cost too much to be part of `all`.
-enum class Tier { basic, all, by_name };
+// `by_name` is for those that cost too much to be part of `all`. A run that scales its loss
+// has those of `loss_scaling` at every step, and no other run can.
+enum class Tier { basic, all, by_name, loss_scaling };
 
 struct Statistic {
   std::string_view name;
@@ -76,6 +80,12 @@ struct Definition {
   std::vector<Statistic> statistics;
   std::tuple<Factory<float>, Factory<double>> factories;
   int64_t (*bytes_per_slot)(const Sizes&);
+  std::string_view group = {};  // a word of --stats that asks for several definitions at once
+
+  Definition in_group(std::string_view word) && {
+    group = word;
+    return std::move(*this);
+  }
 };
 
 }  // namespace depthscope::stats

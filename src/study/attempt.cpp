@@ -24,7 +24,7 @@ class Attempt {
         around_(around),
         folder_(around.settings.folder),
         steps_(spec_.options.training.steps),
-        isa_(around.settings.isa) {}
+        isa_(train::isa_of(spec_.options, around.settings.isa)) {}
 
   // The scheduler must stop watching the run before the run goes.
   ~Attempt() {
@@ -145,7 +145,7 @@ class Attempt {
         return true;
       } catch (const InputError& error) {
         pass_over_state(error.what());
-        isa_ = around_.settings.isa;
+        isa_ = train::isa_of(spec_.options, around_.settings.isa);
       }
     }
     return false;

@@ -17,12 +17,6 @@ int64_t part_of(const model::StageMap& stages, const model::StageInfo& info, int
   return stages.layers() + 2 * info.stack + (info.part == model::Part::end ? 1 : 0);
 }
 
-int64_t streamed_terms(const model::StageMap& stages) {
-  return stages.architecture().streams_vocabulary
-             ? stages.architecture().vocab + stages.shape().rows.count()
-             : 0;
-}
-
 }  // namespace
 
 template <class T>
@@ -31,12 +25,12 @@ GradientNorms<T>::GradientNorms(const model::Model<T>& model, const GradientSums
       sums_(sums),
       slabs_(model.most_slabs()),
       parts_(part_count(model.stages())),
-      streamed_squares_(streamed_terms(model.stages())) {}
+      streamed_squares_(model.stages().streamed_squares()) {}
 
 template <class T>
 int64_t GradientNorms<T>::bytes(const model::Model<T>& model) {
   return SlabResults<SlabNorms>::bytes(model.most_slabs()) +
-         (part_count(model.stages()) + streamed_terms(model.stages())) * sizeof(double);
+         (part_count(model.stages()) + model.stages().streamed_squares()) * sizeof(double);
 }
 
 template <class T>

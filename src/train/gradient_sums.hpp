@@ -1,5 +1,5 @@
 // Gradients that must outlive their stage: those of shared parameters, which add up over their
-// uses, and under --clip all of them, which wait for the total norm.
+// uses, and under --clip or a loss scale all of them, which wait for the total norm.
 #pragma once
 
 #include "model/parameter_store.hpp"

@@ -20,8 +20,9 @@ int64_t next_recorded(int64_t step, int64_t every) {
 // The run's series, without their values.
 std::vector<Series> series_of(const RunOptions& options, const model::StageMap& stages) {
   std::vector<Series> series;
+  const stats::Selection recorded = options.recorded_statistics();
   for (const stats::Entry& entry : stats::catalogue()) {
-    if (!options.record.stats.has(entry)) continue;
+    if (!recorded.has(entry)) continue;
     const std::string name(entry.statistic().name);
     const Axes axes = entry.definition->axes;
     if (axes == Axes::step_layer_learned) {

@@ -37,7 +37,7 @@ class History {
 
   std::span<Series> series() { return series_; }
   std::span<const Series> series() const { return series_; }
-  const Series& basic(std::string_view name) const;  // a statistic that every run has
+  const Series& basic(std::string_view name) const;  // one that this run is known to have
 
   // The step in progress: one value, or [layers], or [layers, matrices].
   std::span<double> current(Series& series) const;

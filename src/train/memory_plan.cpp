@@ -3,8 +3,11 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
 #include "data/task.hpp"
 #include "stats/verdict.hpp"
+#include "train/float32_reference.hpp"
 #include "train/recorder.hpp"
 #include "train/run.hpp"
 #include "train/run_file.hpp"
@@ -34,7 +37,7 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
   const ParameterGroups<T> groups(options.training);
   return model::ParameterStore<T>::bytes(model.parameters(), model::source_for(options),
                                          groups.state_tensors()) +
-         GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options.training)) +
+         GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options)) +
          GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
          History::bytes(options, model.stages()) + Recorder<T>::bytes(options, model, threads) +
          autodiff::Team<T>::bytes(threads) + model.bytes() + data::task_bytes(options) + 3 * batch +
@@ -52,6 +55,13 @@ double update_flops(const RunOptions& options, const model::Model<T>& model) {
     flops += groups.optimizer(p).flops(p.rows, p.cols);
   });
   return flops;
+}
+
+template <class T>
+autodiff::ChainPlan chain_plan_of(const model::Model<T>& model,
+                                  const autodiff::ChainBudget& budget) {
+  return autodiff::plan_chain(
+      model.shape(), sizeof(T), [&](int64_t stage) { return model.cost(stage); }, budget);
 }
 
 std::string strategy_of(const autodiff::ChainPlan& chain, int64_t stages, bool streamed) {
@@ -85,7 +95,9 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const stats::Selection& chosen = options.record.stats;
   const bool validates =
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
-  const int64_t passes = 4 * (steps + 1) + (validates ? History::recorded_count(options) : 0) +
+  const int at_recorded_steps =
+      (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0);
+  const int64_t passes = 4 * (steps + 1) + at_recorded_steps * History::recorded_count(options) +
                          (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
   // Leaving a block out takes, on average, half a forward pass.
   const double skipping = chosen.reads(stats::Reads::skipped_block)
@@ -110,17 +122,29 @@ MemoryPlan plan_memory(const RunOptions& options, const model::Model<T>& model,
   const int64_t fixed = fixed_bytes(options, model, threads);
   const auto passes = double(options.training.steps + 1);
   const double keep_above = kFlopsPerKeptByte + kFlopsPerFreshByte / passes;
-  const autodiff::ChainPlan chain = autodiff::plan_chain(
-      model.shape(), sizeof(T), [&](int64_t stage) { return model.cost(stage); },
-      {budget_bytes - fixed, keep_above});
-  return {chain, fixed + chain.bytes};
+  const autodiff::ChainBudget budget{budget_bytes - fixed, keep_above};
+  if (!Float32Reference<T>::is_needed(options)) {
+    const autodiff::ChainPlan chain = chain_plan_of(model, budget);
+    return {chain, fixed + chain.bytes};
+  }
+  // The reference runs at recorded steps only, so it keeps no activations, and gets what is left.
+  RunOptions in_float32 = options;
+  in_float32.precision = Precision::float32;
+  const model::Model<T> exact(in_float32);
+  const int64_t squares = model.stages().streamed_squares() * sizeof(double),
+                room = budget.bytes - squares;
+  constexpr double kNever = std::numeric_limits<double>::infinity();
+  const autodiff::ChainPlan chain =
+      chain_plan_of(model, {room - chain_plan_of(exact, {0, kNever}).bytes, keep_above});
+  const autodiff::ChainPlan reference = chain_plan_of(exact, {room - chain.bytes, kNever});
+  return {chain, fixed + squares + chain.bytes + reference.bytes, reference};
 }
 
 template MemoryPlan plan_memory(const RunOptions&, const model::Model<float>&, int64_t, int);
 template MemoryPlan plan_memory(const RunOptions&, const model::Model<double>&, int64_t, int);
 
 Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads) {
-  return options.precision == Precision::float32
+  return options.precision != Precision::float64
              ? estimate_in<float>(options, budget_bytes, threads)
              : estimate_in<double>(options, budget_bytes, threads);
 }

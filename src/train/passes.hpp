@@ -3,39 +3,13 @@
 
 #include <atomic>
 #include <numeric>
+#include <optional>
 
-#include "autodiff/chain.hpp"
+#include "train/float32_reference.hpp"
 #include "train/recorder.hpp"
 #include "train/updater.hpp"
 
 namespace depthscope::train {
-
-// A plain forward pass.
-template <class T>
-class ModelPass : public autodiff::StageVisitor<T> {
- public:
-  using Worker = autodiff::Worker<T>;
-  using Stage = autodiff::Stage<T>;
-
-  ModelPass(const model::Model<T>& model, const model::Pass<T>& pass)
-      : model_(model), pass_(pass) {}
-
-  void build(const Worker& /*worker*/, Stage& stage) override { model_.build(stage, pass_, taps_); }
-  void fill_parameters(const Worker& worker, const Stage& stage) override {
-    pass_.parameters->initialise(worker, stage, *pass_.batch);
-  }
-
-  void look_ahead(const Worker& worker, const Stage& stage,
-                  autodiff::Direction direction) override {
-    const int64_t next = stage.index() + (direction == autodiff::Direction::forward ? 1 : -1);
-    if (next >= 0 && next < model_.shape().stages) pass_.parameters->prefetch_values(worker, next);
-  }
-
- protected:
-  const model::Model<T>& model_;
-  model::Pass<T> pass_;
-  model::Taps<T> taps_;  // of the stage that was built last
-};
 
 // A forward pass on the validation batch.
 template <class T>
@@ -67,6 +41,7 @@ struct Participants {
   Updater<T>* updater;  // null unless weights are updated during the backward pass
   std::atomic<double>& progress;
   bool validates = false;  // this pass stands for the one on the validation batch too
+  Float32Reference<T>* reference = nullptr;  // without one, the pass is its own reference
 };
 
 // Forward and backward on a training batch.
@@ -78,7 +53,9 @@ class TrainingPass : public ModelPass<T> {
 
   TrainingPass(const model::Model<T>& model, const model::Pass<T>& pass,
                const Participants<T>& participants)
-      : ModelPass<T>(model, pass), with_(participants) {}
+      : ModelPass<T>(model, pass), with_(participants) {
+    if (with_.reference != nullptr) follower_.emplace(*with_.reference, model, pass);
+  }
 
   // The loss without the z-loss. Every worker calls this straight after the forward pass, whose
   // value is `objective`.
@@ -109,7 +86,11 @@ class TrainingPass : public ModelPass<T> {
   }
 
   void forward_done(const Worker& worker, const Stage& stage) override {
-    if (with_.recorder != nullptr) with_.recorder->read_forward(worker, stage, this->taps_);
+    if (with_.recorder != nullptr) {
+      with_.recorder->read_forward(
+          worker, stage, this->taps_,
+          follower_ ? follower_->forward(worker, stage.index()) : this->taps_);
+    }
     if (with_.validates) with_.recorder->read_validation(worker, stage, this->taps_);
   }
 
@@ -125,7 +106,11 @@ class TrainingPass : public ModelPass<T> {
     with_.sums.add(worker, stage);
     if (with_.recorder != nullptr) {
       with_.norms->measure_own_slabs(worker, stage);
-      with_.recorder->read_backward(worker, stage, this->taps_);
+      const bool follows =
+          follower_ && with_.recorder->has_reader(stats::Reads::gradient_beside_float32);
+      with_.recorder->read_backward(
+          worker, stage, this->taps_,
+          follows ? follower_->backward(worker, stage.index()) : this->taps_);
     }
     if (with_.updater != nullptr) with_.updater->update(worker, stage);
   }
@@ -151,6 +136,7 @@ class TrainingPass : public ModelPass<T> {
   }
 
   Participants<T> with_;
+  std::optional<typename Float32Reference<T>::Follower> follower_;
   bool going_forward_ = true;
 };
 

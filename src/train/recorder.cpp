@@ -40,7 +40,7 @@ Recorder<T>::Recorder(const RunOptions& options, const model::Model<T>& model, H
       attention_heads_(head_summaries(model.stages())),
       workspaces_(max_threads * workspace_stride(width_)),
       first_head_input_(first_head_input_size(options, model.shape())) {
-  for (const stats::Definition* definition : definitions_of(options.record.stats)) {
+  for (const stats::Definition* definition : definitions_of(options.recorded_statistics())) {
     // A statistic of learned values has no series if the scheme has none.
     if (reductions_.emplace_back(*definition, model, history).series().empty())
       reductions_.pop_back();
@@ -53,7 +53,7 @@ int64_t Recorder<T>::bytes(const RunOptions& options, const model::Model<T>& mod
   int64_t bytes = head_summaries(model.stages()) * sizeof(kernels::HeadSummary) +
                   max_threads * workspace_stride(model.shape().width) * sizeof(double) +
                   first_head_input_size(options, model.shape()) * sizeof(T);
-  for (const stats::Definition* definition : definitions_of(options.record.stats)) {
+  for (const stats::Definition* definition : definitions_of(options.recorded_statistics())) {
     bytes += Reduction<T>::bytes(*definition, model);
   }
   return bytes;
@@ -115,12 +115,18 @@ void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece, Range layers
 
 template <class T>
 void Recorder<T>::skip_backward() {
-  for (const Reads reads : {Reads::stream_gradient, Reads::weights, Reads::gradient_norms}) {
+  for (const Reads reads : {Reads::stream_gradient, Reads::gradient_beside_float32, Reads::weights,
+                            Reads::gradient_norms}) {
     for_readers(reads, [&](Reduction<T>& reduction) {
       for (Series* series : reduction.series())
         std::ranges::fill(history_.current(*series), std::nan(""));
     });
   }
+}
+
+template <class T>
+void Recorder<T>::skip_update() {
+  for (Series& series : history_.series()) std::ranges::fill(series.of_last_update, std::nan(""));
 }
 
 template class Recorder<float>;

@@ -23,15 +23,19 @@ class Recorder {
 
   // The statistics beyond `basic` are only computed in a step that is due.
   void begin_step();
+  bool has_reader(stats::Reads reads) const;  // in the step in progress
   bool needs_validation_pass() const;
   bool needs_skipped_blocks() const { return has_reader(stats::Reads::skipped_block); }
   kernels::HeadSummary* attention_heads(int64_t stage);  // for model::Pass; null if not wanted
 
   void read_validation(const Worker& worker, const Stage& stage, const Taps& taps);
   void add_up_validation(const Worker& worker, const Stage& stage, const Taps& taps);
-  void read_forward(const Worker& worker, const Stage& stage, const Taps& taps);
+  // `reference` has the same stage in float32.
+  void read_forward(const Worker& worker, const Stage& stage, const Taps& taps,
+                    const Taps& reference);
   void add_up_forward(const Worker& worker, const Stage& stage, const Taps& taps);
-  void read_backward(const Worker& worker, const Stage& stage, const Taps& taps);
+  void read_backward(const Worker& worker, const Stage& stage, const Taps& taps,
+                     const Taps& reference);
   void add_up_backward(const Worker& worker, const Stage& stage, const Taps& taps,
                        const GradientNorms<T>& norms);
   void add_up_changes(const Worker& worker, const Stage& stage,
@@ -41,6 +45,8 @@ class Recorder {
   void record(stats::Reads reads, const stats::Piece<T>& piece, autodiff::Range layers = {0, 1});
   // Makes the statistics of the backward pass NaN, in a step that did not get there.
   void skip_backward();
+  // Likewise for those of the update, which the next step shows.
+  void skip_update();
 
   // What entered the head on the validation batch at step 0; empty if no statistic reads that.
   std::span<T> first_head_input() { return first_head_input_; }
@@ -60,10 +66,9 @@ class Recorder {
   // An update is measured even in a step that is not due, since it is the next step that shows it.
   bool is_active(const Reduction<T>& reduction, Reads reads) const {
     const stats::Definition& definition = reduction.definition();
-    return definition.reads == reads &&
-           (due_ || definition.tier == stats::Tier::basic || reads == Reads::changes);
+    return definition.reads == reads && (due_ || definition.tier == stats::Tier::basic ||
+                                         reads == Reads::changes || reads == Reads::step);
   }
-  bool has_reader(Reads reads) const;
 
   // Sets the parts of the worker's chunks to piece(rows), for the rows of each before the padding.
   template <class MakePiece>

@@ -22,17 +22,30 @@ autodiff::Range cells_of(const model::StageMap& stages, const model::StageInfo& 
   return {cell, cell + 1};
 }
 
+template <class T>
+stats::Matrix<T> stored_gradient(const autodiff::Worker<T>& worker, autodiff::Tensor<T> x,
+                                 autodiff::Range rows) {
+  return {&worker.kernels, x->has_grad ? x->grad_row(rows.begin) : nullptr, rows.size(), x->cols};
+}
+
 }  // namespace
 
 template <class T>
-void Recorder<T>::read_backward(const Worker& worker, const Stage& stage, const Taps& taps) {
+void Recorder<T>::read_backward(const Worker& worker, const Stage& stage, const Taps& taps,
+                                const Taps& reference) {
   if (taps.info.part != model::Part::block) return;
   for (int sublayer = 0; sublayer < taps.info.sublayers; ++sublayer) {
     const autodiff::Tensor<T> output = taps.sublayers[sublayer].output;
     read_own_chunks(worker, Reads::stream_gradient, stage.index(), sublayer, taps, [&](Range rows) {
-      const T* const stored = output->has_grad ? output->grad_row(rows.begin) : nullptr;
-      return stats::Gradient<T>({&worker.kernels, stored, rows.size(), width_}, output->exponent);
+      return stats::Gradient<T>(stored_gradient(worker, output, rows), output->exponent);
     });
+    const autodiff::Tensor<T> exact = reference.sublayers[sublayer].output;
+    read_own_chunks(worker, Reads::gradient_beside_float32, stage.index(), sublayer, taps,
+                    [&](Range rows) {
+                      return stats::BesideFloat32<T>{stored_gradient(worker, output, rows),
+                                                     stored_gradient(worker, exact, rows),
+                                                     output->exponent - exact->exponent};
+                    });
   }
   for_readers(Reads::weights, [&](Reduction<T>& reduction) {
     model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
@@ -78,7 +91,9 @@ void Recorder<T>::add_up_backward(const Worker& worker, const Stage& stage, cons
                                   const GradientNorms<T>& norms) {
   if (taps.info.part != model::Part::block) return;
   for_sublayers_to_add_up(worker, stage.index(), taps.info, [&](int sublayer) {
-    add_up_parts(Reads::stream_gradient, stage.index(), sublayer, taps.info.first_layer + sublayer);
+    const int64_t layer = taps.info.first_layer + sublayer;
+    add_up_parts(Reads::stream_gradient, stage.index(), sublayer, layer);
+    add_up_parts(Reads::gradient_beside_float32, stage.index(), sublayer, layer);
     add_up_parameters(
         Reads::weights, stage, sublayer, [&](Reduction<T>& reduction, const model::Use<T>& use) {
           const int64_t first = use.tensor->first_slab;
@@ -109,12 +124,13 @@ void Recorder<T>::add_up_changes(const Worker& worker, const Stage& stage,
   });
 }
 
-template void Recorder<float>::read_backward(const Worker&, const Stage&, const Taps&);
+template void Recorder<float>::read_backward(const Worker&, const Stage&, const Taps&, const Taps&);
 template void Recorder<float>::add_up_backward(const Worker&, const Stage&, const Taps&,
                                                const GradientNorms<float>&);
 template void Recorder<float>::add_up_changes(const Worker&, const Stage&,
                                               const SlabResults<optim::Change>&);
-template void Recorder<double>::read_backward(const Worker&, const Stage&, const Taps&);
+template void Recorder<double>::read_backward(const Worker&, const Stage&, const Taps&,
+                                              const Taps&);
 template void Recorder<double>::add_up_backward(const Worker&, const Stage&, const Taps&,
                                                 const GradientNorms<double>&);
 template void Recorder<double>::add_up_changes(const Worker&, const Stage&,

@@ -13,6 +13,18 @@ stats::Matrix<T> rows_of(const autodiff::Worker<T>& worker, autodiff::Tensor<T> 
   return {&worker.kernels, x->row(rows.begin), rows.size(), x->cols};
 }
 
+template <class T>
+stats::ResidualSum<T> residual_sum_of(const model::SublayerTaps<T>& tap, int64_t first_row) {
+  const auto [a, x, b, y] = tap.residual_sum;
+  if (x == nullptr) return {};
+  return {T(a),
+          T(b),
+          x->row(first_row),
+          y->row(first_row),
+          tap.branch_is_first,
+          std::min(x->format, y->format)};
+}
+
 }  // namespace
 
 template <class T>
@@ -23,7 +35,8 @@ stats::Tokens<T> Recorder<T>::tokens_of(const Worker& worker, const model::Subla
           rows_of(worker, tap.branch, rows),
           rows_of(worker, tap.norm_input, rows).data,
           rows_of(worker, tap.norm_input_length, rows).data,
-          std::span(workspaces_).subspan(worker.index * workspace_stride(width_), width_)};
+          std::span(workspaces_).subspan(worker.index * workspace_stride(width_), width_),
+          residual_sum_of(tap, rows.begin)};
 }
 
 template <class T>
@@ -57,7 +70,8 @@ void Recorder<T>::add_up_validation(const Worker& worker, const Stage& stage, co
 }
 
 template <class T>
-void Recorder<T>::read_forward(const Worker& worker, const Stage& stage, const Taps& taps) {
+void Recorder<T>::read_forward(const Worker& worker, const Stage& stage, const Taps& taps,
+                               const Taps& reference) {
   if (taps.head_input != nullptr) {
     read_own_chunks(worker, Reads::output, stage.index(), 0, taps,
                     [&](Range rows) { return output_of(worker, taps, rows); });
@@ -66,6 +80,12 @@ void Recorder<T>::read_forward(const Worker& worker, const Stage& stage, const T
   for (int sublayer = 0; sublayer < taps.info.sublayers; ++sublayer) {
     read_own_chunks(worker, Reads::tokens, stage.index(), sublayer, taps,
                     [&](Range rows) { return tokens_of(worker, taps.sublayers[sublayer], rows); });
+    read_own_chunks(worker, Reads::stream_beside_float32, stage.index(), sublayer, taps,
+                    [&](Range rows) {
+                      return stats::BesideFloat32<T>{
+                          rows_of(worker, taps.sublayers[sublayer].output, rows),
+                          rows_of(worker, reference.sublayers[sublayer].output, rows)};
+                    });
   }
   read_whole_sequences(worker, stage.index(), taps);
 }
@@ -119,6 +139,7 @@ void Recorder<T>::add_up_forward(const Worker& worker, const Stage& stage, const
   for_sublayers_to_add_up(worker, stage.index(), taps.info, [&](int sublayer) {
     const int64_t layer = taps.info.first_layer + sublayer;
     add_up_parts(Reads::tokens, stage.index(), sublayer, layer);
+    add_up_parts(Reads::stream_beside_float32, stage.index(), sublayer, layer);
     add_up_parts(Reads::sequences, stage.index(), sublayer, layer);
     if (model_.stages().place(taps.info, sublayer).kind != scheme::Kind::ffn) {
       add_up_attention(stage.index(), sublayer, layer);
@@ -129,12 +150,12 @@ void Recorder<T>::add_up_forward(const Worker& worker, const Stage& stage, const
 template kernels::HeadSummary* Recorder<float>::attention_heads(int64_t);
 template void Recorder<float>::read_validation(const Worker&, const Stage&, const Taps&);
 template void Recorder<float>::add_up_validation(const Worker&, const Stage&, const Taps&);
-template void Recorder<float>::read_forward(const Worker&, const Stage&, const Taps&);
+template void Recorder<float>::read_forward(const Worker&, const Stage&, const Taps&, const Taps&);
 template void Recorder<float>::add_up_forward(const Worker&, const Stage&, const Taps&);
 template kernels::HeadSummary* Recorder<double>::attention_heads(int64_t);
 template void Recorder<double>::read_validation(const Worker&, const Stage&, const Taps&);
 template void Recorder<double>::add_up_validation(const Worker&, const Stage&, const Taps&);
-template void Recorder<double>::read_forward(const Worker&, const Stage&, const Taps&);
+template void Recorder<double>::read_forward(const Worker&, const Stage&, const Taps&, const Taps&);
 template void Recorder<double>::add_up_forward(const Worker&, const Stage&, const Taps&);
 
 }  // namespace depthscope::train

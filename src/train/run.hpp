@@ -32,6 +32,9 @@ struct Resources {
   int max_threads = 1;
 };
 
+// The instruction set that a run uses and records, where `chosen` is one, or empty for the best.
+std::string isa_of(const RunOptions& options, const std::string& chosen);
+
 class Run {
  public:
   static std::unique_ptr<Run> create(const RunOptions& options, const Resources& resources);

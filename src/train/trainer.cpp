@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 
 #include "kernels/isa.hpp"
 #include "stats/verdict.hpp"
@@ -13,20 +14,21 @@ template <class T>
 Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
     : options_(options),
       model_(options),
-      isa_(resources.isa.empty() ? kernels::isa_names().front() : resources.isa),
+      isa_(isa_of(options, resources.isa)),
       task_(data::make_task(options)),
       team_(model_.shape().rows, isa_, resources.max_threads),
-      chain_(model_.shape(),
-             plan_memory(options, model_, resources.budget_bytes, team_.max_threads()).chain,
-             team_.max_threads()),
+      plan_(plan_memory(options, model_, resources.budget_bytes, team_.max_threads())),
+      chain_(model_.shape(), plan_.chain, team_.max_threads()),
       groups_(options.training),
       parameters_(model_.parameters(), options.seed, model::source_for(options),
                   groups_.state_tensors()),
-      sums_(model_.parameters(), Updater<T>::waits_for_norm(options.training)),
+      sums_(model_.parameters(), Updater<T>::waits_for_norm(options)),
       norms_(model_, sums_),
       updater_(options_, model_, groups_, parameters_, sums_, team_.max_threads()),
       history_(options, model_.stages()),
-      recorder_(options, model_, history_, team_.max_threads()) {
+      recorder_(options, model_, history_, team_.max_threads()),
+      scaler_(options) {
+  if (plan_.reference) reference_.emplace(model_, *plan_.reference, team_.max_threads());
   team_.unbind_when_nested();
   fill(data::validation_split(options), 0, validation_batch_);
 }
@@ -101,7 +103,7 @@ void Trainer<T>::fail(std::optional<int64_t> layer, const char* pass) {
 }
 
 template <class T>
-void Trainer<T>::update_with_clipping(int threads, double gradient_norm) {
+void Trainer<T>::update_by_norm(int threads, double gradient_norm) {
   updater_.clip_to(gradient_norm);
   team_.run(threads, nullptr, [&](const Worker& worker) {
     ModelPass<T> pass(model_, pass_on(batch_, false));
@@ -116,47 +118,79 @@ void Trainer<T>::update_with_clipping(int threads, double gradient_norm) {
 }
 
 template <class T>
-bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
-  const TrainOptions& training = options_.training;
-  const bool updates = steps_done() < training.steps;
+bool Trainer<T>::differentiate(int threads, const std::atomic<bool>& stop, int scale_exponent,
+                               stats::Step& step) {
   // An update cannot be taken back, so a backward pass that makes it cannot be stopped.
-  const bool updates_in_backward = updates && !updater_.waits_for_norm();
-  stats::Step step{std::nan(""), std::nan(""), std::nan("")};
-  if (updates) {
-    updater_.begin_update(steps_done() + 1);
-    step.learning_rate = scheduled(training, steps_done() + 1, training.lr);
-  }
-  fill(data::Split::train, steps_done(), batch_);
+  const bool updates =
+      steps_done() < options_.training.steps && !Updater<T>::waits_for_norm(options_);
+  Float32Reference<T>* const reference = reference_ && history_.due() ? &*reference_ : nullptr;
   sums_.begin_step();
   std::optional<double> objective;
   team_.run(threads, &stop, [&](const Worker& worker) {
     TrainingPass<T> pass(model_, pass_on(batch_, true),
-                         {sums_, &norms_, &recorder_, updates_in_backward ? &updater_ : nullptr,
-                          progress_, validates_while_training()});
+                         {sums_, &norms_, &recorder_, updates ? &updater_ : nullptr, progress_,
+                          validates_while_training(), reference});
     const std::optional<double> value = chain_.forward(worker, pass, true);
     if (!value) return;
     const double loss = pass.plain_loss(worker, *value);
-    if (!forward_failure(history_, *value) && !chain_.backward(worker, pass, !updates_in_backward))
+    if (!forward_failure(history_, *value) &&
+        !chain_.backward(worker, pass, !updates, scale_exponent))
       return;
     if (worker.index != 0) return;
     objective = value;
     step.loss = loss;
   });
   if (!objective) return false;
+  fail(forward_failure(history_, *objective), "forward");
+  if (!failure_) step.gradient_norm = norms_.total();
+  return true;
+}
+
+template <class T>
+std::optional<int64_t> Trainer<T>::overflow_in(const stats::Step& step) const {
+  return failure_ ? std::nullopt : backward_failure(history_, step.gradient_norm);
+}
+
+template <class T>
+bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
+  const TrainOptions& training = options_.training;
+  const bool updates = steps_done() < training.steps;
+  stats::Step step{std::nan(""), std::nan(""), std::nan("")};
+  if (updates) {
+    updater_.begin_update(steps_done() + 1, scaler_.skipped_updates());
+    step.learning_rate = scheduled(training, steps_done() + 1, training.lr);
+  }
+  fill(data::Split::train, steps_done(), batch_);
+  int exponent = scaler_.exponent();
+  if (!differentiate(threads, stop, exponent, step)) return false;
   if (validates_while_training()) {
     recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{step.loss});
   }
+  step.loss_scale = std::ldexp(1.0, exponent);
+  step.overflowed = overflow_in(step) && scaler_.tolerates_overflow(exponent);
 
-  fail(forward_failure(history_, *objective), "forward");
-  if (failure_) {
-    recorder_.skip_backward();
-  } else {
-    step.gradient_norm = norms_.total();
-    fail(backward_failure(history_, step.gradient_norm), "backward");
-    if (updates && !updates_in_backward && !failure_)
-      update_with_clipping(threads, step.gradient_norm);
+  // A recorded step gets its statistics from the first lower scale that holds its gradient. That
+  // leaves the run as it is. Only a step without an update, such as a probe's, takes that scale.
+  stats::Step again = step;
+  const bool repeats = scaler_.is_dynamic() && history_.due();
+  while (repeats && overflow_in(again) && scaler_.tolerates_overflow(exponent)) {
+    if (!differentiate(threads, stop, --exponent, again)) return false;
+  }
+  if (repeats && !updates) {
+    step = {step.loss, again.gradient_norm, step.learning_rate, std::ldexp(1.0, exponent)};
+  }
+
+  if (failure_ || (step.overflowed && overflow_in(again))) recorder_.skip_backward();
+  if (step.overflowed) {
+    step.gradient_norm = std::numeric_limits<double>::infinity();
+    recorder_.skip_update();
+  } else if (!failure_) {
+    fail(overflow_in(step), "backward");
+    if (updates && Updater<T>::waits_for_norm(options_) && !failure_)
+      update_by_norm(threads, step.gradient_norm);
     fail(updater_.failure(), "update");
   }
+  if (updates) scaler_.finish_update(step.overflowed);
   recorder_.record(stats::Reads::step, step);
   return true;
 }
@@ -214,8 +248,14 @@ std::string Trainer<T>::verdict() const {
 template class Trainer<float>;
 template class Trainer<double>;
 
+std::string isa_of(const RunOptions& options, const std::string& chosen) {
+  const std::string isa = chosen.empty() ? kernels::isa_names().front() : chosen;
+  const bool has_pairs = formats_of(options.precision).products == kernels::NumberFormat::bfloat16;
+  return has_pairs ? isa : kernels::without_pairs(isa);
+}
+
 std::unique_ptr<Run> Run::create(const RunOptions& options, const Resources& resources) {
-  if (options.precision == Precision::float32)
+  if (options.precision != Precision::float64)
     return std::make_unique<Trainer<float>>(options, resources);
   return std::make_unique<Trainer<double>>(options, resources);
 }

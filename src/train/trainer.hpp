@@ -5,6 +5,7 @@
 
 #include "data/task.hpp"
 #include "train/divergence.hpp"
+#include "train/loss_scaler.hpp"
 #include "train/memory_plan.hpp"
 #include "train/passes.hpp"
 #include "train/run.hpp"
@@ -37,10 +38,15 @@ class Trainer final : public Run {
   bool skip_each_block(const Worker& worker, double loss);
   // Each returns false if it was stopped.
   bool validate(int threads, const std::atomic<bool>& stop);
+  // The forward and the backward pass. Sets the step's loss, and unless that fails its gradient
+  // norm.
+  bool differentiate(int threads, const std::atomic<bool>& stop, int scale_exponent,
+                     stats::Step& step);
   bool train(int threads, const std::atomic<bool>& stop);
   bool evaluate(int threads, const std::atomic<bool>& stop);
   void initialise(int threads);
-  void update_with_clipping(int threads, double gradient_norm);
+  std::optional<int64_t> overflow_in(const stats::Step& step) const;
+  void update_by_norm(int threads, double gradient_norm);
   void fail(std::optional<int64_t> layer, const char* pass);
   std::span<const double> losses() const { return history_.finished(history_.basic("loss")); }
 
@@ -49,7 +55,9 @@ class Trainer final : public Run {
   const std::string isa_;
   const std::unique_ptr<data::Task> task_;
   autodiff::Team<T> team_;
+  const MemoryPlan plan_;
   autodiff::Chain<T> chain_;
+  std::optional<Float32Reference<T>> reference_;
   ParameterGroups<T> groups_;
   model::ParameterStore<T> parameters_;
   GradientSums<T> sums_;
@@ -57,6 +65,7 @@ class Trainer final : public Run {
   Updater<T> updater_;
   History history_;
   Recorder<T> recorder_;
+  LossScaler scaler_;
   data::Batch batch_, validation_batch_;
 
   bool initialised_ = false;

@@ -89,6 +89,10 @@ void Trainer<T>::load_state(const store::Reader& file) {
                  std::span(series.values).first(history_.count_before(series, updates)));
     load<double>(file, "last_" + series.name, series.of_last_update);
   }
+  if (scales_loss(options_.precision)) {
+    for (const double skipped : history_.finished(history_.basic("update_skipped")))
+      scaler_.finish_update(skipped != 0);
+  }
   initialised_ = true;
 }
 

@@ -40,16 +40,16 @@ Updater<T>::Updater(const RunOptions& options, const model::Model<T>& model,
       changes_(model.most_slabs()) {}
 
 template <class T>
-void Updater<T>::begin_update(int64_t number) {
+void Updater<T>::begin_update(int64_t number, int64_t skipped) {
   number_ = number;
   rate_ = scheduled(options_, number, options_.lr);
   independent_decay_ = scheduled(options_, number, options_.weight_decay);
-  groups_.begin_update(number);
+  groups_.begin_update(number - skipped);
 }
 
 template <class T>
 void Updater<T>::clip_to(double gradient_norm) {
-  clip_factor_ = std::min(1.0, options_.clip / gradient_norm);
+  clip_factor_ = options_.clip > 0 ? std::min(1.0, options_.clip / gradient_norm) : 1;
 }
 
 template <class T>
@@ -76,6 +76,7 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   update.cols = parameter.cols;
   update.weights = use.tensor->data;
   update.state = store_.state(use.home);
+  update.format = weight_format(model_.stages().architecture().precision);
   // Under μP a hidden matrix has 1/m of the rate and of eps, and decays as much as before.
   const double m =
       parameter.is_hidden_matrix() ? model_.stages().architecture().width_multiplier() : 1;

@@ -11,8 +11,8 @@
 namespace depthscope::train {
 
 // A parameter is updated as soon as the backward pass has done its home stage, so the whole
-// gradient never exists. Clipping needs the gradient's norm first, so there the updates wait for a
-// second walk over the stages.
+// gradient never exists. Clipping needs the gradient's norm first, and so does loss scaling, which
+// skips the update if that is not finite. There the updates wait for a second walk over the stages.
 template <class T>
 class Updater {
  public:
@@ -24,11 +24,12 @@ class Updater {
   static int64_t bytes(const model::Model<T>& model, const ParameterGroups<T>& groups,
                        int max_threads);
 
-  static bool waits_for_norm(const TrainOptions& options) {
-    return options.steps > 0 && options.clip > 0;
+  static bool waits_for_norm(const RunOptions& options) {
+    return options.training.steps > 0 &&
+           (options.training.clip > 0 || scales_loss(options.precision));
   }
-  bool waits_for_norm() const { return waits_for_norm(options_); }
-  void begin_update(int64_t number);
+  // The schedule counts all updates, and the optimiser only those that were not `skipped`.
+  void begin_update(int64_t number, int64_t skipped = 0);
   void clip_to(double gradient_norm);
 
   // Does the worker's part of updating the parameters that are at home in the stage.

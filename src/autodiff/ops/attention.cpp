@@ -1,3 +1,4 @@
+#include "autodiff/ops/product_input.hpp"
 #include "autodiff/ops/shapes.hpp"
 
 namespace depthscope::autodiff {
@@ -5,8 +6,9 @@ namespace {
 
 template <class T>
 struct Attention : Op<T> {
-  using Op<T>::in, Op<T>::out;
+  using Op<T>::out;
   AttentionOptions options;
+  std::array<Tensor<T>, 3> qkv{};                         // as product_input() gives them
   Tensor<T> probabilities = nullptr, d_logits = nullptr;  // a row for each group and head
   Tensor<T> cap_derivatives = nullptr;                    // likewise, under a soft cap
   std::array<Tensor<T>, 3> discarded{};                   // for inputs that want no gradient
@@ -22,10 +24,11 @@ struct Attention : Op<T> {
       const int64_t group = i / options.heads,
                     at = group * length * out->cols + i % options.heads * size;
       visit(i, at,
-            kernels::Head<T>{length, w.shape.length(group, options.key_lengths), size, out->cols,
-                             options.causal, in[0]->data + at, in[1]->data + at, in[2]->data + at,
-                             probabilities->row(i), options.scale, options.window, options.softcap,
-                             cap_derivatives != nullptr ? cap_derivatives->row(i) : nullptr});
+            kernels::Head<T>{
+                length, w.shape.length(group, options.key_lengths), size, out->cols, options.causal,
+                qkv[0]->data + at, qkv[1]->data + at, qkv[2]->data + at, probabilities->row(i),
+                options.scale, options.window, options.softcap,
+                cap_derivatives != nullptr ? cap_derivatives->row(i) : nullptr, out->format});
     }
   }
 
@@ -63,16 +66,18 @@ Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOption
   if (options.window > 0 && (!options.causal || options.key_lengths != nullptr)) {
     throw std::invalid_argument("attention: a window needs causal attention without padding");
   }
+  const std::array qkv{product_input(q), product_input(k), product_input(v)};
   auto& op = tape.template record<Attention<T>>({q, k, v}, q->cols);
+  op.qkv = qkv;
   op.options = options;
   const int64_t heads = tape.shape().groups * options.heads, length = tape.shape().group_size;
   op.probabilities = tape.buffer(heads, length * kernels::padded_row(length), Lifetime::saved);
+  op.input_format = op.out->format = op.probabilities->format = tape.formats().products;
   op.d_logits = tape.buffer(heads, op.probabilities->cols, Lifetime::backward);
   if (options.softcap > 0) {
     op.cap_derivatives = tape.buffer(heads, op.probabilities->cols, Lifetime::saved);
   }
   for (int i = 0; i < 3; ++i) {
-    tape.save(op.in[i]);
     if (!op.in[i]->differentiable)
       op.discarded[i] = tape.buffer(q->rows, q->cols, Lifetime::backward);
   }

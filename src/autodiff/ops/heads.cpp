@@ -47,6 +47,8 @@ struct RepeatHeads : Op<T> {
   using Op<T>::in, Op<T>::out;
   int64_t head_size = 0, times = 0;
 
+  bool is_exact() const override { return true; }
+
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     const int64_t end = w.rows.end * in[0]->cols;
     for (int64_t head = w.rows.begin * in[0]->cols; head < end; head += head_size) {

@@ -19,7 +19,12 @@ struct Embed : Op<T> {
       }
       const T* offset =
           offsets != nullptr ? offsets + row % w.shape.group_size * out->cols : nullptr;
-      w.kernels.combine(out->cols, scale, in[0]->row(tokens[row]), 1, offset, out->row(row));
+      const T* vector = in[0]->row(tokens[row]);
+      if (is_16_bit(in[0]->format)) {
+        w.kernels.round(in[0]->format, out->cols, std::exchange(vector, out->row(row)),
+                        out->row(row));
+      }
+      w.kernels.combine(out->cols, scale, vector, 1, offset, out->row(row));
     }
   }
 

@@ -1,3 +1,4 @@
+#include "autodiff/ops/product_input.hpp"
 #include "autodiff/ops/shapes.hpp"
 
 namespace depthscope::autodiff {
@@ -5,7 +6,8 @@ namespace {
 
 template <class T>
 struct Linear : Op<T> {
-  using Op<T>::in, Op<T>::out;
+  using Op<T>::in, Op<T>::out, Op<T>::input_format;
+  Tensor<T> x = nullptr;    // the first input, as product_input() gives it
   bool transposed = false;  // the weight is stored [out, in], and not [in, out]
 
   // The weight as a matrix [in, out], or with `flipped` [out, in], from the column `first` on.
@@ -37,7 +39,7 @@ struct Linear : Op<T> {
   }
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
-    const auto [x, weight, bias, unused] = in;
+    const Tensor<T> bias = in[2];
     const auto [rows, cols] = share(w, out->cols);
     w.kernels.product({rows.size(),
                        cols.size(),
@@ -48,7 +50,9 @@ struct Linear : Op<T> {
                        out->cols,
                        bias != nullptr ? bias->data + cols.begin : nullptr,
                        false,
-                       &w.lookahead},
+                       &w.lookahead,
+                       input_format,
+                       true},
                       w.workspace);
   }
 
@@ -66,13 +70,15 @@ struct Linear : Op<T> {
                        width,
                        nullptr,
                        sinks[0].accumulate,
-                       &w.lookahead},
+                       &w.lookahead,
+                       input_format,
+                       true},
                       w.workspace);
   }
 
   // d weight = xᵀ·dy, or dyᵀ·x if it is transposed; d bias = Σ dy
   void backward_parameters(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
-    const auto [x, weight, bias, unused] = in;
+    const Tensor<T> weight = in[1], bias = in[2];
     const Range own = weight->owned;
     const T *left = x->data, *right = out->grad;
     if (transposed) std::swap(left, right);
@@ -85,7 +91,8 @@ struct Linear : Op<T> {
                        weight->cols,
                        nullptr,
                        false,
-                       &w.lookahead},
+                       &w.lookahead,
+                       input_format},
                       w.workspace);
     if (bias != nullptr && !bias->owned.empty()) {
       w.kernels.column_sums(out->rows, out->cols, out->grad, out->cols, sinks[2].data);
@@ -93,27 +100,34 @@ struct Linear : Op<T> {
   }
 };
 
+template <class T>
+Tensor<T> record_linear(Tensor<T> x, Tensor<T> weight, Tensor<T> bias, bool transposed) {
+  Tape<T>& tape = *x->tape;
+  const Tensor<T> input = product_input(x);
+  tape.count_flops(2.0 * double(x->rows) * double(weight->size()));
+  auto& op =
+      tape.template record<Linear<T>>({x, weight, bias}, transposed ? weight->rows : weight->cols);
+  op.x = input;
+  op.transposed = transposed;
+  op.input_format = op.out->format = input->format;
+  return op.out;
+}
+
 }  // namespace
 
 template <class T>
 Tensor<T> linear(Tensor<T> x, Tensor<T> weight, Optional<T> bias) {
-  Tape<T>& tape = expect_alike("linear", x);
+  expect_alike("linear", x);
   expect_parameter("linear", weight, x->cols, weight->cols);
   expect_parameter("linear", bias, 1, weight->cols);
-  tape.save(x);
-  tape.count_flops(2.0 * double(x->rows) * double(weight->size()));
-  return tape.template record<Linear<T>>({x, weight, bias}, weight->cols).out;
+  return record_linear(x, weight, bias, false);
 }
 
 template <class T>
 Tensor<T> linear_transposed(Tensor<T> x, Tensor<T> weight) {
-  Tape<T>& tape = expect_alike("linear_transposed", x);
+  expect_alike("linear_transposed", x);
   expect_parameter("linear_transposed", weight, weight->rows, x->cols);
-  tape.save(x);
-  tape.count_flops(2.0 * double(x->rows) * double(weight->size()));
-  auto& op = tape.template record<Linear<T>>({x, weight}, weight->rows);
-  op.transposed = true;
-  return op.out;
+  return record_linear<T>(x, weight, nullptr, true);
 }
 
 template Tensor<float> linear_transposed(Tensor<float>, Tensor<float>);

@@ -51,6 +51,7 @@ template <class T>
 CrossEntropy<T>& record_cross_entropy(Tensor<T> logits, const int32_t* targets) {
   Tape<T>& tape = expect_alike("cross_entropy", logits);
   auto& op = tape.template record<CrossEntropy<T>>({logits}, 1);
+  op.out->format = NumberFormat::full;
   op.targets = targets;
   op.probabilities = tape.buffer(logits->rows, logits->cols, Lifetime::saved);
   return op;
@@ -96,7 +97,9 @@ Tensor<T> squared_error(Tensor<T> x, Tensor<T> target) {
   Tape<T>& tape = expect_alike("squared_error", x, target);
   Tensor<T> error = sum<T>({1, x, -1, target});
   tape.save(error);
-  return tape.template record<RowSquares<T>>({error}, 1).out;
+  const Tensor<T> out = tape.template record<RowSquares<T>>({error}, 1).out;
+  out->format = NumberFormat::full;
+  return out;
 }
 
 template Tensor<float> cross_entropy(Tensor<float>, const int32_t*);

@@ -12,29 +12,51 @@ struct Normalize : Op<T> {
   int64_t parts = 1;
   Tensor<T> normalized = nullptr, rstd = nullptr, length = nullptr;
   Tensor<T> chunk_sums = nullptr;  // [chunks, d gain and d bias]
+  // [chunks, gain and bias], if they are read in 16 bits. A worker fills the row of its first
+  // chunk.
+  Tensor<T> rounded = nullptr;
 
   int64_t width() const { return out->cols / parts; }
   static T* row_or_null(Tensor<T> x, int64_t row) { return x != nullptr ? x->row(row) : nullptr; }
 
+  // An input in 16 bits is saved in place of `normalized`, which the backward pass makes again.
+  bool saves_input() const { return normalized->lifetime != Lifetime::saved; }
+
+  // Input 2 or 3 as it is read, or null.
+  const T* parameter(const Worker<T>& w, int i) const {
+    if (in[i] == nullptr || rounded == nullptr) return row_or_null(in[i], 0);
+    T* const copy = rounded->row(w.chunks.begin) + (i - 2) * width();
+    w.kernels.round(in[i]->format, width(), in[i]->data, copy);
+    return copy;
+  }
+
   void forward(const Worker<T>& w, bool for_backward) override {
+    if (w.rows.empty()) return;
     const int64_t first = w.rows.begin;
     w.kernels.normalize({kind, w.rows.size() * parts, width(), eps, a, b, in[0]->row(first),
-                         row_or_null(in[1], first), row_or_null(in[2], 0), row_or_null(in[3], 0),
-                         out->row(first), for_backward ? normalized->row(first) : nullptr,
+                         row_or_null(in[1], first), parameter(w, 2), parameter(w, 3),
+                         out->row(first),
+                         for_backward && !saves_input() ? normalized->row(first) : nullptr,
                          rstd->row(first), length->row(first)});
   }
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
+    if (w.rows.empty()) return;
+    const T* const gain = parameter(w, 2);
     for (int64_t chunk = w.chunks.begin; chunk < w.chunks.end; ++chunk) {
       const Range rows = w.shape.chunk(chunk);
+      if (saves_input()) {
+        w.kernels.normalize({kind, rows.size() * parts, width(), eps, 1, 0, in[0]->row(rows.begin),
+                             nullptr, nullptr, nullptr, normalized->row(rows.begin), nullptr,
+                             rstd->row(rows.begin), length->row(rows.begin)});
+      }
       const auto sink = [&](int i) {
         return sinks[i].data != nullptr ? sinks[i].data + rows.begin * out->cols : nullptr;
       };
-      w.kernels.normalize_gradient({kind, rows.size() * parts, width(), eps, a, b,
-                                    out->grad_row(rows.begin), row_or_null(in[2], 0),
-                                    normalized->row(rows.begin), rstd->row(rows.begin),
-                                    length->row(rows.begin), sink(0), sink(1),
-                                    chunk_sums->row(chunk), chunk_sums->row(chunk) + width()});
+      w.kernels.normalize_gradient(
+          {kind, rows.size() * parts, width(), eps, a, b, out->grad_row(rows.begin), gain,
+           normalized->row(rows.begin), rstd->row(rows.begin), length->row(rows.begin), sink(0),
+           sink(1), chunk_sums->row(chunk), chunk_sums->row(chunk) + width()});
     }
   }
 
@@ -57,16 +79,27 @@ Normalized<T> normalize(NormKind kind, const Terms<T>& terms, Optional<T> gain, 
   expect_divides("normalize", parts, cols);
   expect_parameter("normalize", gain, 1, cols / parts);
   expect_parameter("normalize", bias, 1, cols / parts);
+  const bool in_16_bits =
+      is_16_bit(terms.x->format) && (terms.y == nullptr || is_16_bit(terms.y->format));
+  if (in_16_bits && (terms.y != nullptr || terms.a != 1)) {
+    // Fusing the sum would skip its rounding.
+    return normalize<T>(kind, {1, sum(terms)}, gain, bias, eps, parts);
+  }
+  if (in_16_bits) tape.save(terms.x);
   auto& op = tape.template record<Normalize<T>>({terms.x, terms.y, gain, bias}, cols);
   op.kind = kind;
   op.a = T(terms.a);
   op.b = T(terms.b);
   op.eps = T(eps);
   op.parts = parts;
-  op.normalized = tape.buffer(rows, cols, Lifetime::saved);
+  op.out->format = tape.formats().activations;
+  op.normalized = tape.buffer(rows, cols, in_16_bits ? Lifetime::backward : Lifetime::saved);
   op.rstd = tape.buffer(rows, parts, Lifetime::saved);
   op.length = tape.buffer(rows, parts, Lifetime::saved);
   op.chunk_sums = tape.buffer(tape.shape().chunks(), 2 * op.width(), Lifetime::backward);
+  if (is_16_bit(op.out->format)) {
+    op.rounded = tape.buffer(tape.shape().chunks(), 2 * op.width(), Lifetime::forward);
+  }
   return {op.out, op.length};
 }
 

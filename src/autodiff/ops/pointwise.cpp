@@ -1,5 +1,5 @@
 // Functions of one element. The forward pass saves the derivative, and the backward pass multiplies
-// by it.
+// by it. An input in 16 bits is saved instead, and the backward pass makes the derivative.
 #include <cmath>
 
 #include "autodiff/ops/shapes.hpp"
@@ -14,14 +14,20 @@ struct Pointwise : Op<T> {
   Rule rule{};
   Tensor<T> derivative = nullptr;
 
+  bool saves_input() const { return is_16_bit(in[0]->format); }
+
   void forward(const Worker<T>& w, bool for_backward) override {
     const int64_t first = w.rows.begin * out->cols;
     rule(w.kernels, first, w.rows.size() * out->cols, in[0]->data + first, out->data + first,
-         derivative->data + first, for_backward);
+         derivative->data + first, for_backward && !saves_input());
   }
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     const int64_t first = w.rows.begin * out->cols;
+    if (saves_input()) {
+      rule(w.kernels, first, w.rows.size() * out->cols, in[0]->data + first, sinks[0].data + first,
+           derivative->data + first, true);
+    }
     w.kernels.multiply(w.rows.size() * out->cols, out->grad + first, derivative->data + first,
                        sinks[0].data + first);
   }
@@ -32,7 +38,9 @@ Tensor<T> pointwise(const char* name, Tensor<T> x, const Rule& rule) {
   Tape<T>& tape = expect_alike(name, x);
   auto& op = tape.template record<Pointwise<T, Rule>>({x}, x->cols);
   op.rule = rule;
-  op.derivative = tape.buffer(x->rows, x->cols, Lifetime::saved);
+  op.derivative =
+      tape.buffer(x->rows, x->cols, op.saves_input() ? Lifetime::forward : Lifetime::saved);
+  if (op.saves_input()) tape.save(x);
   return op.out;
 }
 
@@ -98,7 +106,10 @@ Tensor<T> activate(ActivationFunction function, Tensor<T> x) {
 
 template <class T>
 Tensor<T> apply(Elementary function, Tensor<T> x, double c) {
-  return pointwise("apply", x, ElementaryRule{function, c});
+  const Tensor<T> out = pointwise("apply", x, ElementaryRule{function, c});
+  // Autocast computes powers, exponentials and logarithms in float32.
+  if (function != Elementary::shift) out->format = x->tape->formats().activations;
+  return out;
 }
 
 template <class T>

@@ -23,9 +23,11 @@ struct SinglePassHead : SlicedCrossEntropy<T> {
   Tensor<T> pairs = nullptr, input_pairs = nullptr;  // E·Eᵀ and x·xᵀ, up to the diagonal
   Tensor<T> factors = nullptr;  // [rows, 1]: what rescales the sums; in the backward pass, a
 
-  // E·Eᵀ takes half of 2·rows²·classes FLOPs, and spares twice 2·rows·width·classes.
+  // E·Eᵀ takes half of 2·rows²·classes FLOPs, and spares twice 2·rows·width·classes. In 16
+  // bits, the logits' gradient has to exist to be rounded.
   static bool pays(Tensor<T> x, Tensor<T> bias, const SlicedHead<T>& head) {
-    return head.streamed && head.softcap == 0 && bias == nullptr && x->rows <= 3 * x->cols;
+    return head.streamed && !is_16_bit(x->format) && head.softcap == 0 && bias == nullptr &&
+           x->rows <= 3 * x->cols;
   }
 
   void make_buffers(Tape<T>& tape) {
@@ -143,11 +145,12 @@ struct SinglePassHead : SlicedCrossEntropy<T> {
                       w.workspace);
     for (int64_t i = mine.begin; i < mine.end; ++i)
       this->keep_streamed_gradient(w, head.held[i], this->d_weights->row(i));
+    const double unscale = std::ldexp(1.0, 2 * out->exponent);
     for_bands(w, [&](Range band) {
       multiply_pairs(w, x, x->cols, band, input_pairs, false);
       for (int64_t s = band.begin; s < out->rows; ++s) {
         for (int64_t t = band.begin; t < std::min(band.end, s + 1); ++t) {
-          head.squares[head.classes + t] += (s == t ? 1.0 : 2.0) * factors->data[s] *
+          head.squares[head.classes + t] += (s == t ? 1.0 : 2.0) * unscale * factors->data[s] *
                                             factors->data[t] * pairs->row(s)[t] *
                                             input_pairs->row(s)[t];
         }

@@ -1,3 +1,4 @@
+#include "autodiff/ops/product_input.hpp"
 #include "autodiff/ops/single_pass_head.hpp"
 
 namespace depthscope::autodiff {
@@ -24,14 +25,17 @@ HeadLoss<T> sliced_cross_entropy(Tensor<T> x, Tensor<T> weight, Optional<T> bias
     expect_parameter(kName, weight, x->cols, head.classes);
   }
   expect_parameter(kName, bias, 1, head.classes);
-  tape.save(x);
+  const Tensor<T> input = product_input(x);
   tape.count_flops(2.0 * double(x->size()) * double(head.classes));
-  SinglePassHead<T>* const once = SinglePassHead<T>::pays(x, bias, head)
+  SinglePassHead<T>* const once = SinglePassHead<T>::pays(input, bias, head)
                                       ? &tape.template record<SinglePassHead<T>>({x, weight}, 1)
                                       : nullptr;
   SlicedCrossEntropy<T>& op =
       once != nullptr ? *once : tape.template record<SlicedCrossEntropy<T>>({x, weight, bias}, 1);
   op.head = head;
+  op.x = input;
+  op.input_format = input->format;
+  op.out->format = NumberFormat::full;
   // The extra vector keeps the rows out of each other's cache sets.
   op.logits = tape.buffer(x->rows, kernels::padded_row(head.slice + 1), Lifetime::forward);
   if (head.streamed) op.weights = tape.buffer(head.slice, x->cols, Lifetime::forward);

@@ -11,8 +11,9 @@ namespace depthscope::autodiff {
 
 template <class T>
 struct SlicedCrossEntropy : Op<T> {
-  using Op<T>::in, Op<T>::out;
+  using Op<T>::in, Op<T>::out, Op<T>::input_format;
   SlicedHead<T> head{};
+  Tensor<T> x = nullptr;       // the first input, as product_input() gives it
   Tensor<T> logits = nullptr;  // [rows, slice]; in the backward pass, their gradient
   Tensor<T> weights = nullptr, d_weights = nullptr;  // of one slice, if they are streamed
   Tensor<T> mixture = nullptr;                       // [rows, width]
@@ -27,9 +28,15 @@ struct SlicedCrossEntropy : Op<T> {
   }
   double log_z(int64_t row) const { return shift->data[row] + std::log(double(sum->data[row])); }
 
+  void multiply(const Worker<T>& w, kernels::Product<T> product, bool by_weights) const {
+    product.format = input_format;
+    product.rounds_b = by_weights;
+    w.kernels.product(product, w.workspace);
+  }
+
   // Returns the slice's weights as [width, classes], with the worker's logits made from them.
   kernels::Operand<T> make_logits(const Worker<T>& w, Range classes) const {
-    const auto [x, weight, bias, unused] = in;
+    const Tensor<T> weight = in[1], bias = in[2];
     kernels::Operand<T> part{weight->data, weight->cols, head.transposed};
     if (head.streamed) {
       w.barrier();
@@ -39,15 +46,16 @@ struct SlicedCrossEntropy : Op<T> {
     } else {
       part.data += classes.begin * (head.transposed ? x->cols : 1);
     }
-    w.kernels.product({w.rows.size(),
-                       classes.size(),
-                       x->cols,
-                       {x->row(w.rows.begin), x->cols},
-                       part,
-                       logits->row(w.rows.begin),
-                       logits->cols,
-                       bias != nullptr ? bias->data + classes.begin : nullptr},
-                      w.workspace);
+    multiply(w,
+             {w.rows.size(),
+              classes.size(),
+              x->cols,
+              {x->row(w.rows.begin), x->cols},
+              part,
+              logits->row(w.rows.begin),
+              logits->cols,
+              bias != nullptr ? bias->data + classes.begin : nullptr},
+             true);
     return part;
   }
 
@@ -55,28 +63,32 @@ struct SlicedCrossEntropy : Op<T> {
   // over all classes, the many small probabilities would be rounded away.
   void mix_weights(const Worker<T>& w, kernels::Operand<T> part, int64_t classes) const {
     part.transposed = !part.transposed;
-    w.kernels.product({w.rows.size(),
-                       mixture->cols,
-                       classes,
-                       {logits->row(w.rows.begin), logits->cols},
-                       part,
-                       mixture->row(w.rows.begin),
-                       mixture->cols},
-                      w.workspace);
+    multiply(w,
+             {w.rows.size(),
+              mixture->cols,
+              classes,
+              {logits->row(w.rows.begin), logits->cols},
+              part,
+              mixture->row(w.rows.begin),
+              mixture->cols},
+             true);
   }
 
-  void cap(const Worker<T>& w, int64_t n, T* values, T* derivatives) const {
+  // Rounds the logits as a product's output, and applies any soft cap.
+  void finish_logits(const Worker<T>& w, int64_t n, T* values, T* derivatives) const {
+    w.kernels.round_in_place(input_format, n, values);
     if (head.softcap == 0) return;
     w.kernels.combine(n, T(1 / head.softcap), values, 0, nullptr, values);
     w.kernels.activate(ActivationFunction::tanh, n, values, values, derivatives);
     w.kernels.combine(n, T(head.softcap), values, 0, nullptr, values);
+    w.kernels.round_in_place(input_format, n, values);
   }
 
   // Meanwhile `out` holds the target's logit. Leaves the slice's own softmax in the workspace, and
   // returns the factor that makes it exp(logits − shift).
   double add_slice_to_row(const Worker<T>& w, Range classes, int64_t row) const {
     T* const values = logits->row(row);
-    cap(w, classes.size(), values, nullptr);
+    finish_logits(w, classes.size(), values, nullptr);
     const int64_t target = head.targets[row];
     if (target >= classes.begin && target < classes.end) {
       out->data[row] = values[target - classes.begin];
@@ -123,7 +135,7 @@ struct SlicedCrossEntropy : Op<T> {
     const int64_t target = head.targets[row], n = classes.size();
     if (target < 0) return std::fill(values, values + n, T(0));
     T *const probabilities = w.workspace, *const cap_derivatives = w.workspace + head.slice;
-    cap(w, n, values, cap_derivatives);
+    finish_logits(w, n, values, cap_derivatives);
     const double log_sum = w.kernels.softmax_loss(n, values, 0, probabilities) + values[0];
     const double factor = (1 + 2 * head.z_weight * log_z(row)) * std::exp(log_sum - log_z(row));
     w.kernels.combine(n, T(factor * out->grad[row]), probabilities, 0, nullptr, values);
@@ -131,6 +143,7 @@ struct SlicedCrossEntropy : Op<T> {
       values[target - classes.begin] -= out->grad[row];
     }
     if (head.softcap > 0) w.kernels.multiply(n, values, cap_derivatives, values);
+    w.kernels.round_in_place(input_format, n, values);
   }
 
   void clear_streamed_gradient(const Worker<T>& w) const {
@@ -139,17 +152,19 @@ struct SlicedCrossEntropy : Op<T> {
     std::fill(head.squares + squares.begin, head.squares + squares.end, 0.0);
   }
 
-  void keep_streamed_gradient(const Worker<T>& w, int64_t index, const T* gradient) const {
+  void keep_streamed_gradient(const Worker<T>& w, int64_t index, T* gradient) const {
     const int64_t width = in[0]->cols;
+    w.kernels.round_in_place(input_format, width, gradient);
     const auto held = std::ranges::lower_bound(head.held, index);
     const bool is_held = head.transposed && held != head.held.end() && *held == index;
     if (is_held) std::copy_n(gradient, width, in[1]->grad_row(held - head.held.begin()));
-    head.squares[index] = is_held ? 0 : w.kernels.sum_squares(width, gradient);
+    head.squares[index] =
+        is_held ? 0 : std::ldexp(w.kernels.sum_squares(width, gradient), 2 * out->exponent);
   }
 
   // d weight = xᵀ·d logits, or its transpose; d bias = Σ d logits
   void differentiate_weights(const Worker<T>& w, Range classes) const {
-    const auto [x, weight, bias, unused] = in;
+    const Tensor<T> weight = in[1], bias = in[2];
     const Range mine = w.share(classes.size());
     const int64_t first = classes.begin + mine.begin;
     const T* const d_logits = logits->data + mine.begin;
@@ -157,24 +172,26 @@ struct SlicedCrossEntropy : Op<T> {
       w.kernels.column_sums(x->rows, mine.size(), d_logits, logits->cols, bias->grad + first);
     }
     if (!head.transposed && !head.streamed) {
-      return w.kernels.product({x->cols,
-                                mine.size(),
-                                x->rows,
-                                {x->data, x->cols, true},
-                                {d_logits, logits->cols},
-                                weight->grad + first,
-                                weight->cols},
-                               w.workspace);
+      return multiply(w,
+                      {x->cols,
+                       mine.size(),
+                       x->rows,
+                       {x->data, x->cols, true},
+                       {d_logits, logits->cols},
+                       weight->grad + first,
+                       weight->cols},
+                      false);
     }
     T* const by_class = head.streamed ? d_weights->row(mine.begin) : weight->grad_row(first);
-    w.kernels.product({mine.size(),
-                       x->cols,
-                       x->rows,
-                       {d_logits, logits->cols, true},
-                       {x->data, x->cols},
-                       by_class,
-                       x->cols},
-                      w.workspace);
+    multiply(w,
+             {mine.size(),
+              x->cols,
+              x->rows,
+              {d_logits, logits->cols, true},
+              {x->data, x->cols},
+              by_class,
+              x->cols},
+             false);
     for (int64_t i = 0; head.streamed && i < mine.size(); ++i) {
       keep_streamed_gradient(w, first + i, by_class + i * x->cols);
     }

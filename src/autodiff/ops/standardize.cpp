@@ -111,6 +111,7 @@ Tensor<T> standardize_columns(Tensor<T> x, bool by_group, const int32_t* lengths
   op.lengths = lengths;
   op.eps = eps;
   op.rstd = tape.buffer(by_group ? tape.shape().groups : 1, x->cols, Lifetime::saved);
+  op.out->format = tape.formats().activations;
   tape.save(op.out);
   return op.out;
 }

@@ -19,49 +19,73 @@ HWY_INLINE int64_t keys_in_band(const Head<T>& head, int64_t query) {
   return std::min(head.keys, (query / band_size(head) + 1) * band_size(head));
 }
 
+// The products of one head, in its format.
+template <class T>
+struct HeadProducts {
+  void (*kernel)(const Product<T>&, T* workspace);
+  NumberFormat format;
+  T* workspace;
+
+  void operator()(Product<T> p) const {
+    p.format = format;
+    kernel(p, workspace);
+  }
+};
+
+// Rounds the bands of a matrix [keys, queries], before products read it.
+template <class T>
+void round_bands(const Head<T>& h, T* weights) {
+  if (!is_16_bit(h.format)) return;
+  const int64_t stride = padded_row(h.queries);
+  for (int64_t key = 0; key < h.keys; ++key) {
+    const int64_t first = key / band_size(h) * band_size(h);
+    round_in_place(h.format, stride - first, weights + key * stride + first);
+  }
+}
+
 // logits [keys, queries] = by_key·by_queryᵀ
 template <class T>
-void pair_up(const Head<T>& h, const T* by_key, const T* by_query, T* logits, T* workspace) {
+void pair_up(const Head<T>& h, const T* by_key, const T* by_query, T* logits,
+             const HeadProducts<T>& multiply) {
   for (int64_t first = 0; first < h.queries; first += band_size(h)) {
-    product<T>({keys_in_band(h, first),
-                std::min(band_size(h), h.queries - first),
-                h.size,
-                {by_key, h.stride},
-                {by_query + first * h.stride, h.stride, true},
-                logits + first,
-                padded_row(h.queries)},
-               workspace);
+    multiply({keys_in_band(h, first),
+              std::min(band_size(h), h.queries - first),
+              h.size,
+              {by_key, h.stride},
+              {by_query + first * h.stride, h.stride, true},
+              logits + first,
+              padded_row(h.queries)});
   }
 }
 
 // out = weightsᵀ·by_key, with a row for each query
 template <class T>
-void sum_over_keys(const Head<T>& h, const T* weights, const T* by_key, T* out, T* workspace) {
+void sum_over_keys(const Head<T>& h, const T* weights, const T* by_key, T* out,
+                   const HeadProducts<T>& multiply) {
   for (int64_t first = 0; first < h.queries; first += band_size(h)) {
-    product<T>({std::min(band_size(h), h.queries - first),
-                h.size,
-                keys_in_band(h, first),
-                {weights + first, padded_row(h.queries), true},
-                {by_key, h.stride},
-                out + first * h.stride,
-                h.stride},
-               workspace);
+    multiply({std::min(band_size(h), h.queries - first),
+              h.size,
+              keys_in_band(h, first),
+              {weights + first, padded_row(h.queries), true},
+              {by_key, h.stride},
+              out + first * h.stride,
+              h.stride});
   }
 }
 
 // out = weights·by_query, with a row for each key
 template <class T>
-void sum_over_queries(const Head<T>& h, const T* weights, const T* by_query, T* out, T* workspace) {
+void sum_over_queries(const Head<T>& h, const T* weights, const T* by_query, T* out,
+                      const HeadProducts<T>& multiply) {
   const int64_t stride = padded_row(h.queries);
   for (int64_t first = 0; first < h.keys; first += band_size(h)) {
-    product<T>({std::min(band_size(h), h.keys - first),
-                h.size,
-                h.queries - first,
-                {weights + first * stride + first, stride},
-                {by_query + first * h.stride, h.stride},
-                out + first * h.stride,
-                h.stride},
-               workspace);
+    multiply({std::min(band_size(h), h.keys - first),
+              h.size,
+              h.queries - first,
+              {weights + first * stride + first, stride},
+              {by_query + first * h.stride, h.stride},
+              out + first * h.stride,
+              h.stride});
   }
   for (int64_t key = h.keys; key < h.queries; ++key)
     std::fill_n(out + key * h.stride, h.size, T(0));
@@ -123,10 +147,11 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
   }
 }
 
-template <class T>
+template <class T, auto kProduct>
 void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
+  const HeadProducts<T> products{kProduct, h.format, workspace};
   const int64_t stride = padded_row(h.queries);
-  pair_up(h, h.k, h.q, h.probabilities, workspace);
+  pair_up(h, h.k, h.q, h.probabilities, products);
   if (h.softcap > 0) {
     T* const logits = h.probabilities;
     combine<T>(h.keys * stride, T(logit_scale(h) / h.softcap), logits, 0, nullptr, logits);
@@ -135,17 +160,19 @@ void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
   if (summary != nullptr)
     *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) softmax_columns(h, first, summary);
-  sum_over_keys(h, h.probabilities, h.v, out, workspace);
+  round_bands(h, h.probabilities);
+  sum_over_keys(h, h.probabilities, h.v, out, products);
 }
 
-template <class T>
+template <class T, auto kProduct>
 void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
+  const HeadProducts<T> products{kProduct, h.format, workspace};
   const Whole<Tag<T>> whole;
   const int64_t stride = padded_row(h.queries);
   const T* const p = h.probabilities;
   T* const d = g.d_logits;
-  sum_over_queries(h, p, g.d_out, g.d_v, workspace);
-  pair_up(h, h.v, g.d_out, d, workspace);
+  sum_over_queries(h, p, g.d_out, g.d_v, products);
+  pair_up(h, h.v, g.d_out, d, products);
   // d logit = scale·p·(dp − Σ p·dp)
   const auto scale = all(T(logit_scale(h)));
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) {
@@ -160,8 +187,9 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
     }
   }
   if (h.softcap > 0) multiply<T>(h.keys * stride, d, h.cap_derivatives, d);
-  sum_over_keys(h, d, h.k, g.d_q, workspace);
-  sum_over_queries(h, d, h.q, g.d_k, workspace);
+  round_bands(h, d);
+  sum_over_keys(h, d, h.k, g.d_q, products);
+  sum_over_queries(h, d, h.q, g.d_k, products);
 }
 
 template <class T>

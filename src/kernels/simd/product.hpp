@@ -28,7 +28,8 @@ struct Tile {
   int64_t last_lanes;  // in each row's last vector; fewer than all only if kMasksAreSafe
 };
 
-template <class T, int kRows, int kVectors>
+// With kPairs, each element of a and of b is a word that holds two bfloat16 numbers.
+template <class T, bool kPairs, int kRows, int kVectors>
 HWY_NOINLINE void tile(const Tile<T>& t) {
   const Whole<Tag<T>> whole;
   const Part<Tag<T>> last{t.last_lanes};
@@ -53,7 +54,11 @@ HWY_NOINLINE void tile(const Tile<T>& t) {
     DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
       const auto factor = all(a[r * a_row]);
       DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sum[r][v] = hn::MulAdd(factor, row[v], sum[r][v]);
+        if constexpr (kPairs) {
+          sum[r][v] = add_pair_products(factor, row[v], sum[r][v]);
+        } else {
+          sum[r][v] = hn::MulAdd(factor, row[v], sum[r][v]);
+        }
       }
     }
   }
@@ -85,9 +90,9 @@ HWY_NOINLINE void buffered_tile(void (*whole_tile)(const Tile<T>&), const Tile<T
 }
 
 // Entry (rows − 1)·kTileVectors + vectors − 1.
-template <class T, int... kIndex>
+template <class T, bool kPairs, int... kIndex>
 constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{&tile<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return std::array{&tile<T, kPairs, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }
 
 // to [cols, kLanes] = the transpose of from [rows, cols], with zeros for rows beyond.
@@ -181,18 +186,18 @@ HWY_INLINE void prefetch_rows(const T* first, int64_t stride, int64_t cols) {
   }
 }
 
-// A product whose b fits one block.
-template <class T>
-void block_product(const Product<T>& p, T* workspace) {
+// The workspace holds a strip of a, then the panels of b, and then a rounded bias.
+constexpr int64_t kPanelsStart = kBlockDepth * 64;
+
+// A product whose b fits one block, and with `pack_b` lies in the workspace's panels.
+template <class T, bool kPairs>
+void multiply_block(const Product<T>& p, bool pack_b, T* workspace) {
   static constexpr auto kTiles =
-      tile_table<T>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+      tile_table<T, kPairs>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   constexpr int64_t kPanel = kTileVectors * kLanes<T>, kNear = kNearBytes / sizeof(T);
-  const bool pack_b =
-      p.b.transposed || p.n % kLanes<T> != 0 || p.b.stride % kLanes<T> != 0 || p.b.stride > kNear;
   const bool pack_a = p.a.transposed && p.a.stride > kNear;
   const bool is_far = p.c_stride > 2 * kNear;
-  T *const strip = workspace, *const panels = workspace + kBlockDepth * 64;
-  if (pack_b) pack(p.b, p.k, p.n, kPanel, panels);
+  T *const strip = workspace, *const panels = workspace + kPanelsStart;
 
   Tile<T> t{};
   t.depth = p.k;
@@ -233,17 +238,41 @@ void block_product(const Product<T>& p, T* workspace) {
 }
 
 template <class T>
-void product(const Product<T>& p, T* workspace) {
+void block_product(const Product<T>& p, T* workspace) {
+  constexpr int64_t kPanel = kTileVectors * kLanes<T>, kNear = kNearBytes / sizeof(T);
+  const bool rounds = p.rounds_b && is_16_bit(p.format);
+  const bool pack_b = rounds || p.b.transposed || p.n % kLanes<T> != 0 ||
+                      p.b.stride % kLanes<T> != 0 || p.b.stride > kNear;
+  T* const panels = workspace + kPanelsStart;
+  if (pack_b) pack(p.b, p.k, p.n, kPanel, panels);
+  if (rounds) round_in_place(p.format, (p.n + kPanel - 1) / kPanel * kPanel * p.k, panels);
+  multiply_block<T, false>(p, pack_b, workspace);
+}
+
+// Cuts a product into blocks of b that are at most `depth` deep.
+template <class T>
+HWY_INLINE void product_by_blocks(const Product<T>& p, int64_t depth,
+                                  void (*multiply)(const Product<T>&, T*), T* workspace) {
   constexpr int64_t kBlockCols = kBlockBytes / sizeof(T);
-  static_assert(kBlockDepth * (kBlockCols + 64) <= kWorkspace);
+  constexpr int64_t kBiasStart = kPanelsStart + kBlockDepth * kBlockCols;
+  static_assert(kBiasStart + kBlockCols <= kWorkspace);
   if (p.m == 0) return;
   for (int64_t col = 0; col < p.n; col += kBlockCols) {
-    for (int64_t k = 0; k < p.k; k += kBlockDepth) {
-      block_product<T>(
-          {p.m, std::min(kBlockCols, p.n - col), std::min(kBlockDepth, p.k - k), at(p.a, 0, k),
-           at(p.b, k, col), p.c + col, p.c_stride, p.bias != nullptr ? p.bias + col : nullptr,
-           p.accumulate || k > 0, p.lookahead},
-          workspace);
+    const int64_t cols = std::min(kBlockCols, p.n - col);
+    const T* bias = p.bias != nullptr ? p.bias + col : nullptr;
+    if (bias != nullptr && p.rounds_b && is_16_bit(p.format)) {
+      std::copy_n(std::exchange(bias, workspace + kBiasStart), cols, workspace + kBiasStart);
+      round_in_place(p.format, cols, workspace + kBiasStart);
+    }
+    for (int64_t k = 0; k < p.k; k += depth) {
+      multiply({p.m, cols, std::min(depth, p.k - k), at(p.a, 0, k), at(p.b, k, col), p.c + col,
+                p.c_stride, bias, p.accumulate || k > 0, p.lookahead, p.format, p.rounds_b},
+               workspace);
     }
   }
+}
+
+template <class T>
+void product(const Product<T>& p, T* workspace) {
+  product_by_blocks(p, kBlockDepth, block_product<T>, workspace);
 }

@@ -1,6 +1,6 @@
 // One optimiser step on a range of weights.
 
-template <bool kAdam, bool kMeasure, class T>
+template <bool kAdam, bool kMeasure, bool kRounds, class T>
 UpdateSummary update_with(const Update<T>& u) {
   T *const weights = u.weights, *const first = u.m, *const second = u.v;
   const T* const gradient = u.gradient;
@@ -13,36 +13,53 @@ UpdateSummary update_with(const Update<T>& u) {
   const auto zero = all(T(0));
   auto poison = zero;  // x·0 is NaN unless x is finite
   auto old_squares = all(0.0), change_squares = old_squares;
+  int64_t changed = 0;
+  const auto stored = [](Vec<T> v) DEPTHSCOPE_INLINE {
+    if constexpr (kRounds) v = Bfloat16::nearest(v);
+    return v;
+  };
   for_pieces<Tag<T>>(u.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
     auto direction = piece.load(gradient + i), v = zero;
     if constexpr (kAdam) {
       const auto g = hn::Mul(direction, scale);
-      const auto m = hn::MulAdd(beta1, piece.load(first + i), hn::Mul(rest1, g));
-      v = hn::MulAdd(beta2, piece.load(second + i), hn::Mul(hn::Mul(rest2, g), g));
+      const auto m = stored(hn::MulAdd(beta1, piece.load(first + i), hn::Mul(rest1, g)));
+      v = stored(hn::MulAdd(beta2, piece.load(second + i), hn::Mul(hn::Mul(rest2, g), g)));
       piece.store(m, first + i);
       piece.store(v, second + i);
       direction = hn::Div(m, hn::MulAdd(hn::Sqrt(v), root_scale, eps));
     }
     const auto old = piece.load(weights + i);
-    const auto now = piece.keep(hn::NegMulAdd(rate, direction, hn::Mul(keep, old)));
+    const auto now = piece.keep(stored(hn::NegMulAdd(rate, direction, hn::Mul(keep, old))));
     piece.store(now, weights + i);
     poison = hn::MulAdd(hn::Add(now, v), zero, poison);
     if constexpr (kMeasure) {
       old_squares = add_squares(old_squares, old);
       change_squares = add_squares(change_squares, hn::Sub(now, old));
+      changed += kLanes<T> - int64_t(hn::CountTrue(Tag<T>(), hn::Eq(now, old)));
     }
   });
-  return {total(poison) == 0, total(old_squares), total(change_squares)};
+  const int64_t count = kMeasure ? u.size : 0;
+  return {total(poison) == 0, total(old_squares), total(change_squares), count, count - changed};
+}
+
+template <bool kAdam, class T>
+UpdateSummary update_by(const Update<T>& u) {
+  constexpr bool kCanRound = std::is_same_v<T, float>;
+  if (u.in_bfloat16) {
+    return u.measure ? update_with<kAdam, true, kCanRound>(u)
+                     : update_with<kAdam, false, kCanRound>(u);
+  }
+  return u.measure ? update_with<kAdam, true, false>(u) : update_with<kAdam, false, false>(u);
 }
 
 template <class T>
 UpdateSummary sgd_update(const Update<T>& u) {
-  return u.measure ? update_with<false, true>(u) : update_with<false, false>(u);
+  return update_by<false>(u);
 }
 
 template <class T>
 UpdateSummary adamw_update(const Update<T>& u) {
-  return u.measure ? update_with<true, true>(u) : update_with<true, false>(u);
+  return update_by<true>(u);
 }
 
 template <class T>

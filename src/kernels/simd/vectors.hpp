@@ -33,6 +33,11 @@ struct Whole {
   HWY_INLINE V keep(V v) const {
     return v;
   }
+  // The same lanes of another type.
+  template <class Other>
+  HWY_INLINE Whole<Other> with(Other /*tag*/) const {
+    return {};
+  }
 };
 
 // Only AVX-512 promises that masked lanes never fault; elsewhere the values pass through a buffer.
@@ -65,6 +70,10 @@ struct Part {
   template <class V>
   HWY_INLINE V keep(V v) const {
     return hn::IfThenElseZero(hn::FirstN(hn::DFromV<V>(), lanes), v);
+  }
+  template <class Other>
+  HWY_INLINE Part<Other> with(Other /*tag*/) const {
+    return {lanes};
   }
 };
 

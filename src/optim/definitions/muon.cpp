@@ -1,6 +1,6 @@
 // Muon (Jordan et al. 2024), with the settings of torch.optim.Muon: a matrix moves along its
-// Nesterov momentum, after that has been made nearly orthogonal. Here this is done in the run's
-// precision.
+// Nesterov momentum, after that has been made nearly orthogonal. Here this is done in the
+// precision of the weights.
 #include <algorithm>
 #include <cmath>
 
@@ -35,7 +35,7 @@ class Muon final : public Optimizer<T> {
     update.add_gradient(momentum, mean, 1 - momentum, x);
     // The Frobenius norm bounds every singular value, so they are all at most 1 after this.
     const double norm = std::sqrt(update.kernels.sum_squares(update.size(), x));
-    update.kernels.combine(update.size(), T(1 / std::max(norm, kLeastNorm)), x, 0, nullptr, x);
+    update.combine(update.size(), 1 / std::max(norm, kLeastNorm), x, 0, nullptr, x);
     const auto in = double(update.rows), out = double(update.cols);
     const double scale = settings_.muon_scale == MuonScale::rms
                              ? 0.2 * std::sqrt(std::max(in, out))
@@ -57,6 +57,7 @@ class Muon final : public Optimizer<T> {
       update.multiply({side, side, side, {gram, side}, {gram, side}, p, side});
       update.kernels.combine(side * side, T(kQuintic), p, T(kCubic), gram, p);
       for (int64_t i = 0; i < side; ++i) p[i * side + i] += T(kLinear);
+      update.kernels.round_in_place(update.format, side * side, p);
       const kernels::Operand<T> polynomial{p, side}, matrix{x, cols};
       update.multiply(
           {rows, cols, side, wide ? polynomial : matrix, wide ? matrix : polynomial, next, cols});

@@ -17,8 +17,7 @@ class Sgd final : public Optimizer<T> {
     T* const velocity = update.state[0];
     update.add_gradient(momentum_, velocity, 1, velocity);
     if (update.weight_decay > 0) {
-      update.kernels.combine(update.size(), T(update.weight_decay), update.weights, 1, velocity,
-                             velocity);
+      update.combine(update.size(), update.weight_decay, update.weights, 1, velocity, velocity);
     }
     Update<T> without_decay = update;
     without_decay.weight_decay = 0;

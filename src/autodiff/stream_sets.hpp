@@ -1,0 +1,62 @@
+// Where a chain holds the streams between its stages.
+#pragma once
+
+#include "autodiff/chain_plan.hpp"
+
+namespace depthscope::autodiff {
+
+// A set has room for each stream once. Sets 0 and 1 can hold gradients too. Streams in 16 bits are
+// held encoded, and a stage computes on a copy of its inputs and of its outputs.
+template <class T>
+class StreamSets {
+ public:
+  enum class Side { in, out };
+
+  // `room` has stream_set_bytes().
+  StreamSets(const ChainShape& shape, const ChainPlan& plan, std::byte* room)
+      : shape_(shape), format_(shape.formats.activations), bytes_(plan.stream), room_(room) {}
+
+  T* gradient(int64_t set, int stream) const { return whole(set, stream); }
+  // Where a stage finds, or leaves, the values of a stream of that set.
+  T* values(int64_t set, int stream, Side side) const {
+    return whole(!is_16_bit(format_) ? set : side == Side::in ? 2 : 3, stream);
+  }
+
+  // These move the worker's rows between the set and values().
+  void load(const Worker<T>& worker, int64_t set, int stream, Side side) const {
+    if (!is_16_bit(format_)) return;
+    const int64_t first = worker.rows.begin * shape_.width;
+    worker.kernels.decode(format_, worker.rows.size() * shape_.width, encoded(set, stream) + first,
+                          values(set, stream, side) + first);
+  }
+  void store(const Worker<T>& worker, int64_t set, int stream) const {
+    if (!is_16_bit(format_)) return;
+    const int64_t first = worker.rows.begin * shape_.width;
+    worker.kernels.encode(format_, worker.rows.size() * shape_.width,
+                          values(set, stream, Side::out) + first, encoded(set, stream) + first);
+  }
+
+  void prefetch(const Worker<T>& worker, int64_t set, int stream) const {
+    const int64_t first = worker.rows.begin * shape_.width,
+                  size = worker.rows.size() * shape_.width;
+    is_16_bit(format_) ? worker.lookahead.add(encoded(set, stream) + first, size * sizeof(uint16_t))
+                       : worker.lookahead.add(whole(set, stream) + first, size * sizeof(T));
+  }
+
+ private:
+  T* whole(int64_t set, int stream) const {
+    return reinterpret_cast<T*>(room_ + (set * shape_.streams + stream) * bytes_);
+  }
+  uint16_t* encoded(int64_t set, int stream) const {
+    if (set < 2) return reinterpret_cast<uint16_t*>(whole(set, stream));
+    const int64_t before = (set - 2) * shape_.streams + stream;
+    return reinterpret_cast<uint16_t*>(whole(4, 0)) + before * bytes_ / sizeof(T);
+  }
+
+  ChainShape shape_;
+  NumberFormat format_;
+  int64_t bytes_;  // of one stream, as T
+  std::byte* room_;
+};
+
+}  // namespace depthscope::autodiff
