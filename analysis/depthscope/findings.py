@@ -53,6 +53,7 @@ def _all_findings(study: Study) -> Iterator[Finding]:
         yield _deepest(study.deepest)
         yield from _final_losses(groups)
     yield from _differences(study)
+    yield from _rounding(study.rounding)
     yield from _diagnoses(study.groups)
     for (quantity, step, stack), fits in _fitted(study):
         place = f" in the {stack}" if stack else ""
@@ -89,6 +90,17 @@ def _as_released(model: Any) -> Finding:
     return Finding(f"As released: {model.title}", [line for line in lines if line[1]], remark)
 
 
+def _rounding(settings: pd.DataFrame) -> Iterator[Finding]:
+    if settings.empty:
+        return
+    found = settings[(settings["finding"] != "") & (settings["best_rate"] == 1)]
+    deepest = found.sort_values("depth", kind="stable").drop_duplicates("series", keep="last")
+    lines = [(row.name, f"at {blocks(row)} blocks: {row.finding}") for row in rows(deepest)]
+    if lines:
+        remark = "Shown for each series: the deepest, at its last step. Blocks count from 0."
+        yield Finding("What rounding does", lines, remark)
+
+
 def listings(study: Study) -> Iterator[Listing]:
     place: dict[str, Show] = {
         "": lambda row: row.name,
@@ -115,6 +127,19 @@ def listings(study: Study) -> Iterator[Listing]:
     signal = ("variance_growth", "gradient_ratio", "model_update", "total_turn")
     yield from _listing(
         "Signal", study.groups, place | {axis_label(name): _range(name) for name in signal}
+    )
+    yield from _listing(
+        "Rounding in the last step",
+        study.rounding,
+        place
+        | {
+            "output error": _percent("rounding_error"),
+            "gradient error": _percent("grad_rounding_error"),
+            "branch lost": _percent("residual_unchanged"),
+            "weights unchanged": _percent("weights_unchanged"),
+            "loss scale": _number("final_loss_scale"),
+            "skipped updates": _number("skipped_updates"),
+        },
     )
     yield from _listing(
         f"Scaling with {study.against}",
@@ -177,6 +202,12 @@ def _listing(title: str, table: pd.DataFrame, columns: dict[str, Show]) -> Itera
 
 def _number(column: str) -> Show:
     return lambda row: "" if np.isnan(value := getattr(row, column)) else brief(value)
+
+
+def _percent(column: str) -> Show:
+    return lambda row: (
+        "" if np.isnan(share := getattr(row, column)) else f"{brief(round(100 * share, 3))}%"
+    )
 
 
 def _estimate(column: str) -> Show:

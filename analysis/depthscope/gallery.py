@@ -44,6 +44,12 @@ OF_RELEASED_MODELS = (
     "robust_variance",
     "robust_token_similarity",
 )
+OF_ROUNDING = {
+    "rounding_error": "The distance of each sublayer's output from a float32 pass",
+    "grad_rounding_error": "The distance of each sublayer's gradient from a float32 pass",
+    "residual_unchanged": "The share of each residual sum that the branch left unchanged",
+    "weights_unchanged": "The share of each sublayer's weights that the last update left unchanged",
+}
 HEAT_MAPS = ("stream_grad_norm", "token_similarity")
 
 BANDS = "Lines are medians over seeds, and bands their range."
@@ -70,6 +76,7 @@ def sheets(study: Study) -> Iterator[Sheet]:
         yield from _by_depth(trained, "loss", f"Training loss.{at_best} {BANDS}", loss_curves)
         yield from _outcome_against_depth(trained, at_best)
         yield from _outcome_against_option(study)
+    yield from _rounding_sheets(study, at_best)
     yield from _rate_sheets(study)
     yield from _instability_sheets(study)
     pairs = best.pairs if best.best_pairs.empty else best.best_pairs
@@ -200,6 +207,25 @@ def _pretrained_sheets(study: Study) -> Iterator[Sheet]:
                 ax.set_ylabel("")
                 ax.autoscale(axis="y")
             yield sheet
+
+
+def _rounding_sheets(study: Study, at_best: str) -> Iterator[Sheet]:
+    if study.rounding.empty:
+        return
+    table = study.rounding[study.rounding["best_rate"] == 1]
+    for stat, subject in OF_ROUNDING.items():
+        yield from _by_depth(
+            study.select(group=table["group"][table[f"{stat}_n"] > 0]),
+            f"layers-{stat}",
+            f"{subject}, at the last step.{at_best} {BANDS}",
+            partial(layer_profile, stat=stat, step="last"),
+        )
+    yield from _by_depth(
+        study.select(group=table["group"][table["skipped_updates"] > 0]),
+        "steps-loss_scale",
+        f"The loss scale. A dynamic one is halved at each skipped update.{at_best} {BANDS}",
+        partial(against_step, stat="loss_scale"),
+    )
 
 
 def _outcome_against_depth(trained: Study, at_best: str) -> Iterator[Sheet]:

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <set>
 
+#include "report/rounding_text.hpp"
+
 namespace depthscope::report {
 namespace {
 
@@ -162,39 +164,6 @@ void print_pretrained(Printer& printer, const Table& models) {
     std::erase_if(lines, [](const auto& line) { return line.second.empty(); });
     printer.statements("As released: " + model.text("title"), lines);
   }
-}
-
-void print_rounding(Printer& printer, const Table& settings) {
-  const auto share = [](const char* column) -> Show {
-    return [=](const Row& row) { return percent(row.number(column)); };
-  };
-  const bool measured = std::ranges::any_of(
-      settings, [](const Row& row) { return row.number("rounding_error_n") > 0; });
-  const bool scaled = std::ranges::any_of(
-      settings, [](const Row& row) { return row.number("final_loss_scale") > 0; });
-  const bool counted = std::ranges::any_of(settings, [](const Row& row) {
-    return row.number("residual_unchanged_n") + row.number("weights_unchanged_n") +
-               row.number("grad_rounding_error_n") >
-           0;
-  });
-  if (measured || scaled || counted) {
-    printer.section("Rounding, at the last step", settings,
-                    {{"blocks", blocks},
-                     key("lr"),
-                     key("steps"),
-                     {"error of\noutput", share("rounding_error")},
-                     {"error of\ngradient", share("grad_rounding_error")},
-                     {"branch\nlost", share("residual_unchanged")},
-                     {"weights\nunchanged", share("weights_unchanged")},
-                     {"loss\nscale", number("final_loss_scale")},
-                     {"skipped\nupdates", number("skipped_updates")}},
-                    measured ? "Errors are against float32, of the last sublayer's output and of "
-                               "the first one's gradient. "
-                               "The branch is lost where it leaves the residual sum unchanged."
-                             : "");
-  }
-  if (!settings.empty() && !measured && !counted)
-    printer.paragraph("To see what rounding does at each layer, add --stats all+rounding.");
 }
 
 void print_answer(Printer& printer, const Comparison& comparison, bool alone) {

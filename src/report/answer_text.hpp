@@ -9,7 +9,6 @@ namespace depthscope::report {
 // If it stands `alone`, it goes on with the shortest table that supports it, and the reasons.
 void print_answer(Printer& printer, const Comparison& comparison, bool alone);
 
-void print_rounding(Printer& printer, const Table& settings);
 void print_pretrained(Printer& printer, const Table& models);
 
 }  // namespace depthscope::report

@@ -9,6 +9,7 @@
 #include "report/answer_text.hpp"
 #include "report/compare.hpp"
 #include "report/printer.hpp"
+#include "report/rounding_text.hpp"
 
 namespace depthscope::report {
 namespace {

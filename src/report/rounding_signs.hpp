@@ -19,6 +19,7 @@ struct BlockPlace {
 
 struct RoundingSigns {
   std::string precision = {};  // empty unless it is a 16-bit one
+  bool is_measured = false;    // the file has a statistic of rounding
 
   // These are of the last recorded step.
   double output_error = kNone;        // of the last sublayer

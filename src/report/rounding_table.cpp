@@ -50,6 +50,8 @@ Table rounding_table(const std::vector<Group>& groups) {
     Row row = head(group);
     row.add("runs", int64_t{std::ssize(group.runs)})
         .add_flag("best_rate", group.best_rate)
+        .add("measured",
+             group.count([](const RunSummary& run) { return run.rounding.is_measured; }))
         .add("rounding_error", arithmetic_mean(values(&RoundingSigns::output_error)))
         .add("grad_rounding_error", arithmetic_mean(values(&RoundingSigns::gradient_error)))
         .add("residual_unchanged", arithmetic_mean(values(&RoundingSigns::residual_unchanged)))

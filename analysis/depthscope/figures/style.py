@@ -48,6 +48,10 @@ AXIS_LABELS = {
     "stream_max_feature": "feature of the largest activation",
     "robust_variance": "variance of a typical feature",
     "skip_loss": "loss added by leaving the block out",
+    "rounding_error": "relative error of the output",
+    "grad_rounding_error": "relative error of the gradient",
+    "residual_unchanged": "share of the branch that is rounded away",
+    "weights_unchanged": "share of the weights left unchanged",
     "total_turn": "total turn / π",
     "seconds_per_step": "seconds a step",
     "eval_loss": "held-out loss",
@@ -108,7 +112,8 @@ def axis_label(quantity: str) -> str:
 
 def is_logarithmic(stat: str) -> bool:
     linear = ("loss", "similarity", "entropy", "stream_mean", "spikes", "exponent")
-    return not any(word in stat for word in (*linear, "learned_", "_feature", "_sink"))
+    parts = (*linear, "learned_", "_feature", "_sink", "_unchanged")
+    return stat == "loss_scale" or not any(word in stat for word in parts)
 
 
 def brief(value: float) -> str:

@@ -173,8 +173,10 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   T* const d = g.d_logits;
   sum_over_queries(h, p, g.d_out, g.d_v, products);
   pair_up(h, h.v, g.d_out, d, products);
-  // d logit = scale·p·(dp − Σ p·dp)
-  const auto scale = all(T(logit_scale(h)));
+  // d logit = scale·p·(dp − Σ p·dp). In 16 bits the scale comes after the products, as it does in
+  // FlashAttention, so that less underflows.
+  const bool scales_last = is_16_bit(h.format);
+  const auto scale = all(T(scales_last ? 1 : logit_scale(h)));
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) {
     const int64_t seen = keys_seen(h, first);
     auto mean = all(T(0));
@@ -190,6 +192,11 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   round_bands(h, d);
   sum_over_keys(h, d, h.k, g.d_q, products);
   sum_over_queries(h, d, h.q, g.d_k, products);
+  for (int64_t row = 0; scales_last && row < h.queries; ++row) {
+    for (T* const gradient : {g.d_q + row * h.stride, g.d_k + row * h.stride}) {
+      combine<T>(h.size, T(logit_scale(h)), gradient, 0, nullptr, gradient);
+    }
+  }
 }
 
 template <class T>
