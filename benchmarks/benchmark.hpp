@@ -11,5 +11,7 @@ double machine_limit(int threads);
 void print_kernel_table();
 // Of the workloads named, or all.
 void print_step_table(const std::vector<std::string>& names, int threads);
+// The step in each 16-bit precision, over that in float32.
+void print_precision_table(int threads);
 
 }  // namespace depthscope::benchmark

@@ -1,4 +1,5 @@
-// depthscope_benchmark [kernels | WORKLOAD...]: both tables, or a part. Run it on an idle machine.
+// depthscope_benchmark [kernels | precisions | WORKLOAD...]. Without an argument it times the
+// kernels and every workload. Run it on an idle machine.
 #include <fmt/format.h>
 #include <omp.h>
 
@@ -9,6 +10,10 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> names(argv + 1, argv + argc);
   const bool kernels_only = names == std::vector<std::string>{"kernels"};
   fmt::print("instruction set {}\n", depthscope::kernels::isa_names().front());
+  if (names == std::vector<std::string>{"precisions"}) {
+    depthscope::benchmark::print_precision_table(omp_get_max_threads());
+    return 0;
+  }
   if (names.empty() || kernels_only) depthscope::benchmark::print_kernel_table();
   if (!kernels_only) depthscope::benchmark::print_step_table(names, omp_get_max_threads());
 } catch (const std::exception& error) {

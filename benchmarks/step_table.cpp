@@ -22,9 +22,10 @@ struct Workload {
   int64_t depth, width, ffn, heads, batch, seq;
 };
 
-constexpr std::array<Workload, 7> kWorkloads{{{"thin", 1000, 64, 128, 2, 8, 32},
+constexpr std::array<Workload, 8> kWorkloads{{{"thin", 1000, 64, 128, 2, 8, 32},
                                               {"medium", 200, 128, 512, 4, 8, 64},
                                               {"wide", 12, 512, 2048, 8, 4, 128},
+                                              {"long", 24, 128, 512, 2, 2, 1024},
                                               {"width-48", 500, 48, 192, 2, 8, 32},
                                               {"width-96", 200, 96, 384, 2, 8, 32},
                                               {"width-200", 50, 200, 800, 4, 8, 32},
@@ -141,6 +142,26 @@ void print_step_table(const std::vector<std::string>& names, int threads) {
                flops / 1e9, step, 100 * flops / step / limit,
                100 * (median_ratio(times[1], times[0]) - 1),
                100 * (median_ratio(times[2], times[0]) - 1), median_ratio(times[3], times[1]));
+  }
+}
+
+void print_precision_table(int threads) {
+  using enum Precision;
+  fmt::print("{:<11}{:>10}{:>12}{:>7}{:>11}{:>12}{:>7}\n", "workload", "float32 s", "bf16-mixed",
+             "bf16", "bf16-true", "fp16-mixed", "fp16");
+  for (const Workload& w : std::span(kWorkloads).first(4)) {
+    const std::atomic<bool> stop = false;
+    std::vector<std::function<void()>> variants;
+    for (const Precision precision : {float32, bf16_mixed, bf16, bf16_true, fp16_mixed, fp16}) {
+      RunOptions options = options_of(w, false);
+      options.precision = precision;
+      const std::shared_ptr<train::Run> run = train::Run::create(options, {"", kMemory, threads});
+      variants.emplace_back([&, run] { run->advance(threads, stop); });
+    }
+    const std::vector<Seconds> times = time_rounds(variants);
+    const auto ratio = [&](int variant) { return median_ratio(times[variant], times[0]); };
+    fmt::print("{:<11}{:>10.3f}{:>12.2f}{:>7.2f}{:>11.2f}{:>12.2f}{:>7.2f}\n", w.name,
+               median(times[0]), ratio(1), ratio(2), ratio(3), ratio(4), ratio(5));
   }
 }
 

@@ -29,7 +29,8 @@ Usage compare_usage() {
         "matrix_grad_norm_down, stream_grad_norm:ratio, model_update"},
        {"step", "first|last|N", "the step at which to take it; default 0, and 1 for an update"},
        {"table", "NAME",
-        "groups, fits, points, rates, deepest, pairs, best-pairs, runs, stats or pretrained; "
+        "groups, fits, points, rates, deepest, pairs, best-pairs, runs, stats, pretrained or "
+        "rounding; "
         "default: all, and groups for csv"},
        {"format", "table|csv|json", "default table"}},
       "  depthscope compare results/demo\n"

@@ -27,8 +27,8 @@ void note_final_decay(const std::vector<options::RunSpec>& runs) {
 }
 
 std::vector<std::string> tables_to_print(const Arguments& arguments) {
-  const std::vector<std::string> usual{report::kAnswer, "pretrained", "groups", "fits",
-                                       "rates",         "deepest",    "runs"};
+  const std::vector<std::string> usual{report::kAnswer, "pretrained", "rounding", "groups",
+                                       "fits",          "rates",      "deepest",  "runs"};
   std::vector<std::string> known = usual;
   known.emplace_back("all");
   const std::string chosen = arguments.choice("table", known);
@@ -63,9 +63,10 @@ size_t print_table(const study::Summary& summary, const StudyRequest& request,
 
 int run_command(const std::vector<std::string>& args) {
   std::vector<Flag> flags = study_flags();
-  flags.push_back({"table", "NAME",
-                   "what to print at the end: answer, pretrained, groups, fits, rates, deepest, "
-                   "runs or all [answer]"});
+  flags.push_back(
+      {"table", "NAME",
+       "what to print at the end: answer, pretrained, rounding, groups, fits, rates, deepest, "
+       "runs or all [answer]"});
   const auto arguments = parse_flags(
       args,
       {"depthscope run [STUDY.toml | RUN.h5] [options]\n\n"

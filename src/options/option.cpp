@@ -28,8 +28,10 @@ std::optional<double> finite_number(std::string_view text) {
 
 std::string canonical_number(const Domain& domain, std::string_view typed,
                              const std::string& origin) {
-  if (folded(typed) == domain.word_for_zero) return "0";
   const std::optional<double> value = finite_number(typed);
+  if (!domain.word_for_zero.empty() && (folded(typed) == domain.word_for_zero || value == 0)) {
+    return domain.word_for_zero;
+  }
   if (!value || (domain.least_excluded ? *value <= domain.least : *value < domain.least) ||
       (domain.most_excluded ? *value >= domain.most : *value > domain.most) ||
       (domain.type == Type::count && *value != std::floor(*value))) {
@@ -83,6 +85,7 @@ std::string canonical(const Domain& domain, std::string_view typed, const std::s
 
 Value value_of(const Domain& domain, const std::string& text) {
   if (domain.type != Type::count && domain.type != Type::number) return text;
+  if (!domain.word_for_zero.empty() && text == domain.word_for_zero) return int64_t{0};
   const double number = finite_number(text).value_or(NAN);
   if (domain.type == Type::count) return static_cast<int64_t>(number);
   return number;
@@ -97,7 +100,7 @@ void store_value(const Option& option, const std::string& text, RunOptions& opti
 std::string allowed_values(const Domain& domain) {
   if (domain.type == Type::count) {
     return fmt::format("{}{}a whole number from {:.0f} to {:.0f}", domain.word_for_zero,
-                       domain.word_for_zero.empty() ? "" : ", or ", domain.least, domain.most);
+                       domain.word_for_zero.empty() ? "" : " or ", domain.least, domain.most);
   }
   if (domain.type == Type::number) {
     return fmt::format("a number {} {:g} and {} {:g}", domain.least_excluded ? "above" : "at least",

@@ -32,7 +32,7 @@ struct Domain {
   bool least_excluded = false;
   bool most_excluded = false;
   std::vector<std::string> choices = {};  // in the order of the enum that stores them
-  std::string word_for_zero = {};         // of a count
+  std::string word_for_zero = {};         // the spelling of a count of 0, if it has one
 
   // Such a value counts by the content of the files that it names.
   bool names_files() const { return type == Type::path || type == Type::model; }

@@ -18,7 +18,7 @@ constexpr double kMostNumber = 1e30;  // inside float32
 
 Domain count(double least, double most) { return {Type::count, least, most}; }
 Domain count_or(const char* word_for_zero, double most) {
-  return {.type = Type::count, .most = most, .word_for_zero = word_for_zero};
+  return {.type = Type::count, .least = 1, .most = most, .word_for_zero = word_for_zero};
 }
 Domain positive() { return {Type::number, 0, kMostNumber, true}; }
 Domain not_negative() { return {Type::number, 0, kMostNumber}; }
@@ -326,8 +326,8 @@ const std::vector<Option>& option_table() {
        choice({"float32", "float64", "bf16-mixed", "bf16", "bf16-true", "fp16-mixed", "fp16"}),
        "float32", "-mixed rounds matrix products only, as autocast does; -true also the weights",
        field<&Run::precision>},
-      {"loss_scale", count_or("dynamic", 1 << 30), "0",
-       "a fixed loss scale for fp16, a power of two; 0 or dynamic starts at 65536 and adapts",
+      {"loss_scale", count_or("dynamic", 1 << 30), "dynamic",
+       "of fp16 and fp16-mixed, a power of two; dynamic starts at 65536 and adapts",
        field<&Run::loss_scale>, in_float16},
       {"loss_scale_window", count(1, kMostSteps), "2000",
        "updates without an overflow after which a dynamic loss scale doubles",

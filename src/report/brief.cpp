@@ -18,6 +18,7 @@ std::string brief(double value) {
 
 std::string percent(double share) {
   if (std::isnan(share)) return "";
+  if (share >= 10) return brief(std::stod(fmt::format("{:.1e}", share))) + " times";
   const double value = 100 * share;
   return brief(value >= 10 ? std::round(value) : std::stod(fmt::format("{:.1e}", value))) + "%";
 }

@@ -80,7 +80,8 @@ Finding out_of_range(const Symptoms& run) {
   if (rounding.overflow_at && !logits_grew_past(run, kHarmfulLogit)) {
     return said(
         Health::unstable,
-        "At step {} a value in {} passed 65,504, the largest in float16; use a bf16 precision, {}.",
+        "At step {} values in {} overflowed float16, which ends at 65,504; use a bf16 precision, "
+        "{}.",
         run.failure_step, rounding.overflow_at.name,
         run.failure_step > 0 ? "or lower the learning rate" : "or make the branches smaller");
   }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "options/option.hpp"
 #include "report/analyses.hpp"
@@ -168,11 +169,15 @@ std::string twin_text(const Group& pretrained, const Group* twin) {
 Table pretrained_table(const std::vector<Group>& groups) {
   const RowHeads head(groups);
   Table table;
-  // Runs that differ only in their training begin alike.
-  for (const Family& family : families(groups, training_options(), {})) {
+  // Runs that differ only in their training or their precision begin alike.
+  OptionNames ignored = training_options();
+  ignored.insert({"precision", "loss_scale"});
+  for (const Family& family : families(groups, ignored, {})) {
     if (!family.first().is_pretrained()) continue;
     const Group& group = **std::ranges::max_element(family.groups, {}, [](const Group* one) {
-      return std::pair(!one->first().profile.skip_loss.empty(), one->runs.size());
+      const RunSummary& run = one->first();
+      return std::tuple(!run.profile.skip_loss.empty(), run.rounding.precision.empty(),
+                        one->runs.size());
     });
     const Peak peak = peak_of(group);
     const std::vector<double> skip_loss = mean_profile(group, &BlockProfile::skip_loss);

@@ -64,6 +64,10 @@ TEST_CASE("a value that the precision cannot hold is refused") {
   check_refused(folder, "--scheme rezero --set start=1e39", "float32 cannot hold the value");
   check_refused(folder, "--scheme completep --depth 100 --steps 1 --adam-eps 1e-37",
                 "makes --adam-eps 2e-39");
+  check_refused(folder, "--alpha 1e39 --precision bf16", "float32 cannot hold the coefficient");
+  check_refused(folder, "--precision fp16 --loss-scale 1000",
+                "a power of two, such as 512 or 1024");
+  check_refused(folder, "--loss-scale auto", "must be dynamic or a whole number");
   expect(0, folder, "plan --alpha 1e39 --precision float64");
   expect(0, folder, "plan --alpha exp(-l) --depth 200");
 }
@@ -85,7 +89,7 @@ TEST_CASE("other tools' names lead to ours, and no hint leads elsewhere") {
       {"--beta2 0.9", "'--adam-beta2'"},
       {"--layers 4", "'--depth'"},
       {"--wd 0.1", "'--weight-decay'"},
-      {"--fp16", "--precision is float32 or float64"},
+      {"--fp16", "autocast is --precision bf16-mixed or fp16-mixed"},
       {"--num_hidden_layers=4", "'--depth'"},
       {"--max-update 4", "'--steps'"},
       {"--adam-betas 0.9", "--adam-beta1 and --adam-beta2"},

@@ -108,6 +108,8 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"kv_heads", "heads = 32\n"},
       {"decay_fraction", "schedule = 'wsd'\n"},
       {"min_lr_ratio", "schedule = 'cosine'\n"},
+      {"loss_scale", "precision = 'fp16'\n"},
+      {"loss_scale_window", "precision = 'fp16'\n"},
       {"momentum", "optimizer = 'sgd'\n"},
       {"muon_scale", "optimizer = 'muon'\n"},
       {"independent_weight_decay", "weight_decay = 0.1\n"}};

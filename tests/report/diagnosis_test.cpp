@@ -58,6 +58,12 @@ TEST_CASE("each symptom leads to its diagnosis and its advice") {
       {[](S& s) { s.one_token_loss = 4; }, "undecided", "until attention works"},
       {[](S& s) { s.at_end.reach = 0.2; }, "undecided", "may recover"},
       {[](S& s) { s.final_loss = s.best_loss = 1, s.fall = -1; }, "undecided", "memorises"},
+      {[](S& s) { s.rounding.weights_unchanged = 0.95; }, "undecided", "too small for bfloat16"},
+      {[](S& s) { s.rounding.underflow_at.name = "block 3"; }, "dead", "to 0 from block 3 down"},
+      {[](S& s) { s.rounding.overflow_at.name = "block 3"; }, "unstable", "in block 3 overflowed"},
+      {[](S& s) { s.rounding.keeps_overflowing = true; }, "undecided", "scale is still falling"},
+      {[](S& s) { s.rounding.keeps_overflowing = s.rounding.has_fixed_scale = true; }, "unstable",
+       "lower --loss-scale"},
       {[](S& s) { s.lr = 0; }, "dead", "rate is 0"},
       {[](S& s) {
          s.at_end = {1e-3, 0.05};

@@ -111,6 +111,7 @@ class MadeUpStudy {
                            {"arch", run.encoder_depth > 0 ? "encoder-decoder" : "decoder"},
                            {"block_type", "transformer"},
                            {"init", "xavier"},
+                           {"precision", "float32"},
                            {"depth", run.depth},
                            {"encoder_depth", run.encoder_depth},
                            {"width", int64_t{64}},

@@ -52,4 +52,17 @@ inline Results run(const RunOptions& options, int threads = 1, int64_t budget = 
   return finish(*Run::create(options, {"", budget, threads}), threads);
 }
 
+// It goes on from a saved state, with other threads and the least memory.
+inline Results interrupted_after(int64_t steps, const RunOptions& options) {
+  const std::unique_ptr<Run> first = Run::create(options, {"", kPlenty, 2});
+  while (first->steps_done() < steps) first->advance(2, kGoOn);
+  const ScratchFolder folder;
+  store::Writer writer(folder / "state");
+  first->save_state(writer);
+  writer.commit();
+  const std::unique_ptr<Run> second = Run::create(options, {"", 0, 1});
+  second->load_state(store::Reader(folder / "state"));
+  return finish(*second);
+}
+
 }  // namespace depthscope::train

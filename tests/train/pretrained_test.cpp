@@ -29,6 +29,18 @@ TEST_CASE("a pretrained model keeps its bits under any threads and memory cap", 
   CHECK((run(options, 3, 0).bits() == want));
 }
 
+TEST_CASE("a pretrained model is rounded alike in a probe and in training", "[threads]") {
+  const std::string name = GENERATE("gpt2-large-vocab", "gpt_neox", "gemma2", "roberta");
+  RunOptions options = stored_checkpoint(name, "precision = 'bf16-true'");
+  options.record.stats = stats::Selection::basic().add("rounding_error");
+  const Results probe = run(options, 2);
+  options.training.steps = 1;
+  const std::vector<double>& errors = probe.data.at("rounding_error");
+  CAPTURE(name);
+  CHECK(errors.back() == run(options).data.at("rounding_error").at(errors.size() - 1));
+  CHECK(errors.back() == Approx(0.02).margin(0.018));
+}
+
 TEST_CASE("a probe's one pass gives the held-out statistics that a second pass would") {
   RunOptions options = stored_checkpoint("llama", "z_loss = 0.1");
   const Results two_passes = run(options);

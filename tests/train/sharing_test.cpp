@@ -26,18 +26,6 @@ RunOptions looped_and_tied(const std::string& scheme) {
   return options;
 }
 
-Results interrupted_after(int64_t steps, const RunOptions& options) {
-  const std::unique_ptr<Run> first = Run::create(options, {"", kPlenty, 2});
-  while (first->steps_done() < steps) first->advance(2, kGoOn);
-  const ScratchFolder folder;
-  store::Writer writer(folder / "state");
-  first->save_state(writer);
-  writer.commit();
-  const std::unique_ptr<Run> second = Run::create(options, {"", 0, 1});
-  second->load_state(store::Reader(folder / "state"));
-  return finish(*second);
-}
-
 }  // namespace
 
 TEST_CASE("shared weights keep their bits under any threads, memory cap and interruption",

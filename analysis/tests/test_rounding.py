@@ -1,0 +1,59 @@
+"""Rounding errors against those that PyTorch makes, and how the report shows them.
+
+tests/reference holds the runs, PyTorch's errors and the script that makes them.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import depthscope
+from depthscope.report import write_report
+
+REFERENCE = Path(__file__).resolve().parents[2] / "tests" / "reference"
+
+
+def test_rounding_errors_are_those_of_pytorch(command, tmp_path):
+    done = command("run", REFERENCE / "rounding.toml", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    expected = json.loads((REFERENCE / "rounding.json").read_text())
+    rows = depthscope.load(tmp_path).rounding.to_dict("records")
+    assert len(rows) == len(expected)
+    for row in rows:
+        case = f"{row['scheme']} {row['depth']} {row['precision']}"
+        for name, want in expected[case].items():
+            assert 1 / 1.5 < row[name] / want < 1.5, (case, name)
+        assert ("rounded away" in row["finding"]) == (case == "deepnorm 1000 bf16")
+
+
+@pytest.fixture(scope="module")
+def trained(run_study):
+    return depthscope.load(
+        run_study("""
+            scheme = "pre-ln"
+            depth = 2
+            steps = 20
+            lr = 1e-5
+            stats = "basic+rounding"
+            [[variant]]
+            precision = ["float32", "bf16-true"]
+            [[variant]]
+            precision = "fp16"
+            loss_scale = ["dynamic", 1073741824]
+        """)
+    )
+
+
+def test_skipped_updates_are_recorded_and_are_no_divergence(trained):
+    steps = trained.steps()
+    assert set(steps["precision"][steps["update_skipped"].notna()]) == {"fp16"}
+    stuck = trained.runs[trained.runs["reason"].str.contains("20 of 20 updates were skipped")]
+    assert list(stuck["verdict"]) == ["stalled"]
+
+
+def test_the_report_says_and_draws_what_rounding_does(trained, tmp_path):
+    page = write_report(trained, tmp_path, formats=()).read_text()
+    assert "of the weights unchanged" in page.split("What rounding does")[1].split("</section>")[0]
+    for figure in ("layers-rounding_error", "layers-weights_unchanged", "steps-loss_scale"):
+        assert f'<figure id="{figure}">' in page
