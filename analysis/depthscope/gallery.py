@@ -45,8 +45,8 @@ OF_RELEASED_MODELS = (
     "robust_token_similarity",
 )
 OF_ROUNDING = {
-    "rounding_error": "The distance of each sublayer's output from a float32 pass",
-    "grad_rounding_error": "The distance of each sublayer's gradient from a float32 pass",
+    "rounding_error": "The relative distance of each sublayer's output from a float32 pass",
+    "grad_rounding_error": "The relative distance of the gradient at each sublayer from a float32 pass",
     "residual_unchanged": "The share of each residual sum that the branch left unchanged",
     "weights_unchanged": "The share of each sublayer's weights that the last update left unchanged",
 }

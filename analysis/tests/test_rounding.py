@@ -36,10 +36,7 @@ def trained(run_study):
             steps = 20
             lr = 1e-5
             stats = "basic+rounding"
-            [[variant]]
-            precision = ["float32", "bf16-true"]
-            [[variant]]
-            precision = "fp16"
+            precision = ["float32", "bf16-true", "fp16"]
             loss_scale = ["dynamic", 1073741824]
         """)
     )
@@ -50,6 +47,14 @@ def test_skipped_updates_are_recorded_and_are_no_divergence(trained):
     assert set(steps["precision"][steps["update_skipped"].notna()]) == {"fp16"}
     stuck = trained.runs[trained.runs["reason"].str.contains("20 of 20 updates were skipped")]
     assert list(stuck["verdict"]) == ["stalled"]
+
+
+def test_a_dynamic_loss_scale_keeps_its_name_when_the_run_is_repeated(trained, command, tmp_path):
+    assert set(trained.groups["loss_scale"]) == {"", "dynamic", "1073741824"}
+    file = Path(trained.select(loss_scale="dynamic").runs["file"].iloc[0])
+    done = command("run", file, "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / file.name).exists()
 
 
 def test_the_report_says_and_draws_what_rounding_does(trained, tmp_path):

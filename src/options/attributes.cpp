@@ -13,6 +13,7 @@ std::string study_text(const RunSpec& run, const scheme::Definition& definition)
     const auto typed = run.typed.find(option.name);
     if (typed == run.typed.end()) continue;
     const bool is_text =
+        typed->second == option.domain.word_for_zero ||
         std::holds_alternative<std::string>(value_of(option.domain, typed->second));
     text +=
         option.name + " = " + (is_text ? scheme::toml_string(typed->second) : typed->second) + "\n";

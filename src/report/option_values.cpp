@@ -48,6 +48,10 @@ std::string numeric_key(const std::string& typed, const std::vector<RunSummary>&
 
 std::string option_value(const RunSummary& run, const std::string& option) {
   if (const auto given = run.setting.find(option); given != run.setting.end()) return given->second;
+  // The attribute of such an option has a 0 in place of the word.
+  const options::Option* declared = options::find_option(option);
+  if (declared != nullptr && !declared->domain.word_for_zero.empty())
+    return value_in_effect(run, option);
   const bool idle = run.steps == 0 && option != "steps" && run.idle.contains(option);
   return idle || option == "encoder_depth" ? "" : run.text(option);
 }

@@ -41,7 +41,10 @@ def against_step(
     ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlim(0.8 if stat == "model_update" else -0.1, 1.1 * last)
-    return finish(ax, "step", axis_label(f"{stat}:{reduce}" if by_layer else stat))
+    finish(ax, "step", axis_label(f"{stat}:{reduce}" if by_layer else stat))
+    if stat == "loss_scale":
+        ax.set_yscale("log", base=2)
+    return ax
 
 
 def _draw_curves(study: Study, stat: str, reduce: Reduction, ax: Axes) -> bool:
