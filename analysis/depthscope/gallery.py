@@ -46,7 +46,7 @@ OF_RELEASED_MODELS = (
 )
 OF_ROUNDING = {
     "rounding_error": "The relative distance of each sublayer's output from a float32 pass",
-    "grad_rounding_error": "The relative distance of the gradient at each sublayer from a float32 pass",
+    "grad_rounding_error": "The relative distance of each sublayer's gradient from a float32 pass",
     "residual_unchanged": "The share of each residual sum that the branch left unchanged",
     "weights_unchanged": "The share of each sublayer's weights that the last update left unchanged",
 }

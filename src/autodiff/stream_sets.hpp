@@ -50,7 +50,7 @@ class StreamSets {
   uint16_t* encoded(int64_t set, int stream) const {
     if (set < 2) return reinterpret_cast<uint16_t*>(whole(set, stream));
     const int64_t before = (set - 2) * shape_.streams + stream;
-    return reinterpret_cast<uint16_t*>(whole(4, 0)) + before * bytes_ / sizeof(T);
+    return reinterpret_cast<uint16_t*>(room_ + 4 * bytes_ * shape_.streams + before * bytes_ / 2);
   }
 
   ChainShape shape_;
