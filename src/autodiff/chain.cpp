@@ -11,10 +11,8 @@ Chain<T>::Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads)
       arena_(plan.bytes),
       saved_(arena_.data() + plan.largest.scratch),
       encoder_memory_(saved_ + plan.largest.saved),
-      first_stream_(encoder_memory_ + (shape.has_encoder_memory() ? 2 * plan.stream : 0)),
-      kept_(first_stream_ +
-            static_cast<int64_t>(stream_set_bytes(shape, plan.stride, plan.stream))),
-      streams_(shape, plan, first_stream_),
+      streams_(shape, plan, encoder_memory_ + (shape.has_encoder_memory() ? 2 * plan.stream : 0)),
+      kept_(arena_.data() + plan.bytes - plan.kept),
       loss_(shape.rows),
       range_(shape.rows, shape.streams) {
   if (shape.streams > kMaxStreams) throw std::invalid_argument("too many streams for a chain");
@@ -112,12 +110,19 @@ void Chain<T>::prepare(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<
 }
 
 template <class T>
+void Chain<T>::load_streams(const Worker<T>& worker, const Stage<T>& stage, int64_t set,
+                            Side side) const {
+  const auto& ports = side == Side::in ? stage.ports_.in : stage.ports_.out;
+  for (int s = 0; s < shape_.streams; ++s) {
+    if (ports[s].tensor != nullptr) streams_.load(worker, set, s, side);
+  }
+}
+
+template <class T>
 void Chain<T>::compute(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage,
                        Sets sets, bool for_backward) {
   prepare(worker, visitor, stage);
-  for (int s = 0; s < shape_.streams; ++s) {
-    if (stage.ports_.in[s].tensor != nullptr) streams_.load(worker, sets.in, s, Side::in);
-  }
+  load_streams(worker, stage, sets.in, Side::in);
   stage.tape().forward(worker, for_backward);
   for (int s = 0; s < shape_.streams; ++s) {
     if (stage.ports_.out[s].tensor != nullptr) streams_.store(worker, sets.out, s);
@@ -224,7 +229,7 @@ void Chain<T>::differentiate(const Worker<T>& worker, Stage<T>& stage, Walk& wal
     gradients[port] = flowing(port) ? Carried{true, in[port].tensor->exponent} : Carried{};
   }
   if (flowing(Stage<T>::kEncoderMemory)) gradients.back() = {true, in.back().tensor->exponent};
-  stage.tape().backward_parameters(worker);
+  if (walk.differentiates_parameters) stage.tape().backward_parameters(worker);
 }
 
 template <class T>
@@ -249,10 +254,8 @@ bool Chain<T>::backward_stage(const Worker<T>& worker, StageVisitor<T>& visitor,
   prepare(worker, visitor, stage);
   // The forward pass has just left the last stage's values in place.
   if (index + 1 < shape_.stages) {
-    for (int s = 0; s < shape_.streams; ++s) {
-      if (stage.ports_.in[s].tensor != nullptr) streams_.load(worker, sets.in, s, Side::in);
-      if (stage.ports_.out[s].tensor != nullptr) streams_.load(worker, sets.out, s, Side::out);
-    }
+    load_streams(worker, stage, sets.in, Side::in);
+    load_streams(worker, stage, sets.out, Side::out);
     if (kept_any) stage.tape().decode_saved(worker);
     if (!was_kept) stage.tape().recompute(worker);
   }

@@ -26,6 +26,7 @@ class Chain {
     int64_t kept_bytes = 0;
     std::optional<double> loss = std::nullopt;
     int loss_scale_exponent = 0;
+    bool differentiates_parameters = true;  // else their gradients are left undefined
     std::array<Carried, kMaxStreams + 1> gradients = {};
   };
 
@@ -65,6 +66,7 @@ class Chain {
   };
   Sets sets_of(int64_t stage, bool for_backward) const;
   Stage<T>& record(const Worker<T>& worker, StageVisitor<T>& visitor, int64_t index, Sets sets);
+  void load_streams(const Worker<T>& worker, const Stage<T>& stage, int64_t set, Side side) const;
   void compute(const Worker<T>& worker, StageVisitor<T>& visitor, Stage<T>& stage, Sets sets,
                bool for_backward);
   Footprint place(Stage<T>& stage, std::optional<int64_t> kept_offset);
@@ -77,8 +79,9 @@ class Chain {
   ChainShape shape_;
   ChainPlan plan_;
   Arena arena_;  // scratch, one stage's saved values, the encoder memory, streams, kept activations
-  std::byte *saved_, *encoder_memory_, *first_stream_, *kept_;
+  std::byte *saved_, *encoder_memory_;
   StreamSets<T> streams_;
+  std::byte* kept_;
   LossSum<T> loss_;
   GradientRange<T> range_;
   int64_t kept_end_ = 0;

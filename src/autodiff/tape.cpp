@@ -7,8 +7,13 @@ namespace depthscope::autodiff {
 namespace {
 
 template <class T>
+Range own_rows(const Worker<T>& worker, Tensor<T> x) {
+  return x->is_parameter ? x->owned : worker.rows;
+}
+
+template <class T>
 void round_own_rows(const Worker<T>& worker, NumberFormat format, Tensor<T> x, T* values) {
-  const Range rows = x->is_parameter ? x->owned : worker.rows;
+  const Range rows = own_rows(worker, x);
   worker.kernels.round_in_place(format, rows.size() * x->cols, values + rows.begin * x->cols);
 }
 
@@ -26,7 +31,8 @@ int64_t stored_bytes(Tensor<T> x) {
   return whole_lines(x->size() * (is_16_bit(x->format) ? sizeof(uint16_t) : sizeof(T)));
 }
 
-// That of the term which the op adds to the gradient of its input x.
+// That of the term which the op adds to the gradient of its input x. It is in 16 bits if any of
+// these three is, since `full` is the least and a tape has one 16-bit format.
 template <class T>
 NumberFormat term_format(const Op<T>& op, Tensor<T> x) {
   return std::max({op.input_format, op.out->format, x->format});
@@ -46,7 +52,7 @@ void add_gradient(const Worker<T>& worker, Tensor<T> x, Tensor<T> more, int expo
     worker.barrier();
   }
   const auto factor = [&](int own) { return std::ldexp(T(1), std::min(own - common, 0)); };
-  const Range rows = x->is_parameter ? x->owned : worker.rows;
+  const Range rows = own_rows(worker, x);
   T* const sum = x->grad_row(rows.begin);
   worker.kernels.combine(rows.size() * x->cols, factor(x->exponent), sum, factor(exponent),
                          more->row(rows.begin), sum);
@@ -134,7 +140,7 @@ void Tape<T>::append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& 
   op.out->format = inputs[0] != nullptr ? inputs[0]->format : NumberFormat::full;
   for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
     Tensor<T> x = inputs[i];
-    if (x != nullptr) op.out->format = std::min(op.out->format, x->format);
+    if (x != nullptr) op.out->format = promoted(op.out->format, x->format);
     if (x == nullptr || !x->differentiable) continue;
     op.out->differentiable = true;
     ++x->readers;

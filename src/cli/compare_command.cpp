@@ -30,8 +30,7 @@ Usage compare_usage() {
        {"step", "first|last|N", "the step at which to take it; default 0, and 1 for an update"},
        {"table", "NAME",
         "groups, fits, points, rates, deepest, pairs, best-pairs, runs, stats, pretrained or "
-        "rounding; "
-        "default: all, and groups for csv"},
+        "rounding; default: all, and groups for csv"},
        {"format", "table|csv|json", "default table"}},
       "  depthscope compare results/demo\n"
       "  depthscope compare results/demo --baseline pre-ln\n"

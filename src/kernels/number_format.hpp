@@ -10,6 +10,11 @@ enum class NumberFormat : uint8_t { full, bfloat16, float16 };
 
 constexpr bool is_16_bit(NumberFormat format) { return format != NumberFormat::full; }
 
+// That of a result from two inputs, which is in 16 bits only if both are.
+constexpr NumberFormat promoted(NumberFormat a, NumberFormat b) {
+  return a == b ? a : NumberFormat::full;
+}
+
 // What the results of a computation are rounded to. `activations` is `full`, as under PyTorch's
 // autocast, or the same as `products`.
 struct Formats {

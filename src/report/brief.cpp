@@ -18,9 +18,10 @@ std::string brief(double value) {
 
 std::string percent(double share) {
   if (std::isnan(share)) return "";
-  if (share >= 10) return brief(std::stod(fmt::format("{:.1e}", share))) + " times";
+  const auto two_digits = [](double x) { return std::stod(fmt::format("{:.1e}", x)); };
+  if (share >= 10) return brief(two_digits(share)) + " times";
   const double value = 100 * share;
-  return brief(value >= 10 ? std::round(value) : std::stod(fmt::format("{:.1e}", value))) + "%";
+  return brief(value >= 10 ? std::round(value) : two_digits(value)) + "%";
 }
 
 }  // namespace depthscope::report

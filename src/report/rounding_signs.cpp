@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "report/brief.hpp"
+#include "stats/catalogue.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -82,10 +83,10 @@ RoundingSigns read_rounding_signs(const Recording& recording) {
   const std::string& precision = recording.file().text("precision");
   if (precision.starts_with("float") || recording.steps().empty()) return {};
   RoundingSigns signs{.precision = precision};
-  for (const char* name :
-       {"rounding_error", "grad_rounding_error", "residual_unchanged", "weights_unchanged"}) {
-    signs.is_measured |= recording.file().has(name);
-  }
+  signs.is_measured = std::ranges::any_of(stats::catalogue(), [&](const stats::Entry& entry) {
+    return entry.definition->group == "rounding" &&
+           recording.file().has(std::string(entry.statistic().name));
+  });
   if (signs.is_float16()) read_loss_scaling(recording, signs);
   const int64_t step = recording.steps().back();
   if (step == recording.file().integer("failure_step")) return signs;

@@ -45,7 +45,7 @@ class Float32Reference {
 
    private:
     autodiff::Chain<T>& chain_;
-    typename autodiff::Chain<T>::Walk walk_;
+    typename autodiff::Chain<T>::Walk walk_{.differentiates_parameters = false};
   };
 
  private:

@@ -22,7 +22,7 @@ stats::ResidualSum<T> residual_sum_of(const model::SublayerTaps<T>& tap, int64_t
           x->row(first_row),
           y->row(first_row),
           tap.branch_is_first,
-          std::min(x->format, y->format)};
+          promoted(x->format, y->format)};
 }
 
 }  // namespace

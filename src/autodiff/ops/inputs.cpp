@@ -21,8 +21,8 @@ struct Embed : Op<T> {
           offsets != nullptr ? offsets + row % w.shape.group_size * out->cols : nullptr;
       const T* vector = in[0]->row(tokens[row]);
       if (is_16_bit(in[0]->format)) {
-        w.kernels.round(in[0]->format, out->cols, std::exchange(vector, out->row(row)),
-                        out->row(row));
+        w.kernels.round(in[0]->format, out->cols, vector, out->row(row));
+        vector = out->row(row);
       }
       w.kernels.combine(out->cols, scale, vector, 1, offset, out->row(row));
     }

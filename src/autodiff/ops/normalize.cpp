@@ -80,7 +80,7 @@ Normalized<T> normalize(NormKind kind, const Terms<T>& terms, Optional<T> gain, 
   expect_parameter("normalize", gain, 1, cols / parts);
   expect_parameter("normalize", bias, 1, cols / parts);
   const bool in_16_bits =
-      is_16_bit(terms.x->format) && (terms.y == nullptr || is_16_bit(terms.y->format));
+      is_16_bit(terms.y != nullptr ? promoted(terms.x->format, terms.y->format) : terms.x->format);
   if (in_16_bits && (terms.y != nullptr || terms.a != 1)) {
     // Fusing the sum would skip its rounding.
     return normalize<T>(kind, {1, sum(terms)}, gain, bias, eps, parts);

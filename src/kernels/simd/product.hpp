@@ -261,8 +261,10 @@ HWY_INLINE void product_by_blocks(const Product<T>& p, int64_t depth,
     const int64_t cols = std::min(kBlockCols, p.n - col);
     const T* bias = p.bias != nullptr ? p.bias + col : nullptr;
     if (bias != nullptr && p.rounds_b && is_16_bit(p.format)) {
-      std::copy_n(std::exchange(bias, workspace + kBiasStart), cols, workspace + kBiasStart);
-      round_in_place(p.format, cols, workspace + kBiasStart);
+      T* const rounded = workspace + kBiasStart;
+      std::copy_n(bias, cols, rounded);
+      round_in_place(p.format, cols, rounded);
+      bias = rounded;
     }
     for (int64_t k = 0; k < p.k; k += depth) {
       multiply({p.m, cols, std::min(depth, p.k - k), at(p.a, 0, k), at(p.b, k, col), p.c + col,
