@@ -20,7 +20,7 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   ChainPlan plan;
   plan.first_kept = shape.stages;
   plan.stream = whole_lines(shape.rows.count() * shape.width * element);
-  double flops = 0, saved = 0, product_flops = 0, product_bytes = 0;
+  double flops = 0, saved = 0, product_flops = 0, product_bytes = 0, cheap_flops = 0;
   for (int64_t stage = 0; stage < shape.stages; ++stage) {
     const StageCost one = cost(stage);
     plan.largest.saved = std::max(plan.largest.saved, one.footprint.saved);
@@ -29,6 +29,7 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
         one.flops + kStreamWork * double((shape.copies - 1) * shape.rows.count() * shape.width);
     saved += double(one.footprint.saved);
     product_flops += one.products.flops;
+    cheap_flops += one.products.cheap_flops;
     product_bytes += double(one.products.bytes);
   }
   // In double, since the bytes of a plan that is far too large need not fit an integer.
@@ -46,7 +47,8 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   // A stage saves a weight for each slot that it reads. With many slots, keeping those would make
   // the memory grow with the square of the depth.
   if (plan.stride > 1 || shape.bank_slots > shape.width) return plan;
-  const bool keeping_pays = flops >= budget.keep_above * saved;
+  const bool products_suffice = cheap_flops > 0 && product_flops > 20 * cheap_flops;
+  const bool keeping_pays = flops >= budget.keep_above * saved && !products_suffice;
   const bool all_fits = double(plan.bytes) + saved <= double(budget.bytes);
   plan.products_only = !(keeping_pays && all_fits) &&
                        product_flops > std::max(budget.keep_above, kWideProduct) * product_bytes;

@@ -11,6 +11,7 @@ struct StageCost {
   Footprint footprint;
   double flops = 0;
   Products products = {};
+  double effort = 0;  // see Tape::effort
 };
 
 struct ChainPlan {

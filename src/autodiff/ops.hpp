@@ -153,6 +153,12 @@ Tensor<T> repeat_heads(Tensor<T> x, int64_t head_size, int64_t times);
 template <class T>
 Tensor<T> embed(Tensor<T> table, const int32_t* tokens, double scale,
                 std::type_identity_t<const T*> offsets, int32_t padding = -1);
+// Lets the op that reads `table`, which must be one embed() alone, leave the gradient of the slabs
+// without a token unwritten. Whoever reads the gradient then has to ask Value::has_gradient_in.
+template <class T>
+void make_gradient_sparse(Tensor<T> table) {
+  table->used_slabs = table->tape->buffer(1, table->slabs(), Lifetime::backward);
+}
 // float32 data [rows, cols] as T, not rounded to 16 bits.
 template <class T>
 Tensor<T> load(Tape<T>& tape, const float* values, int64_t cols);

@@ -18,14 +18,18 @@ inline Range part_of(int64_t n, int64_t index, int64_t parts) {
 }
 
 // `groups` groups of `group_size` rows: sequences of tokens, or one group of samples.
-// Each group is cut into chunks by its size alone. A sum over rows is made chunk by chunk and
+// Each group is cut into chunks by the shape alone. A sum over rows is made chunk by chunk and
 // then over the chunks in order, so its bits do not depend on which thread had which chunk.
 struct Rows {
   static constexpr int64_t kChunkRows = 32;
   int64_t groups = 1, group_size = 1;
 
   int64_t count() const { return groups * group_size; }
-  int64_t chunks_per_group() const { return (group_size + kChunkRows - 1) / kChunkRows; }
+  // A small batch has chunks of half the size, so that more threads can have one.
+  int64_t chunks_per_group() const {
+    const int64_t whole = (group_size + kChunkRows - 1) / kChunkRows;
+    return groups * whole < 16 && 2 * group_size > kChunkRows ? 2 * whole : whole;
+  }
   int64_t chunks() const { return groups * chunks_per_group(); }
   int64_t first_row(int64_t chunk) const { return chunk * group_size / chunks_per_group(); }
   Range chunk(int64_t index) const { return {first_row(index), first_row(index + 1)}; }

@@ -81,7 +81,7 @@ void Tape<T>::clear() {
   ops_.clear();
   first_observer_ = SIZE_MAX;
   slabs_ = 0;
-  flops_ = 0;
+  flops_ = effort_correction_ = 0;
 }
 
 template <class T>
@@ -184,6 +184,14 @@ Footprint Tape<T>::place(std::byte* saved, std::byte* scratch) {
 }
 
 template <class T>
+double Tape<T>::effort() const {
+  constexpr double kPerOp = 3e4, kPerElement = 35;  // of an op's output
+  double effort = flops_ + effort_correction_;
+  for (const Op<T>* op : ops_) effort += kPerOp + kPerElement * double(op->out->size());
+  return effort;
+}
+
+template <class T>
 void Tape<T>::encode_saved(const Worker<T>& worker) const {
   if (!is_16_bit(formats_.products)) return;
   for (Tensor<T> x : values_) {
@@ -246,15 +254,27 @@ Products Tape<T>::keep_products(std::byte* room) {
   if (room != nullptr) {
     for (Tensor<T> x : values_) x->encoded = nullptr;
   }
+  const auto flops_per_value = [](const Op<T>* op) {
+    return op->product_flops() / double(op->out->size());
+  };
+  double dearest = 0;
+  for (const Op<T>* op : ops_to_recompute()) dearest = std::max(dearest, flops_per_value(op));
   for (Op<T>* op : ops_to_recompute()) {
     if (op->product_flops() == 0 || op->out->lifetime == Lifetime::external) continue;
-    op->is_kept = room != nullptr;
-    if (op->is_kept && is_16_bit(op->out->format)) {
-      op->out->encoded = reinterpret_cast<uint16_t*>(room + kept.bytes);
-    } else if (op->is_kept) {
-      op->out->data = reinterpret_cast<T*>(room + kept.bytes);
+    if (32 * flops_per_value(op) < dearest) {
+      kept.cheap_flops += op->product_flops();
+      continue;
     }
-    kept.bytes += stored_bytes(op->out);
+    op->is_kept = room != nullptr;
+    for (Tensor<T> x : {op->out, op->kept_with_output[0], op->kept_with_output[1]}) {
+      if (x == nullptr) continue;
+      if (op->is_kept && is_16_bit(x->format)) {
+        x->encoded = reinterpret_cast<uint16_t*>(room + kept.bytes);
+      } else if (op->is_kept) {
+        x->data = reinterpret_cast<T*>(room + kept.bytes);
+      }
+      kept.bytes += stored_bytes(x);
+    }
     kept.flops += op->product_flops();
   }
   return kept;

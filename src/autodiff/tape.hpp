@@ -52,9 +52,14 @@ struct Value {
   NumberFormat format = NumberFormat::full;
   uint16_t* encoded = nullptr;     // where 16-bit values wait for the backward pass
   Value* product_input = nullptr;  // its copy in the products' format, once there is one
+  Value* used_slabs = nullptr;     // [1, slabs], if the gradient is sparse: 1 where it is written
 
   int64_t size() const { return rows * cols; }
   int64_t slabs() const { return (rows + kSlabRows - 1) / kSlabRows; }
+  // If not, that slab's gradient is zero, whatever its memory holds.
+  bool has_gradient_in(int64_t slab) const {
+    return used_slabs == nullptr || !has_grad || used_slabs->data[slab] != 0;
+  }
   T* row(int64_t index) const { return data + index * cols; }
   T* grad_row(int64_t index) const { return grad + index * cols; }
 };
@@ -79,7 +84,8 @@ struct Op {
   Tensor<T> out = nullptr;
   std::array<Tensor<T>, kMaxInputs> spare{};  // for gradients that cannot be added in place
 
-  bool is_kept = false;  // its output is there without recomputing it
+  bool is_kept = false;                         // its output is there without recomputing it
+  std::array<Tensor<T>, 2> kept_with_output{};  // what else forward() writes for the backward pass
   // That to which it rounds all its inputs, and so their gradients. Only products have one.
   NumberFormat input_format = NumberFormat::full;
 
@@ -91,7 +97,7 @@ struct Op {
   virtual bool saves_anything() const { return true; }
   // True if forward() writes nothing that needs rounding to the output's format.
   virtual bool is_exact() const { return false; }
-  // Those that keeping its output spares, if that is all that forward() writes.
+  // Those that keeping its output and `kept_with_output` spares, if forward() writes nothing else.
   virtual double product_flops() const { return 0; }
   virtual void forward(const Worker<T>& worker, bool for_backward) = 0;
   // The gradients of the inputs that are not parameters.
@@ -108,6 +114,9 @@ struct Footprint {
 struct Products {
   int64_t bytes = 0;
   double flops = 0;
+  // Of the products that are left out, since they are far cheaper for their size than the dearest.
+  // That is the case beside attention over a long sequence.
+  double cheap_flops = 0;
 };
 
 template <class T>
@@ -147,6 +156,8 @@ class Tape {
   // gradient, save nothing, and are neither rounded nor recomputed.
   void begin_observing() { first_observer_ = std::min(first_observer_, ops_.size()); }
   void count_flops(double flops) { flops_ += flops; }
+  // For an op whose time is far from what effort() makes of its FLOPs and its output.
+  void correct_effort(double flops) { effort_correction_ += flops; }
 
   // Gives every value its address. Null arguments only measure.
   Footprint place(std::byte* saved, std::byte* scratch);
@@ -175,6 +186,8 @@ class Tape {
   std::span<const Tensor<T>> parameters() const { return parameters_; }
   int64_t slabs() const { return slabs_; }
   double flops() const { return flops_; }  // of the forward pass's matrix products
+  // The time of the forward pass, as the FLOPs that large products would do in it.
+  double effort() const;
 
  private:
   static constexpr size_t kPage = 16384;
@@ -202,7 +215,7 @@ class Tape {
   std::vector<Op<T>*> ops_;
   size_t first_observer_ = SIZE_MAX;  // among the ops
   int64_t slabs_ = 0;
-  double flops_ = 0;
+  double flops_ = 0, effort_correction_ = 0;
 };
 
 }  // namespace depthscope::autodiff

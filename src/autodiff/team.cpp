@@ -3,29 +3,11 @@
 #include <omp.h>
 
 #include <exception>
-#include <thread>
 
 #include "autodiff/affinity.hpp"
 #include "kernels/cpu.hpp"
 
 namespace depthscope::autodiff {
-
-bool Barrier::wait(int threads) {
-  constexpr int kSpins = 1000;  // some tens of microseconds
-  const uint32_t before = release_.load(std::memory_order_relaxed);
-  if (arrived_.fetch_add(1, std::memory_order_acq_rel) == threads - 1) {
-    const bool stop = stop_ != nullptr && stop_->load();
-    arrived_.store(0, std::memory_order_relaxed);
-    release_.store((before & ~1U) + 2 + (stop ? 1 : 0), std::memory_order_release);
-    return stop;
-  }
-  for (int spins = spins_ ? 0 : kSpins;; spins = std::min(spins + 1, kSpins)) {
-    const uint32_t now = release_.load(std::memory_order_acquire);
-    if (now != before) return (now & 1) != 0;
-    if (abandoned_) throw Abandoned();
-    spins < kSpins ? kernels::relax() : std::this_thread::yield();
-  }
-}
 
 template <class T>
 Team<T>::Team(Rows shape, const std::string& isa, int max_threads)

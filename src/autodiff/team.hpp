@@ -6,29 +6,11 @@
 #include <string>
 
 #include "autodiff/arena.hpp"
+#include "autodiff/barrier.hpp"
 #include "autodiff/rows.hpp"
 #include "kernels/kernels.hpp"
 
 namespace depthscope::autodiff {
-
-// Spins briefly, then yields. A deep model passes thousands of barriers a step, and OpenMP's
-// own would spin for milliseconds at each whenever another process shares the cores.
-class Barrier {
- public:
-  // Where there are more threads than cores, spinning only keeps the awaited thread from running.
-  explicit Barrier(const std::atomic<bool>* stop, bool spins = true) : stop_(stop), spins_(spins) {}
-  // Returns the same reading of `stop` to all. Throws Abandoned once a thread has given up.
-  bool wait(int threads);
-  void abandon() { abandoned_ = true; }
-  struct Abandoned {};
-
- private:
-  alignas(kCacheLine) std::atomic<int> arrived_ = 0;
-  alignas(kCacheLine) std::atomic<uint32_t> release_ = 0;  // 2 × generation + stop
-  std::atomic<bool> abandoned_ = false;
-  const std::atomic<bool>* stop_;
-  bool spins_;
-};
 
 template <class T>
 struct Worker {

@@ -10,6 +10,8 @@
 
 #include "cli/study_request.hpp"
 #include "report/table.hpp"
+#include "study/duration.hpp"
+#include "study/progress.hpp"
 #include "study/queue.hpp"
 
 namespace depthscope::cli {
@@ -57,7 +59,7 @@ Row run_row(const study::Job& job, study::Status status, const study::MemoryLimi
 }
 
 void add_shard(int shard, std::vector<study::Job> jobs, const study::Settings& settings,
-               Plan& plan) {
+               study::Duration& duration, Plan& plan) {
   study::give_budgets(jobs, plan.memory, settings.threads);
   std::map<study::Status, int64_t> counts;
   double work = 0;
@@ -67,7 +69,9 @@ void add_shard(int shard, std::vector<study::Job> jobs, const study::Settings& s
     ++counts[status];
     work += job.work;
     peak = std::max(peak, job.estimate.bytes);
-    if (shard == settings.shard) plan.runs.push_back(run_row(job, status, plan.memory));
+    const double seconds = duration.add(job, status);
+    if (shard != settings.shard) continue;
+    plan.runs.emplace_back(run_row(job, status, plan.memory)).add("seconds", seconds);
   }
   if (peak <= plan.memory.for_runs()) {
     peak = study::predicted_peak(longest_first(jobs), settings.threads, plan.memory.for_runs());
@@ -79,6 +83,7 @@ void add_shard(int shard, std::vector<study::Job> jobs, const study::Settings& s
     row.add(study::status_name(status), counts[status]);
   }
   row.add("work", work).add("peak_memory_bytes", peak + plan.memory.overhead);
+  row.add("seconds", duration.take_total());
 }
 
 Plan make_plan(const StudyRequest& request) {
@@ -88,8 +93,9 @@ Plan make_plan(const StudyRequest& request) {
     shards[job.shard].push_back(job);
   }
   Plan plan{{}, {}, request.memory};
+  study::Duration duration(settings, request.memory);
   for (int shard = 0; shard < settings.shards; ++shard) {
-    add_shard(shard, std::move(shards[shard]), settings, plan);
+    add_shard(shard, std::move(shards[shard]), settings, duration, plan);
   }
   return plan;
 }
@@ -128,8 +134,11 @@ std::string summary_of(const Row& shard) {
     if (count > 0) counts.push_back(fmt::format("{} {}", count, status));
   }
   if (counts.empty()) return "no runs";
-  return fmt::format("{}; work {}FLOP; peak memory {}", fmt::join(counts, ", "),
-                     with_prefix(shard.number("work")), size_in(shard, "peak_memory_bytes"));
+  const double seconds = shard.number("seconds");
+  return fmt::format(
+      "{}; work {}FLOP; peak memory {}{}", fmt::join(counts, ", "),
+      with_prefix(shard.number("work")), size_in(shard, "peak_memory_bytes"),
+      seconds > 0 ? "; about " + study::duration_text(seconds) + " on this machine" : "");
 }
 
 // Each model once, as its first run has it.
@@ -175,7 +184,8 @@ int plan_command(const std::vector<std::string>& args) {
   const auto arguments = parse_flags(
       args, {"depthscope plan [STUDY.toml | RUN.h5] [options]\n\n"
              "Lists the runs of a study with their status, parameters, memory and work, and\n"
-             "computes nothing. It takes the options of `depthscope run`.",
+             "estimates the time that is left. It carries none out, and takes the options of\n"
+             "`depthscope run`.",
              flags,
              "  depthscope plan --scheme deepnorm --depth 1000,100000 --memory 1G\n"
              "  depthscope plan study.toml --shard 0/8\n"

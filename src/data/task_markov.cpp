@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <optional>
 
 #include "data/task_kinds.hpp"
 
@@ -44,7 +45,14 @@ class Markov final : public Task {
     }
   }
 
+  // They take about half a second for each 100,000 tokens.
   LossLevels levels() const override {
+    if (!levels_) levels_ = compute_levels();
+    return *levels_;
+  }
+
+ private:
+  LossLevels compute_levels() const {
     const auto count = static_cast<double>(tokens_);
     const double baseline = std::log(count);
     if (batches_.arch == Arch::encoder) {  // the one token that it sees is the mask
@@ -77,7 +85,6 @@ class Markov final : public Task {
     return {baseline, one_token / count, (1 - rules_agree) * apart + rules_agree * agreed};
   }
 
- private:
   // S_0 = A, and S_(k+1) = B after the inverse of S_k.
   std::vector<Permutation> successor_maps() const {
     std::vector<Permutation> maps(kWarmUp, one_back_);
@@ -90,6 +97,7 @@ class Markov final : public Task {
   TokenBatches batches_;
   int64_t tokens_;  // the mask, if there is one, comes after them
   Permutation one_back_, two_back_;
+  mutable std::optional<LossLevels> levels_;
 };
 
 }  // namespace

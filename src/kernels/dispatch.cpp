@@ -40,10 +40,13 @@ namespace depthscope::kernels::HWY_NAMESPACE {
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/reductions.hpp"
 #include "kernels/simd/rounding.hpp"
+#include "kernels/simd/tiles.hpp"
+#include "kernels/simd/packing.hpp"
 #include "kernels/simd/product.hpp"
 #include "kernels/simd/paired_product.hpp"
 #include "kernels/simd/normalize.hpp"
 #include "kernels/simd/attention.hpp"
+#include "kernels/simd/tiled_attention.hpp"
 #include "kernels/simd/token_products.hpp"
 #include "kernels/simd/stochastic.hpp"
 #include "kernels/simd/update.hpp"
@@ -78,7 +81,9 @@ void fill_table(Kernels<T>& table) {
            .dots = dots<T>,
            .softmax = softmax<T>,
            .sinkhorn = sinkhorn<T>,
-           .sinkhorn_gradient = sinkhorn_gradient<T>};
+           .sinkhorn_gradient = sinkhorn_gradient<T>,
+           .attend_in_tiles = attend_in_tiles<T, kProduct>,
+           .attend_in_tiles_gradient = attend_in_tiles_gradient<T, kProduct>};
 }
 
 void fill_tables(Kernels<float>& single, Kernels<double>& twice, bool pairs) {

@@ -113,6 +113,22 @@ struct HeadGradient {
   T* d_logits;  // working space, as large as the probabilities
 };
 
+// Attention in tiles holds the logits of this many queries and keys at a time.
+inline constexpr int64_t kBandQueries = 64, kTileKeys = 64;
+
+// What attention in tiles has in place of the head's probabilities and of its other square arrays.
+template <class T>
+struct HeadTiles {
+  // [padded_row(queries)], for the gradient: each query's largest q·k, or under a soft cap its
+  // tanh, and the reciprocal of its softmax's denominator.
+  T *largest, *inverse_sums;
+  T* scratch;  // of tile_scratch() elements
+};
+
+constexpr int64_t tile_scratch(int64_t queries, int64_t size) {
+  return (3 * kTileKeys + 5 * size) * kBandQueries + 4 * padded_row(queries * size);
+}
+
 // A small matrix for each token. Its rows follow each other without gaps.
 template <class T>
 struct PerToken {
@@ -230,6 +246,14 @@ struct Kernels {
   void (*softmax)(int64_t rows, int64_t width, const T* x, T* out);
   void (*sinkhorn)(const Sinkhorn<T>&, T* out, T* workspace);
   void (*sinkhorn_gradient)(const Sinkhorn<T>&, const T* d_out, T* d_x, T* workspace);
+
+  // Like attend and attend_gradient, in memory that is linear in the queries. In 16 bits, what is
+  // rounded on the way forward is each probability times a factor of its query and tile. The
+  // gradient reads the `out` that this gave, unrounded.
+  void (*attend_in_tiles)(const Head<T>&, const HeadTiles<T>&, T* out, HeadSummary* summary,
+                          T* workspace);
+  void (*attend_in_tiles_gradient)(const Head<T>&, const HeadTiles<T>&, const T* out,
+                                   const HeadGradient<T>&, T* workspace);
 
   void round_in_place(NumberFormat format, int64_t n, T* x) const {
     if (is_16_bit(format)) round(format, n, x, x);

@@ -5,7 +5,13 @@
 
 namespace depthscope::kernels {
 
-// Memory that a thread will need soon. Products fetch a little of it before each tile, so that
+// GCC removes the calls of a function that only prefetches, unless it is inlined first.
+[[gnu::always_inline]] inline void prefetch(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not leave its array
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+// Memory that a thread will need soon. Products fetch a little of it during each tile, so that
 // it arrives while the multipliers are busy. It is only a hint: no address has to be valid.
 class Lookahead {
  public:
@@ -18,16 +24,18 @@ class Lookahead {
     spans_[count_++] = {address, address + bytes};
   }
 
-  void fetch(int64_t lines) {
-    if (first_ == count_) return;
+  // The address of the next bytes to fetch, or 0.
+  uintptr_t take(int64_t bytes) {
+    if (first_ == count_) return 0;
     Span& span = spans_[first_];
-    uintptr_t next = span.next;
-    for (; lines > 0 && next < span.end; --lines, next += 64) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not leave its array
-      __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
-    }
-    span.next = next;
-    if (next >= span.end) ++first_;
+    const uintptr_t address = span.next;
+    span.next += bytes;
+    if (span.next >= span.end) ++first_;
+    return address;
+  }
+
+  void fetch(int64_t lines) {
+    for (; lines > 0 && first_ < count_; --lines) prefetch(take(64));
   }
 
  private:
@@ -35,7 +43,7 @@ class Lookahead {
   struct Span {
     uintptr_t next, end;
   };
-  std::array<Span, 32> spans_{};
+  std::array<Span, 32> spans_;
   size_t first_ = 0, count_ = 0;
 };
 

@@ -29,8 +29,11 @@ Tensor<T> look_up_tokens(StageBuilder<T>& builder, bool is_source, double scale)
     padding = static_cast<int32_t>(held - batch.distinct.begin());
   }
   const std::vector<T>& sinusoids = builder.positions.added;
-  return autodiff::embed(embedding_table(builder), rows, scale,
-                         sinusoids.empty() ? nullptr : sinusoids.data(), padding);
+  const Tensor<T> table = embedding_table(builder);
+  if (model.has_large_vocabulary() && !model.streams_vocabulary)
+    autodiff::make_gradient_sparse(table);
+  return autodiff::embed(table, rows, scale, sinusoids.empty() ? nullptr : sinusoids.data(),
+                         padding);
 }
 
 // BERT's masked-language head has these layers before the logits.

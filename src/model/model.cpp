@@ -72,7 +72,8 @@ auto Model<T>::discover(int64_t index, const RunOptions& options) -> Variant {
                std::max(cost.footprint.scratch, used.scratch)},
               std::max(cost.flops, stage.tape().flops()),
               std::ranges::max(cost.products, stage.tape().keep_products(nullptr), {},
-                               &autodiff::Products::bytes)};
+                               &autodiff::Products::bytes),
+              std::max(cost.effort, stage.tape().effort())};
     }
   }
   const Norm norm = stages_.architecture().norm;

@@ -55,6 +55,7 @@ class Update {
   }
 
   int64_t size() const { return rows * cols; }
+  bool decays() const { return weight_decay != 0 || independent_decay != 0; }
 
   // out = a·x + b·gradient, where out may be x.
   void add_gradient(double a, const T* x, double b, T* out) const {
@@ -112,6 +113,9 @@ class Optimizer {
   // If each weight's step depends on that weight's own values alone, apply() may be given a few
   // rows at a time, which is faster. Otherwise it is given whole parameters.
   virtual bool is_elementwise() const { return false; }
+  // Whether apply() would change nothing if the gradient and the state were zero. It is then spared
+  // for the parts of a large embedding that no token has used.
+  virtual bool rests_without_gradient(const Update<T>& /*update*/) const { return false; }
   virtual int64_t workspace(int64_t /*rows*/, int64_t /*cols*/) const { return 0; }
   // Of its matrix products, by which work is shared out.
   virtual double flops(int64_t /*rows*/, int64_t /*cols*/) const { return 0; }

@@ -28,15 +28,20 @@ void check_sizes(const RunOptions& run) {
   const double tokens = static_cast<double>(run.data.batch) * run.data.seq;
   const double widest =
       std::max({model.width, model.ffn, run.data.vocab, model.heads * model.head_size});
-  const double logits =
-      model.block_type == BlockType::ffn ? 0 : tokens * model.heads * run.data.seq;
+  // A large vocabulary is cut into slices, and a long sequence into tiles.
+  const double per_token = std::max(
+      {model.width, model.ffn, std::min<int64_t>(run.data.vocab, 4096),
+       model.heads * model.head_size,
+       model.block_type == BlockType::ffn ? 0
+                                          : model.heads * std::min<int64_t>(run.data.seq, 128)});
   const double rows = run.training.steps + 1;
-  check_size(tokens * widest, kMostTensorValues, "batch x seq x the largest of width, ffn, vocab");
-  check_size(logits, kMostTensorValues, "batch x heads x seq x seq");
+  check_size(
+      tokens * per_token, kMostTensorValues,
+      "batch x seq x the largest of width, ffn, vocab (up to 4096), heads x seq (up to 128)");
   check_size(model.width * widest, kMostTensorValues, "width x the largest of width, ffn, vocab");
   check_size(double(model.width) * double(std::max(model.max_positions, model.token_types)),
              kMostTensorValues, "width x the larger of max-positions, token-types");
-  check_size(blocks * std::max({tokens * widest, logits, model.width * widest}), kMostRunValues,
+  check_size(blocks * std::max(tokens * per_token, model.width * widest), kMostRunValues,
              "depth x the largest tensor's size");
   if (run.record.replay) {
     check_size(rows * tokens * model.width, kMostRunValues,

@@ -85,9 +85,17 @@ struct Definition {
   int64_t (*bytes_per_slot)(const Sizes&);
   std::string_view group = {};  // a word of --stats that asks for several definitions at once
   Needs needs = Needs::nothing;
+  // For `plan`: the time that one sublayer takes, as the FLOPs that large products would do in it.
+  double (*effort)(const Sizes&) = [](const Sizes& sizes) {
+    return 20.0 * double(sizes.tokens * sizes.width);
+  };
 
   Definition only_with(Needs what) && {
     needs = what;
+    return std::move(*this);
+  }
+  Definition taking(double (*flops)(const Sizes&)) && {
+    effort = flops;
     return std::move(*this);
   }
   Definition in_group(std::string_view word) && {

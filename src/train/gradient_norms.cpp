@@ -41,9 +41,13 @@ void GradientNorms<T>::measure_own_slabs(const autodiff::Worker<T>& worker,
     const std::span<SlabNorms> results = slabs_.of(stage.index(), use.tensor);
     for_own_slabs(use.tensor, [&](const Slab& slab) {
       SlabNorms& norms = results[slab.number];
-      norms.use_squares = worker.kernels.sum_squares(slab.size, use.tensor->grad + slab.first);
+      norms = {};
+      if (use.tensor->has_gradient_in(slab.number)) {
+        norms.use_squares = worker.kernels.sum_squares(slab.size, use.tensor->grad + slab.first);
+      }
       if (!shared || !use.at_home) return;
       const auto [values, exponent] = sums_.total(use, slab);
+      if (values == nullptr) return;
       norms.sum_norm =
           stats::scaled(std::sqrt(worker.kernels.sum_squares(slab.size, values)), exponent);
     });

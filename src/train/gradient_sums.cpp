@@ -10,11 +10,6 @@ namespace {
 // The exponent of a slab that nothing has been added to in this step.
 constexpr int kEmpty = std::numeric_limits<int>::min();
 
-template <class T>
-bool is_zero(const T* values, int64_t size) {
-  return std::all_of(values, values + size, [](T value) { return value == 0; });
-}
-
 }  // namespace
 
 template <class T>
@@ -54,6 +49,7 @@ void GradientSums<T>::add(const autodiff::Worker<T>& worker, const autodiff::Sta
   model::for_uses(table_, stage, [&](const model::Use<T>& use) {
     if (!holds(use.home)) return;
     for_own_slabs(use.tensor, [&](const Slab& slab) {
+      if (!use.tensor->has_gradient_in(slab.number)) return;
       const T* const more = use.tensor->grad + slab.first;
       T* const sum = values_.data<T>() + packings_.values.offset(use.home) + slab.first;
       int& exponent = exponents_[packings_.exponents.offset(use.home) + slab.number];
@@ -73,9 +69,13 @@ void GradientSums<T>::add(const autodiff::Worker<T>& worker, const autodiff::Sta
 
 template <class T>
 auto GradientSums<T>::total(const model::Use<T>& use, const Slab& slab) const -> Scaled {
-  if (!holds(use.home)) return {use.tensor->grad + slab.first, use.tensor->exponent};
-  return {values_.data<T>() + packings_.values.offset(use.home) + slab.first,
-          exponents_[packings_.exponents.offset(use.home) + slab.number]};
+  if (!holds(use.home)) {
+    if (!use.tensor->has_gradient_in(slab.number)) return {nullptr, 0};
+    return {use.tensor->grad + slab.first, use.tensor->exponent};
+  }
+  const int exponent = exponents_[packings_.exponents.offset(use.home) + slab.number];
+  if (exponent == kEmpty) return {nullptr, 0};
+  return {values_.data<T>() + packings_.values.offset(use.home) + slab.first, exponent};
 }
 
 template class GradientSums<float>;

@@ -24,7 +24,7 @@ class GradientSums {
   // Adds the worker's slabs of each gradient of the stage that is to be held.
   void add(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
   // The whole gradient of one of the worker's slabs, once the backward pass has done the home
-  // stage.
+  // stage. The values are null where a sparse gradient is zero.
   Scaled total(const model::Use<T>& use, const Slab& slab) const;
 
  private:

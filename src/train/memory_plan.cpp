@@ -7,6 +7,7 @@
 
 #include "data/task.hpp"
 #include "stats/verdict.hpp"
+#include "train/effort.hpp"
 #include "train/float32_reference.hpp"
 #include "train/recorder.hpp"
 #include "train/run.hpp"
@@ -42,19 +43,6 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
          History::bytes(options, model.stages()) + Recorder<T>::bytes(options, model, threads) +
          autodiff::Team<T>::bytes(threads) + model.bytes() + data::task_bytes(options) + 3 * batch +
          writing_bytes(options, model.stages(), sizeof(T));
-}
-
-// Of the optimiser's matrix products in one update.
-template <class T>
-double update_flops(const RunOptions& options, const model::Model<T>& model) {
-  if (options.training.steps == 0) return 0;
-  const ParameterGroups<T> groups(options.training);
-  double flops = 0;
-  model.parameters().for_homes([&](const model::Home& home) {
-    const model::Parameter& p = *home.parameter;
-    flops += groups.optimizer(p).flops(p.rows, p.cols);
-  });
-  return flops;
 }
 
 template <class T>
@@ -106,6 +94,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   estimate.work =
       (pass * (double(passes) + skipping) + update_flops(options, model) * double(steps)) *
       double(sizeof(T)) / 4;
+  estimate.effort = effort_of(options, model, plan);
 
   // A thread needs a chunk of rows, or a panel of a wide product, and enough work between barriers.
   const double shares = double(shape.rows.chunks()) * std::max(1.0, double(shape.width) / 128);

@@ -21,10 +21,14 @@ struct Estimate {
   int64_t bytes = 0;          // what it takes within the budget; least_bytes if it cannot fit
   int useful_threads = 1;     // more would not make it faster
   std::string strategy;       // "keep", "recompute", "recompute, every 12th input, streamed", …
+  double effort = 0;          // finer than `work`, and under this budget: see effort.hpp
 };
 
 // Takes no memory to speak of. Throws an InputError if a constant is not finite at this depth.
 Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads);
+
+// The effort that one thread of this machine does in a second. It times a few steps of a small run.
+double effort_per_second(const std::string& isa);
 
 struct Resources {
   std::string isa;  // one of kernels::isa_names()

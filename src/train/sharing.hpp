@@ -3,6 +3,7 @@
 // up the parts in order. The parts depend on shapes alone, so the number of workers changes no bit.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -39,6 +40,11 @@ void for_own_slabs(autodiff::Tensor<T> parameter, const Visit& visit) {
     const int64_t rows = std::min(autodiff::kSlabRows, own.end - row);
     visit(Slab{row / autodiff::kSlabRows, row * parameter->cols, rows, rows * parameter->cols});
   }
+}
+
+template <class T>
+bool is_zero(const T* values, int64_t size) {
+  return std::all_of(values, values + size, [](T value) { return value == 0; });
 }
 
 // A result for each slab of a stage's parameters.

@@ -22,7 +22,7 @@ template <class T>
 int64_t Updater<T>::bytes(const model::Model<T>& model, const ParameterGroups<T>& groups,
                           int max_threads) {
   return workspace_size(model, groups) * std::min(max_threads, kMostWholeWorkers) * sizeof(T) +
-         SlabResults<optim::Change>::bytes(model.most_slabs());
+         SlabResults<optim::Change>::bytes(model.most_slabs()) + embedding_slabs(model);
 }
 
 template <class T>
@@ -37,7 +37,8 @@ Updater<T>::Updater(const RunOptions& options, const model::Model<T>& model,
       measures_(options.record.stats.reads(stats::Reads::changes)),
       workspace_size_(workspace_size(model, groups)),
       workspaces_(workspace_size_ * std::min(max_threads, kMostWholeWorkers) * sizeof(T)),
-      changes_(model.most_slabs()) {}
+      changes_(model.most_slabs()),
+      resting_slabs_(embedding_slabs(model)) {}
 
 template <class T>
 void Updater<T>::begin_update(int64_t number, int64_t skipped) {
@@ -106,11 +107,25 @@ void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const mod
   const std::span<optim::Change> changes = changes_.of(stage, use.tensor);
   optim::Update<T> update = whole_update(worker, use, scales);
   const auto state = update.state;
+  const int stack = model_.stages().info(stage).stack;
   for_own_slabs(use.tensor, [&](const Slab& slab) {
     update.rows = slab.rows;
     update.weights = use.tensor->data + slab.first;
     for (int i = 0; i < state_tensors; ++i) update.state[i] = state[i] + slab.first;
-    const auto [gradient, exponent] = sums_.total(use, slab);
+    auto [gradient, exponent] = sums_.total(use, slab);
+    if (use.tensor->used_slabs != nullptr) {
+      uint8_t& rests = resting_slabs_[stack * use.tensor->slabs() + slab.number];
+      const auto is_clear = [&](const T* values) { return is_zero(values, slab.size); };
+      rests = gradient == nullptr && optimizer.rests_without_gradient(update) &&
+              (rests != 0 ||
+               std::all_of(update.state.begin(), update.state.begin() + state_tensors, is_clear));
+      changes[slab.number] = {};
+      if (rests != 0) return;
+    }
+    if (gradient == nullptr) {
+      gradient = use.tensor->grad + slab.first;
+      std::fill_n(use.tensor->grad + slab.first, slab.size, T(0));
+    }
     update.set_gradient(gradient,
                         exponent == 0 ? clip_factor_ : std::ldexp(clip_factor_, exponent));
     changes[slab.number] = optimizer.apply(update);
@@ -122,8 +137,9 @@ template <class T>
 void Updater<T>::gather_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use) {
   for_own_slabs(use.tensor, [&](const Slab& slab) {
     changes_.of(stage, use.tensor)[slab.number] = {};
-    if (!sums_.holds(use.home)) return;
     const auto [gradient, exponent] = sums_.total(use, slab);
+    if (gradient == nullptr) std::fill_n(use.tensor->grad + slab.first, slab.size, T(0));
+    if (gradient == nullptr || !sums_.holds(use.home)) return;
     worker.kernels.combine(slab.size, T(std::ldexp(clip_factor_, exponent)), gradient, 0, nullptr,
                            use.tensor->grad + slab.first);
   });

@@ -49,6 +49,10 @@ class Updater {
   // At most this many workers update whole parameters. No block has more matrices.
   static constexpr int kMostWholeWorkers = 11;
   static int64_t workspace_size(const model::Model<T>& model, const ParameterGroups<T>& groups);
+  static int64_t embedding_slabs(const model::Model<T>& model) {
+    const Architecture& architecture = model.stages().architecture();
+    return std::ssize(architecture.stacks) * (architecture.vocab / autodiff::kSlabRows + 1);
+  }
 
   bool updates(const model::Use<T>& use) const {
     return use.at_home && groups_.moves(use.parameter);
@@ -70,6 +74,9 @@ class Updater {
   const int64_t workspace_size_;
   autodiff::Arena workspaces_;
   SlabResults<optim::Change> changes_;
+  // For each stack's embedding: the slabs that the last update left alone, since they have had no
+  // gradient and so no state.
+  std::vector<uint8_t> resting_slabs_;
   std::atomic<int64_t> failure_ = -2;
   int64_t number_ = 0;
   double rate_ = 0, independent_decay_ = 0, clip_factor_ = 1;

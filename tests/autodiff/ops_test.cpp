@@ -279,6 +279,22 @@ TEST_CASE("every op gives the same bits on any number of threads", "[threads]") 
   }
 }
 
+TEST_CASE("attention in tiles agrees with finite differences, and with itself on more threads",
+          "[threads]") {
+  constexpr Rows kLong{2, 131};
+  constexpr size_t kWeights = 4716;  // of three inputs
+  for (const Case& op : kCases) {
+    if (std::string_view(op.name).find("attention") == std::string_view::npos) continue;
+    CAPTURE(op.name);
+    Trial alone(op, kLong, kWeights);
+    CHECK(gradient_error(alone.objective, 1e-5, 151) < 1e-7);
+    for (const int threads : {2, 3}) {
+      CHECK(
+          (Trial(op, kLong, kWeights, threads).gradient_and_value() == alone.gradient_and_value()));
+    }
+  }
+}
+
 TEST_CASE("the sliced head computes what the ops that it fuses do") {
   const Case fused{"fused", [](Inputs& in) { return sliced_head(in, false); }};
   const Case plain{

@@ -154,6 +154,15 @@ TEST_CASE("shards and threads split a study without changing it", "[threads]") {
   check_same_results(folder / "parts", folder / "whole");
 }
 
+TEST_CASE("plan gives a time for the runs that are left") {
+  const ScratchFolder folder;
+  const std::string study = " --scheme deepnorm --depth 1" + kTiny;
+  CHECK_THAT(expect(0, folder, "plan" + study).out, Mentions(" s on this machine"));
+  CHECK(json_number(expect(0, folder, "plan --format json" + study).out, "seconds") > 0);
+  expect(0, folder, "run" + study);
+  CHECK(json_number(expect(0, folder, "plan --format json" + study).out, "seconds") == 0);
+}
+
 // A sanitizer's shadow memory counts against both limits.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_CASE("--memory caps the process, plan predicts its peak, and results stay the same") {

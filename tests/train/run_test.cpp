@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "support/builtin_options.hpp"
 #include "support/catch.hpp"
 #include "support/model_harness.hpp"
 #include "support/own_scheme.hpp"
@@ -91,6 +92,33 @@ TEST_CASE("a probe's memory does not grow with its parameters") {
   const Estimate deep = estimate(options, 100 << 20, 2);
   CHECK(deep.parameters > 3'000'000'000);
   CHECK(deep.bytes <= 100 << 20);
+}
+
+TEST_CASE("memory grows in proportion to the sequence, and not with tokens times vocabulary") {
+  RunOptions options = testing::builtin_options("pre-ln", "depth = 4\nsteps = 1\nstats = 'basic'");
+  options.model.width = 64;
+  const auto bytes = [&](int64_t seq, int64_t vocab) {
+    options.data.seq = seq;
+    options.data.vocab = vocab;
+    return double(estimate(options, kPlenty, 2).bytes);
+  };
+  CHECK(bytes(100'000, 64) < 10 * bytes(10'000, 64));
+  CHECK(bytes(2000, 150'000) - bytes(1000, 150'000) ==
+        Approx(bytes(2000, 15'000) - bytes(1000, 15'000)).epsilon(0.01));
+}
+
+TEST_CASE("the effort of a run follows its passes and what its attention sees") {
+  const auto effort = [](const std::string& more, int64_t budget = kPlenty) {
+    RunOptions options =
+        testing::builtin_options("pre-ln", "depth = 50\nsteps = 500\nstats = 'basic'\n" + more);
+    options.model.width = 64;
+    options.data.seq = 4096;
+    return estimate(options, budget, 1).effort;
+  };
+  const double causal = effort("");
+  CHECK(effort("", 0) / causal == Approx(5.0 / 3).epsilon(0.05));  // two more forward passes
+  CHECK(effort("arch = 'encoder'") / causal == Approx(1.9).epsilon(0.05));
+  CHECK(effort("window = 64") < causal / 4);
 }
 
 TEST_CASE("a run keeps activations only if its steps repay their memory") {

@@ -67,6 +67,22 @@ TEST_CASE("padding, batch norm and split sequences keep their bits with threads"
   CHECK((run(options, 5, 0).bits() == want));
 }
 
+TEST_CASE("passing over the unused rows of a large embedding changes no bit", "[threads]") {
+  RunOptions options =
+      testing::builtin_options("pre-ln", "depth = 1\nsteps = 4\nlr = 0.01\nstats = 'basic'");
+  options.data.vocab = 4100;
+  options.model.arch = GENERATE(Arch::decoder, Arch::encoder_decoder);
+  options.model.encoder_depth = 1;
+  options.training.optimizer = GENERATE("adam", "sgd");
+  options.training.hyperparameters.momentum = 0.9;
+  options.training.clip = GENERATE(0.0, 0.1);
+  RunOptions decaying = options;
+  decaying.training.weight_decay = 1e-200;  // moves no weight, but has every row updated
+  const auto want = run(decaying).bits();
+  CHECK((run(options, 3).bits() == want));
+  CHECK((interrupted_after(2, options).bits() == want));
+}
+
 TEST_CASE("a probe draws a shared parameter as training holds it", "[threads]") {
   RunOptions options = looped_and_tied("mix-ln");
   const Results training = run(options);

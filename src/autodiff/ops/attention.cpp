@@ -4,16 +4,32 @@
 namespace depthscope::autodiff {
 namespace {
 
+// Beyond this many tokens, the probabilities are made again in tiles, and not saved. The choice
+// depends on the shape alone, since it changes the last digits.
+constexpr int64_t kMostSavedTokens = 128;
+
+// The buffers of both kinds of attention have a row for each group and head. Of those that are only
+// working space, a worker uses the row of its first head, which stays in the cache.
 template <class T>
 struct Attention : Op<T> {
   using Op<T>::out;
+  using Sinks = typename Op<T>::Sinks;
   AttentionOptions options;
-  std::array<Tensor<T>, 3> qkv{};                         // as product_input() gives them
-  Tensor<T> probabilities = nullptr, d_logits = nullptr;  // a row for each group and head
-  Tensor<T> cap_derivatives = nullptr;                    // likewise, under a soft cap
-  std::array<Tensor<T>, 3> discarded{};                   // for inputs that want no gradient
+  std::array<Tensor<T>, 3> qkv{};        // as product_input() gives them
+  std::array<Tensor<T>, 3> discarded{};  // for inputs that want no gradient
 
   bool local(const Worker<T>& w) const override { return w.whole_groups; }
+  // As if every query saw every key.
+  double flops() const { return 4.0 * double(out->size()) * double(out->tape->shape().group_size); }
+  // That of the tiles that are not wholly hidden, with their softmax.
+  double effort() const {
+    const int64_t length = out->tape->shape().group_size;
+    const int64_t seen = std::min(options.window > 0 ? options.window : length,
+                                  options.causal ? length / 2 : length);
+    const double keys = double(std::min(seen + kernels::kTileKeys / 2, length));
+    return keys * (5 * double(out->size()) + 25 * double(out->rows * options.heads));
+  }
+  int64_t first_head(const Worker<T>& w) const { return w.share_of_groups(options.heads).begin; }
 
   // visit(index of group and head, offset of its first element, head)
   template <class Visit>
@@ -24,38 +40,122 @@ struct Attention : Op<T> {
       const int64_t group = i / options.heads,
                     at = group * length * out->cols + i % options.heads * size;
       visit(i, at,
-            kernels::Head<T>{
-                length, w.shape.length(group, options.key_lengths), size, out->cols, options.causal,
-                qkv[0]->data + at, qkv[1]->data + at, qkv[2]->data + at, probabilities->row(i),
-                options.scale, options.window, options.softcap,
-                cap_derivatives != nullptr ? cap_derivatives->row(i) : nullptr, out->format});
+            kernels::Head<T>{length, w.shape.length(group, options.key_lengths), size, out->cols,
+                             options.causal, qkv[0]->data + at, qkv[1]->data + at,
+                             qkv[2]->data + at, nullptr, options.scale, options.window,
+                             options.softcap, nullptr, out->format});
     }
   }
 
+  kernels::HeadSummary* summary(const Worker<T>& w, int64_t i) const {
+    if (options.summaries == nullptr) return nullptr;
+    options.summaries[i].queries = w.shape.length(i / options.heads, options.query_lengths);
+    return options.summaries + i;
+  }
+
+  kernels::HeadGradient<T> gradient(const Sinks& sinks, int64_t at, T* d_logits) const {
+    const auto sink = [&](int i) {
+      return (sinks[i].data != nullptr ? sinks[i].data : discarded[i]->data) + at;
+    };
+    return {out->grad + at, sink(0), sink(1), sink(2), d_logits};
+  }
+};
+
+template <class T>
+struct SavedAttention : Attention<T> {
+  using Op<T>::out;
+  Tensor<T> probabilities = nullptr, d_logits = nullptr, cap_derivatives = nullptr;
+
+  void make_buffers(Tape<T>& tape, int64_t heads) {
+    const int64_t length = tape.shape().group_size, square = length * kernels::padded_row(length);
+    probabilities = tape.buffer(heads, square, Lifetime::saved);
+    probabilities->format = tape.formats().products;
+    d_logits = tape.buffer(heads, square, Lifetime::backward);
+    if (this->options.softcap > 0) cap_derivatives = tape.buffer(heads, square, Lifetime::saved);
+  }
+
+  kernels::Head<T> in_row(kernels::Head<T> head, int64_t row) const {
+    head.probabilities = probabilities->row(row);
+    if (cap_derivatives != nullptr) head.cap_derivatives = cap_derivatives->row(row);
+    return head;
+  }
+
   void forward(const Worker<T>& w, bool for_backward) override {
-    const int64_t first = w.share_of_groups(options.heads).begin;
-    for_heads(w, [&](int64_t i, int64_t at, kernels::Head<T> head) {
-      kernels::HeadSummary* summary =
-          options.summaries != nullptr ? options.summaries + i : nullptr;
-      if (summary != nullptr)
-        summary->queries = w.shape.length(i / options.heads, options.query_lengths);
-      if (!for_backward) head.probabilities = probabilities->row(first);  // stays in the cache
-      w.kernels.attend(head, out->data + at, summary, w.workspace);
+    this->for_heads(w, [&](int64_t i, int64_t at, const kernels::Head<T>& head) {
+      w.kernels.attend(in_row(head, for_backward ? i : this->first_head(w)), out->data + at,
+                       this->summary(w, i), w.workspace);
     });
   }
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
-    const int64_t first = w.share_of_groups(options.heads).begin;
-    const auto sink = [&](int i) {
-      return sinks[i].data != nullptr ? sinks[i].data : discarded[i]->data;
-    };
-    for_heads(w, [&](int64_t /*i*/, int64_t at, const kernels::Head<T>& head) {
-      w.kernels.attend_gradient(
-          head, {out->grad + at, sink(0) + at, sink(1) + at, sink(2) + at, d_logits->row(first)},
-          w.workspace);
+    this->for_heads(w, [&](int64_t i, int64_t at, const kernels::Head<T>& head) {
+      w.kernels.attend_gradient(in_row(head, i),
+                                this->gradient(sinks, at, d_logits->row(this->first_head(w))),
+                                w.workspace);
     });
   }
 };
+
+template <class T>
+struct TiledAttention : Attention<T> {
+  using Op<T>::out;
+  Tensor<T> softmax = nullptr, scratch = nullptr;
+  Tensor<T> unrounded = nullptr;  // a copy of an output that the tape rounds
+
+  void make_buffers(Tape<T>& tape, int64_t heads) {
+    const int64_t length = tape.shape().group_size, size = out->cols / this->options.heads;
+    softmax = tape.buffer(heads, 2 * kernels::padded_row(length), Lifetime::saved);
+    scratch = tape.buffer(heads, kernels::tile_scratch(length, size), Lifetime::forward);
+    if (is_16_bit(out->format)) {
+      unrounded = tape.buffer(out->rows, out->cols, Lifetime::saved);
+    } else {
+      tape.save(out);
+    }
+    this->kept_with_output = {softmax, unrounded};
+  }
+  double product_flops() const override { return this->effort(); }
+
+  kernels::HeadTiles<T> tiles(const Worker<T>& w, int64_t i) const {
+    return {softmax->row(i), softmax->row(i) + softmax->cols / 2,
+            scratch->row(this->first_head(w))};
+  }
+
+  void forward(const Worker<T>& w, bool /*for_backward*/) override {
+    this->for_heads(w, [&](int64_t i, int64_t at, const kernels::Head<T>& head) {
+      w.kernels.attend_in_tiles(head, tiles(w, i), out->data + at, this->summary(w, i),
+                                w.workspace);
+      for (int64_t row = 0; unrounded != nullptr && row < head.queries; ++row) {
+        std::copy_n(out->row(row) + at, head.size, unrounded->row(row) + at);
+      }
+    });
+  }
+
+  void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
+    const T* const result = (unrounded != nullptr ? unrounded : out)->data;
+    this->for_heads(w, [&](int64_t i, int64_t at, const kernels::Head<T>& head) {
+      w.kernels.attend_in_tiles_gradient(head, tiles(w, i), result + at,
+                                         this->gradient(sinks, at, nullptr), w.workspace);
+    });
+  }
+};
+
+template <class Kind, class T>
+Tensor<T> record_attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options) {
+  Tape<T>& tape = *q->tape;
+  const std::array qkv{product_input(q), product_input(k), product_input(v)};
+  Kind& op = tape.template record<Kind>({q, k, v}, q->cols);
+  op.qkv = qkv;
+  op.options = options;
+  op.input_format = op.out->format = tape.formats().products;
+  op.make_buffers(tape, tape.shape().groups * options.heads);
+  for (int i = 0; i < 3; ++i) {
+    if (!op.in[i]->differentiable)
+      op.discarded[i] = tape.buffer(q->rows, q->cols, Lifetime::backward);
+  }
+  tape.count_flops(op.flops());
+  tape.correct_effort(op.effort() - op.flops());
+  return op.out;
+}
 
 }  // namespace
 
@@ -66,23 +166,9 @@ Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOption
   if (options.window > 0 && (!options.causal || options.key_lengths != nullptr)) {
     throw std::invalid_argument("attention: a window needs causal attention without padding");
   }
-  const std::array qkv{product_input(q), product_input(k), product_input(v)};
-  auto& op = tape.template record<Attention<T>>({q, k, v}, q->cols);
-  op.qkv = qkv;
-  op.options = options;
-  const int64_t heads = tape.shape().groups * options.heads, length = tape.shape().group_size;
-  op.probabilities = tape.buffer(heads, length * kernels::padded_row(length), Lifetime::saved);
-  op.input_format = op.out->format = op.probabilities->format = tape.formats().products;
-  op.d_logits = tape.buffer(heads, op.probabilities->cols, Lifetime::backward);
-  if (options.softcap > 0) {
-    op.cap_derivatives = tape.buffer(heads, op.probabilities->cols, Lifetime::saved);
-  }
-  for (int i = 0; i < 3; ++i) {
-    if (!op.in[i]->differentiable)
-      op.discarded[i] = tape.buffer(q->rows, q->cols, Lifetime::backward);
-  }
-  tape.count_flops(4.0 * double(q->size()) * double(length));
-  return op.out;
+  const bool in_tiles = tape.shape().group_size > kMostSavedTokens;
+  return in_tiles ? record_attention<TiledAttention<T>>(q, k, v, options)
+                  : record_attention<SavedAttention<T>>(q, k, v, options);
 }
 
 template Tensor<float> attention(Tensor<float>, Tensor<float>, Tensor<float>,

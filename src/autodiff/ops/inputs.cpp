@@ -30,9 +30,24 @@ struct Embed : Op<T> {
 
   void backward_parameters(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     const Range own = in[0]->owned;
-    std::fill_n(sinks[0].data + own.begin * out->cols, own.size() * out->cols, T(0));
+    if (own.empty()) return;
+    const auto clear = [&](int64_t first, int64_t end) {
+      std::fill(sinks[0].data + first * out->cols, sinks[0].data + end * out->cols, T(0));
+    };
+    T* const used = in[0]->used_slabs != nullptr ? in[0]->used_slabs->data : nullptr;
+    if (used == nullptr) {
+      clear(own.begin, own.end);
+    } else if (in[0]->readers > 1) {
+      throw std::invalid_argument("embed: another op reads a table whose gradient is sparse");
+    } else {
+      std::fill(used + own.begin / kSlabRows, used + (own.end - 1) / kSlabRows + 1, T(0));
+    }
     for (int64_t row = 0; row < out->rows; ++row) {
       if (tokens[row] < own.begin || tokens[row] >= own.end || tokens[row] == padding) continue;
+      const int64_t slab = tokens[row] / kSlabRows;
+      if (used != nullptr && std::exchange(used[slab], T(1)) == 0) {
+        clear(slab * kSlabRows, std::min((slab + 1) * kSlabRows, own.end));
+      }
       T* const to = sinks[0].data + tokens[row] * out->cols;
       w.kernels.combine(out->cols, scale, out->grad_row(row), 1, to, to);
     }

@@ -27,6 +27,8 @@ HeadLoss<T> sliced_cross_entropy(Tensor<T> x, Tensor<T> weight, Optional<T> bias
   expect_parameter(kName, bias, 1, head.classes);
   const Tensor<T> input = product_input(x);
   tape.count_flops(2.0 * double(x->size()) * double(head.classes));
+  // The backward pass makes the logits and their softmax again.
+  tape.correct_effort(double(x->rows * head.classes) * (0.7 * double(x->cols) + 150));
   SinglePassHead<T>* const once = SinglePassHead<T>::pays(input, bias, head)
                                       ? &tape.template record<SinglePassHead<T>>({x, weight}, 1)
                                       : nullptr;

@@ -196,6 +196,7 @@ Derived& record_reader(const char* name, Tape<T>& tape, Tensor<T> other, const V
   op.vectors = vectors;
   op.m = m;
   if (slots.empty()) return op;
+  tape.correct_effort(22 * double(slots.size() * op.out->rows * width));  // they outgrow the cache
   // The slots are inputs too. Their products with a query stay in float32, as logits to come.
   op.out->differentiable = true;
   op.out->format = NumberFormat::full;

@@ -10,7 +10,7 @@ HWY_INLINE int64_t keys_seen(const Head<T>& head, int64_t first) {
 // above the diagonal: they are neither written nor read.
 template <class T>
 HWY_INLINE int64_t band_size(const Head<T>& head) {
-  return !head.causal ? head.queries : head.queries < 512 ? 64 : 128;
+  return !head.causal ? head.queries : 32;
 }
 
 // Keys that the band of this query covers.
@@ -29,6 +29,10 @@ struct HeadProducts {
   void operator()(Product<T> p) const {
     p.format = format;
     kernel(p, workspace);
+  }
+  void add(Product<T> p) const {
+    p.accumulate = true;
+    (*this)(p);
   }
 };
 
@@ -96,6 +100,42 @@ HWY_INLINE double logit_scale(const Head<T>& head) {
   return head.scale > 0 ? head.scale : 1 / std::sqrt(double(head.size));
 }
 
+// What makes a logit of q·k, or under a soft cap of its tanh.
+template <class T>
+HWY_INLINE double stored_logit_scale(const Head<T>& head) {
+  return head.softcap > 0 ? head.softcap : logit_scale(head);
+}
+
+// In 16 bits the scale comes after the gradient's products, as it does in FlashAttention, so that
+// less underflows.
+template <class T>
+HWY_INLINE double early_scale(const Head<T>& head) {
+  return is_16_bit(head.format) ? 1 : logit_scale(head);
+}
+template <class T>
+void apply_late_scale(const Head<T>& h, const HeadGradient<T>& g) {
+  for (int64_t row = 0; is_16_bit(h.format) && row < h.queries; ++row) {
+    for (T* const gradient : {g.d_q + row * h.stride, g.d_k + row * h.stride}) {
+      combine<T>(h.size, T(logit_scale(h)), gradient, 0, nullptr, gradient);
+    }
+  }
+}
+
+inline void begin_summary(HeadSummary* summary) {
+  if (summary == nullptr) return;
+  *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
+}
+
+// Entropy = log Σe − Σ e·s / Σe, for logits s less the largest, and e = exp(s). The second term is
+// `mean`.
+inline void add_query(HeadSummary& summary, int64_t query, double sum, double mean, double largest,
+                      double first_weight) {
+  if (query >= summary.queries) return;
+  summary.entropy_sum += std::log(sum) - mean;
+  if (query > 0) summary.first_key_sum += first_weight;
+  summary.max_logit = std::isnan(sum) ? sum : std::max(summary.max_logit, largest);
+}
+
 // Turns q·k, or under a soft cap its tanh, into probabilities for one vector of queries.
 template <class T>
 HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary* summary) {
@@ -103,7 +143,7 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
   const int64_t stride = padded_row(head.queries), seen = keys_seen(head, first);
   const int64_t open = head.causal ? std::min(first + 1, seen) : seen;  // seen by every lane
   T* const column = head.probabilities + first;
-  const auto scale = all(T(head.softcap > 0 ? head.softcap : logit_scale(head)));
+  const auto scale = all(T(stored_logit_scale(head)));
   const auto hidden = all(-std::numeric_limits<T>::infinity());
   auto top = hidden;
   for (int64_t key = 0; key < seen; ++key) {
@@ -134,16 +174,12 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
                 column + key * stride);
   }
   if (summary == nullptr) return;
-  // Entropy = log Σe − Σ e·s / Σe, for shifted logits s and e = exp(s).
   std::array<T, kLanes<T>> sums, means, tops;
   whole.store(sum, sums.data());
   whole.store(hn::Mul(weighted, inverse), means.data());
   whole.store(hn::Mul(top, scale), tops.data());
-  for (int64_t lane = 0; lane < std::min(kLanes<T>, summary->queries - first); ++lane) {
-    summary->entropy_sum += std::log(double(sums[lane])) - means[lane];
-    if (first + lane > 0) summary->first_key_sum += column[lane];
-    summary->max_logit =
-        std::isnan(sums[lane]) ? sums[lane] : std::max<double>(summary->max_logit, tops[lane]);
+  for (int64_t lane = 0; lane < kLanes<T>; ++lane) {
+    add_query(*summary, first + lane, sums[lane], means[lane], tops[lane], column[lane]);
   }
 }
 
@@ -157,8 +193,7 @@ void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
     combine<T>(h.keys * stride, T(logit_scale(h) / h.softcap), logits, 0, nullptr, logits);
     activate<T>(ActivationFunction::tanh, h.keys * stride, logits, logits, h.cap_derivatives);
   }
-  if (summary != nullptr)
-    *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
+  begin_summary(summary);
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) softmax_columns(h, first, summary);
   round_bands(h, h.probabilities);
   sum_over_keys(h, h.probabilities, h.v, out, products);
@@ -173,10 +208,8 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   T* const d = g.d_logits;
   sum_over_queries(h, p, g.d_out, g.d_v, products);
   pair_up(h, h.v, g.d_out, d, products);
-  // d logit = scale·p·(dp − Σ p·dp). In 16 bits the scale comes after the products, as it does in
-  // FlashAttention, so that less underflows.
-  const bool scales_last = is_16_bit(h.format);
-  const auto scale = all(T(scales_last ? 1 : logit_scale(h)));
+  // d logit = scale·p·(dp − Σ p·dp)
+  const auto scale = all(T(early_scale(h)));
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) {
     const int64_t seen = keys_seen(h, first);
     auto mean = all(T(0));
@@ -192,11 +225,7 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   round_bands(h, d);
   sum_over_keys(h, d, h.k, g.d_q, products);
   sum_over_queries(h, d, h.q, g.d_k, products);
-  for (int64_t row = 0; scales_last && row < h.queries; ++row) {
-    for (T* const gradient : {g.d_q + row * h.stride, g.d_k + row * h.stride}) {
-      combine<T>(h.size, T(logit_scale(h)), gradient, 0, nullptr, gradient);
-    }
-  }
+  apply_late_scale(h, g);
 }
 
 template <class T>

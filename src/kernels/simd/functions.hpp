@@ -20,7 +20,7 @@ constexpr std::array<double, N> exp_series() {
   return terms;
 }
 
-// exp(x) = power·(1 + excess) for x ≤ 0. Both are 0 where exp(x) is below the normal range.
+// exp(x) = power·(1 + excess) for x ≤ 0. Neither means anything where is_tiny(x).
 template <class V>
 HWY_INLINE void exp_parts(V x, V& power, V& excess) {
   using T = hn::TFromV<V>;
@@ -35,16 +35,22 @@ HWY_INLINE void exp_parts(V x, V& power, V& excess) {
   r = hn::NegMulAdd(n, all(T(kSingle ? -2.1219444005469058e-4 : 1.9082149292705877e-10)), r);
   constexpr auto kSeries = exp_series < kSingle ? 6 : 12 > ();
   const auto bits = hn::BitCast(hn::RebindToUnsigned<Tag<T>>(), shifted);
-  const auto tiny = hn::Lt(x, all(T(kSingle ? -87 : -708)));  // false for NaN
-  power = hn::IfThenZeroElse(tiny, hn::BitCast(Tag<T>(), hn::ShiftLeft<kMantissa>(bits)));
-  excess = hn::IfThenZeroElse(tiny, hn::MulAdd(hn::Mul(r, r), polynomial(r, kSeries), r));
+  power = hn::BitCast(Tag<T>(), hn::ShiftLeft<kMantissa>(bits));
+  excess = hn::MulAdd(hn::Mul(r, r), polynomial(r, kSeries), r);
+}
+
+// Whether exp(x) is below the normal range, and so counts as 0. It is false for NaN.
+template <class V>
+HWY_INLINE auto is_tiny(V x) {
+  using T = hn::TFromV<V>;
+  return hn::Lt(x, all(T(sizeof(T) == 4 ? -87 : -708)));
 }
 
 template <class V>
 HWY_INLINE V exp_nonpositive(V x) {
   V power, excess;
   exp_parts(x, power, excess);
-  return hn::MulAdd(power, excess, power);
+  return hn::IfThenZeroElse(is_tiny(x), hn::MulAdd(power, excess, power));
 }
 
 // Φ(−a) = exp(−a²/2)·t·P(2t − 1) with t = 1/(1 + a/4). P is the Chebyshev interpolant for a in
@@ -106,7 +112,10 @@ HWY_INLINE V activation_at(V x, V& derivative) {
     return hn::Mul(x, sigmoid);
   } else {  // tanh|x| = −m/(2 + m) with m = exp(−2|x|) − 1, which is exact near 0
     V power, excess;
-    exp_parts(hn::Mul(size, all(T(-2))), power, excess);
+    const V exponent = hn::Mul(size, all(T(-2)));
+    exp_parts(exponent, power, excess);
+    power = hn::IfThenZeroElse(is_tiny(exponent), power);
+    excess = hn::IfThenZeroElse(is_tiny(exponent), excess);
     const V m = hn::MulAdd(power, excess, hn::Sub(power, one));
     const V inverse = hn::Div(one, hn::Add(m, all(T(2))));
     derivative =

@@ -1,7 +1,42 @@
 // Scale, add and normalise rows in one pass over memory. Each phase runs over a group of rows
-// before the next begins, so that their sums across a vector overlap in time.
+// before the next begins, so that their sums across a vector are made together.
 
 constexpr int64_t kNormGroup = 16;
+
+// A vector of partial sums for each row of a group.
+template <class T>
+struct RowSums {
+  Vec<T> of[kNormGroup];
+
+  HWY_INLINE std::array<T, kNormGroup> totals(int64_t rows) {
+    for (int64_t r = rows; r < kNormGroup; ++r) of[r] = all(T(0));
+    std::array<T, kNormGroup> sums;
+    for (int64_t r = 0; r < kNormGroup; r += kLanes<T>) total_each(of + r, &sums[r]);
+    return sums;
+  }
+};
+
+// Writes `length` and `rstd` of a group's rows, from each one's mean and Σ(z − mean)².
+template <class T>
+HWY_INLINE void write_lengths(const Normalize<T>& p, int64_t first, int64_t rows,
+                              const double* means, const double* squares) {
+  const auto width = all(double(p.width)), eps = all(double(p.eps));
+  std::array<double, kNormGroup> lengths, inverses;
+  for (int64_t r = 0; r < kNormGroup; r += kLanes<double>) {
+    const auto mean = hn::LoadU(Tag<double>(), means + r),
+               sum = hn::LoadU(Tag<double>(), squares + r);
+    const auto length = hn::Sqrt(hn::Add(sum, hn::Mul(hn::Mul(width, mean), mean)));
+    const auto divisor = p.kind != NormKind::length
+                             ? hn::Sqrt(hn::Add(hn::Div(sum, width), eps))
+                             : hn::IfThenElse(hn::Lt(length, eps), eps, length);
+    hn::StoreU(length, Tag<double>(), &lengths[r]);
+    hn::StoreU(hn::Div(all(1.0), divisor), Tag<double>(), &inverses[r]);
+  }
+  for (int64_t r = 0; r < rows; ++r) {
+    p.length[first + r] = T(lengths[r]);
+    p.rstd[first + r] = T(inverses[r]);
+  }
+}
 
 template <class T>
 void normalize(const Normalize<T>& p) {
@@ -17,15 +52,18 @@ void normalize(const Normalize<T>& p) {
       z = out;
     }
     // The mean is pivot + shift. Subtracting the two in turn loses nothing to a large mean.
-    std::array<T, kNormGroup> pivot{}, shift{}, squares{};
+    std::array<T, kNormGroup> pivot{}, shift{};
+    RowSums<T> sums;
     for (int64_t r = 0; centred && r < rows; ++r) {
       pivot[r] = z[r * width];
       auto sum = all(T(0));
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
         sum = hn::Add(sum, piece.keep(hn::Sub(piece.load(z + r * width + i), all(pivot[r]))));
       });
-      shift[r] = total(sum) / T(width);
+      sums.of[r] = sum;
     }
+    if (centred) shift = sums.totals(rows);
+    for (T& value : shift) value /= T(width);
     for (int64_t r = 0; r < rows; ++r) {
       auto sum = all(T(0));
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
@@ -33,22 +71,23 @@ void normalize(const Normalize<T>& p) {
             hn::Sub(hn::Sub(piece.load(z + r * width + i), all(pivot[r])), all(shift[r])));
         sum = hn::MulAdd(v, v, sum);
       });
-      squares[r] = total(sum);
+      sums.of[r] = sum;
+    }
+    const std::array<T, kNormGroup> totals = sums.totals(rows);
+    std::array<double, kNormGroup> means, squares;
+    for (int64_t r = 0; r < kNormGroup; ++r) {
+      means[r] = double(pivot[r]) + shift[r];
+      squares[r] = totals[r];
     }
     for (int64_t r = 0; r < rows; ++r) {
-      double sum = squares[r];
-      if (!(sum > 1e-25 && sum < 1e35)) {  // squares beyond float32's range: again, in double
-        sum = centred ? moments(width, z + r * width).centred_squares
-                      : sum_squares(width, z + r * width);
-        if (std::isinf(sum)) sum = std::numeric_limits<double>::quiet_NaN();  // not a factor of 0
-      }
-      const double mean = double(pivot[r]) + shift[r];
-      const double length = std::sqrt(sum + double(width) * mean * mean);
-      p.length[first + r] = T(length);
-      p.rstd[first + r] = T(1 / (p.kind != NormKind::length ? std::sqrt(sum / double(width) + p.eps)
-                                 : length < p.eps           ? p.eps
-                                                            : length));
+      double& sum = squares[r];
+      if (sum > 1e-25 && sum < 1e35) continue;
+      // Squares beyond float32's range are made again, in double.
+      sum = centred ? moments(width, z + r * width).centred_squares
+                    : sum_squares(width, z + r * width);
+      if (std::isinf(sum)) sum = std::numeric_limits<double>::quiet_NaN();  // not a factor of 0
     }
+    write_lengths(p, first, rows, means.data(), squares.data());
     T* const normalized = p.normalized != nullptr ? p.normalized + offset : nullptr;
     for (int64_t r = 0; r < rows; ++r) {
       const auto rstd = all(p.rstd[first + r]), first_part = all(pivot[r]), rest = all(shift[r]);
@@ -76,7 +115,7 @@ void normalize_gradient(const NormalizeGradient<T>& p) {
   };
   for (int64_t first = 0; first < p.rows; first += kNormGroup) {
     const int64_t end = std::min(first + kNormGroup, p.rows);
-    std::array<T, kNormGroup> mean{}, along{};
+    RowSums<T> sums, dots;
     for (int64_t row = first; row < end; ++row) {
       auto sum = all(T(0)), dot = sum;
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
@@ -84,10 +123,18 @@ void normalize_gradient(const NormalizeGradient<T>& p) {
         sum = hn::Add(sum, g);
         dot = hn::MulAdd(g, piece.load(normalized + row * width + i), dot);
       });
-      if (p.kind == NormKind::layer) mean[row - first] = total(sum) / T(width);
-      along[row - first] = p.kind != NormKind::length ? total(dot) / T(width)
-                           : p.length[row] < p.eps    ? T(0)
-                                                      : total(dot);
+      sums.of[row - first] = sum;
+      dots.of[row - first] = dot;
+    }
+    std::array<T, kNormGroup> mean{}, along = dots.totals(end - first);
+    if (p.kind == NormKind::layer) mean = sums.totals(end - first);
+    const T count = p.kind == NormKind::length ? 1 : T(width);
+    for (int64_t r = 0; r < kNormGroup; ++r) {
+      mean[r] /= count;
+      along[r] /= count;
+    }
+    for (int64_t row = first; p.kind == NormKind::length && row < end; ++row) {
+      if (p.length[row] < p.eps) along[row - first] = 0;
     }
     for (int64_t row = first; row < end; ++row) {
       const auto to_x = all(p.a * p.rstd[row]), to_y = all(p.b * p.rstd[row]);

@@ -23,6 +23,33 @@ HWY_INLINE auto total(V v) {
   return hn::GetLane(hn::SumOfLanes(hn::DFromV<V>(), v));
 }
 
+// Each lane's number with its bits in reverse order.
+template <class T>
+constexpr auto bit_reversed_lanes() {
+  std::array<hwy::MakeSigned<T>, kLanes<T>> lanes{};
+  for (int i = 1; i < kLanes<T>; ++i) lanes[i] = lanes[i / 2] / 2 + i % 2 * (kLanes<T> / 2);
+  return lanes;
+}
+
+// totals[i] = the sum of the lanes of v[i], for kLanes vectors, which it overwrites. That takes far
+// fewer shuffles than total() of each. As there on x86, the two halves of a vector are added first.
+template <class T>
+HWY_INLINE void total_each(Vec<T>* v, T* totals) {
+#if HWY_TARGET != HWY_SCALAR
+  static constexpr auto kOrder = bit_reversed_lanes<T>();
+  const auto order = hn::SetTableIndices(Tag<T>(), kOrder.data());
+  DEPTHSCOPE_UNROLL for (int i = 0; i < kLanes<T>; ++i) v[i] = hn::TableLookupLanes(v[i], order);
+  constexpr int kRounds = int(hwy::CeilLog2(kLanes<T>));
+  DEPTHSCOPE_UNROLL for (int round = 1; round <= kRounds; ++round) {
+    DEPTHSCOPE_UNROLL for (int i = 0; i < kLanes<T> >> round; ++i) {
+      v[i] = hn::Add(hn::ConcatEven(Tag<T>(), v[2 * i + 1], v[2 * i]),
+                     hn::ConcatOdd(Tag<T>(), v[2 * i + 1], v[2 * i]));
+    }
+  }
+#endif
+  hn::StoreU(v[0], Tag<T>(), totals);
+}
+
 // A whole vector of an array.
 template <class D>
 struct Whole {

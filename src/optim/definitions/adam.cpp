@@ -13,6 +13,7 @@ class AdamW final : public Optimizer<T> {
 
   int state_tensors() const override { return 2; }
   bool is_elementwise() const override { return true; }
+  bool rests_without_gradient(const Update<T>& update) const override { return !update.decays(); }
 
   // The moments start at 0, so they are divided by 1 − beta^number.
   void begin_update(int64_t number) override {

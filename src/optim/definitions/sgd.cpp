@@ -11,6 +11,7 @@ class Sgd final : public Optimizer<T> {
 
   int state_tensors() const override { return momentum_ > 0 ? 1 : 0; }
   bool is_elementwise() const override { return true; }
+  bool rests_without_gradient(const Update<T>& update) const override { return !update.decays(); }
 
   Change apply(const Update<T>& update) const override {
     if (momentum_ == 0) return update.kernels.sgd_update(update.along_gradient());

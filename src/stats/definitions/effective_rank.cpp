@@ -56,9 +56,13 @@ struct EffectiveRank {
 
 Definition effective_rank() {
   return define<EffectiveRank, Reads::batch>(
-      Axes::step_layer, Tier::by_name,
-      {{"effective_rank",
-        "exp of the entropy of the normalised singular values of the sublayer's output"}});
+             Axes::step_layer, Tier::by_name,
+             {{"effective_rank",
+               "exp of the entropy of the normalised singular values of the sublayer's output"}})
+      .taking([](const Sizes& sizes) {
+        const auto rank = double(std::min(sizes.tokens, sizes.width));
+        return rank * (15 * double(sizes.tokens * sizes.width) + 40 * rank * rank + 4000 * rank);
+      });
 }
 
 }  // namespace depthscope::stats

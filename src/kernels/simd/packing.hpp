@@ -1,0 +1,77 @@
+// Transposes, and copies of blocks into the layout that the tiles read fastest.
+
+// to [cols, kLanes] = the transpose of from [rows, cols], with zeros for rows beyond.
+template <class T, class Piece>
+HWY_INLINE void transpose_square(const T* from, int64_t from_stride, int64_t rows, Piece piece,
+                                 int64_t cols, T* to, int64_t to_stride) {
+  constexpr int kSide = kLanes<T>;
+  Vec<T> v[kSide];
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
+    v[r] = r < rows ? piece.load(from + r * from_stride) : all(T(0));
+  }
+#if HWY_TARGET != HWY_SCALAR
+  // Splitting the square into its even and odd elements rotates their index by one bit.
+  constexpr int kRounds = int(hwy::CeilLog2(kSide));
+  DEPTHSCOPE_UNROLL for (int round = 0; round < kRounds; ++round) {
+    Vec<T> next[kSide];
+    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide / 2; ++r) {
+      next[r] = hn::ConcatEven(Tag<T>(), v[2 * r + 1], v[2 * r]);
+      next[r + kSide / 2] = hn::ConcatOdd(Tag<T>(), v[2 * r + 1], v[2 * r]);
+    }
+    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) v[r] = next[r];
+  }
+#endif
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
+    if (r < cols) hn::StoreU(v[r], Tag<T>(), to + r * to_stride);
+  }
+}
+
+template <class T>
+void transpose(int64_t rows, int64_t cols, const T* x, T* out, int64_t out_stride) {
+  constexpr int64_t kSide = kLanes<T>;
+  const int64_t whole_rows = rows / kSide * kSide, whole_cols = cols / kSide * kSide;
+  for (int64_t col = 0; col < whole_cols; col += kSide) {
+    for (int64_t row = 0; row < whole_rows; row += kSide) {
+      transpose_square(x + row * cols + col, cols, kSide, Whole<Tag<T>>(), kSide,
+                       out + col * out_stride + row, out_stride);
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t col = row < whole_rows ? whole_cols : 0; col < cols; ++col) {
+      out[col * out_stride + row] = x[row * cols + col];
+    }
+  }
+}
+
+// Copies a [depth, cols] block into panels [depth, panel], filling last vectors up with zeros.
+template <class T>
+HWY_NOINLINE void pack(Operand<T> from, int64_t depth, int64_t cols, int64_t panel, T* to) {
+  if (!from.transposed) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t col = 0; col < cols; col += panel) {
+        const T* source = from.data + k * from.stride + col;
+        T* target = to + col * depth + k * panel;
+        for_pieces<Tag<T>>(std::min(panel, cols - col),
+                           [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+                             hn::StoreU(piece.load(source + i), Tag<T>(), target + i);
+                           });
+      }
+    }
+    return;
+  }
+  constexpr int64_t kSide = kLanes<T>;
+  for (int64_t col = 0; col < cols; col += kSide) {
+    const T* source = from.data + col * from.stride;
+    T* target = to + col / panel * panel * depth + col % panel;
+    int64_t k = 0;
+    for (; col + kSide <= cols && k + kSide <= depth; k += kSide) {
+      transpose_square(source + k, from.stride, kSide, Whole<Tag<T>>(), kSide, target + k * panel,
+                       panel);
+    }
+    for (; k < depth; k += kSide) {
+      const int64_t part = std::min(kSide, depth - k);
+      transpose_square(source + k, from.stride, cols - col, Part<Tag<T>>{part}, part,
+                       target + k * panel, panel);
+    }
+  }
+}
