@@ -47,7 +47,9 @@ void transpose(int64_t rows, int64_t cols, const T* x, T* out, int64_t out_strid
 template <class T>
 HWY_NOINLINE void pack(Operand<T> from, int64_t depth, int64_t cols, int64_t panel, T* to) {
   if (!from.transposed) {
+    const int64_t ahead = 1024 / cols;  // rows; the processor does not foresee such short ones
     for (int64_t k = 0; k < depth; ++k) {
+      fetch(from.data, (k + ahead) * from.stride, cols);
       for (int64_t col = 0; col < cols; col += panel) {
         const T* source = from.data + k * from.stride + col;
         T* target = to + col * depth + k * panel;

@@ -31,7 +31,10 @@ struct Band {
 template <class T>
 void copy_rows(int64_t rows, int64_t cols, const T* from, int64_t from_stride, T* to,
                int64_t to_stride) {
+  constexpr int64_t kAhead = 16;  // rows
   for (int64_t row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+    fetch(from, kAhead * from_stride, cols);
+    fetch(to, kAhead * to_stride, cols);
     for_pieces<Tag<T>>(cols, [&](int64_t i, auto piece)
                                  DEPTHSCOPE_INLINE { piece.store(piece.load(from + i), to + i); });
   }

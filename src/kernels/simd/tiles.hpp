@@ -90,12 +90,8 @@ HWY_NOINLINE void tiles(const Tiles<T>& t) {
   for (int64_t row = 0; row < t.count * kRows; row += kRows) {
     if (t.fetches_c) {
       const bool is_last = row + kRows == t.count * kRows;
-      const T* next = t.c + (is_last ? kVectors * kLanes<T> : (row + kRows) * t.c_stride);
-      for (int r = 0; r < kRows; ++r, next += t.c_stride) {
-        DEPTHSCOPE_UNROLL for (int i = 0; i < kVectors * kLanes<T>; i += 64 / sizeof(T)) {
-          prefetch(reinterpret_cast<uintptr_t>(next + i));
-        }
-      }
+      const int64_t next = is_last ? kVectors * kLanes<T> : (row + kRows) * t.c_stride;
+      for (int r = 0; r < kRows; ++r) fetch(t.c, next + r * t.c_stride, kVectors * kLanes<T>);
     }
     tile<T, kPairs, kRows, kVectors>(t, t.a + row * t.a_row,
                                      t.start != nullptr ? t.start + row * t.start_stride : nullptr,

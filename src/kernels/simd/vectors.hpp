@@ -140,3 +140,10 @@ HWY_INLINE Vec<double> add_squares(Vec<double> sum, V v) {
 #endif
   }
 }
+
+// Asks for the n elements from base[offset] on, which need not exist.
+template <class T>
+HWY_INLINE void fetch(const T* base, int64_t offset, int64_t n) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(base) + offset * sizeof(T);
+  for (size_t byte = 0; byte < n * sizeof(T); byte += 64) prefetch(first + byte);
+}
