@@ -11,6 +11,10 @@ double machine_limit(int threads);
 void print_kernel_table();
 // Of the workloads named, or all.
 void print_step_table(const std::vector<std::string>& names, int threads);
+// The step with each instruction set.
+void print_isa_table(int threads);
+// The step on all threads over that on one, while other work takes every core.
+void print_busy_table(int threads);
 // The step in each 16-bit precision, over that in float32.
 void print_precision_table(int threads);
 // The step of designs with several streams or earlier outputs, over that of Pre-LN.

@@ -1,11 +1,14 @@
 // Whole Adam steps of a deepnorm decoder. The variants take turns, so noise hits them alike.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <omp.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "benchmark.hpp"
 #include "data/task.hpp"
+#include "kernels/isa.hpp"
 #include "scheme/catalogue.hpp"
 #include "train/memory_plan.hpp"
 #include "train/passes.hpp"
@@ -94,17 +97,19 @@ class BareTraining {
 };
 
 // Each call makes the next step of a run.
-std::function<void()> steps_of(const RunOptions& options, int threads) {
-  const std::shared_ptr<train::Run> run = train::Run::create(options, {"", kMemory, threads});
+std::function<void()> steps_of(const RunOptions& options, int threads,
+                               const std::string& isa = "") {
+  const std::shared_ptr<train::Run> run = train::Run::create(options, {isa, kMemory, threads});
   return [run, threads] { run->advance(threads, std::atomic<bool>(false)); };
 }
 
 using Seconds = std::vector<double>;  // by round
 
 // Times each variant in every round, after one round that touches the memory.
-std::vector<Seconds> time_rounds(const std::vector<std::function<void()>>& variants) {
+std::vector<Seconds> time_rounds(const std::vector<std::function<void()>>& variants,
+                                 int rounds = kRounds) {
   std::vector<Seconds> times(variants.size());
-  for (int round = 0; round <= kRounds; ++round) {
+  for (int round = 0; round <= rounds; ++round) {
     for (size_t i = 0; i < variants.size(); ++i) {
       const double start = omp_get_wtime();
       variants[i]();
@@ -148,6 +153,40 @@ void print_step_table(const std::vector<std::string>& names, int threads) {
                flops / 1e9, step, 100 * flops / step / limit,
                100 * (median_ratio(times[1], times[0]) - 1),
                100 * (median_ratio(times[2], times[0]) - 1), median_ratio(times[3], times[1]));
+  }
+}
+
+void print_isa_table(int threads) {
+  const std::vector<std::string> isas = kernels::isa_names();
+  fmt::print("{:<11}{:>12}\n", "seconds", fmt::join(isas, ""));
+  for (const Workload& w : std::span(kWorkloads).first(4)) {
+    std::vector<std::function<void()>> variants;
+    variants.reserve(isas.size());
+    for (const std::string& isa : isas)
+      variants.push_back(steps_of(options_of(w, false), threads, isa));
+    Seconds medians;
+    for (const Seconds& times : time_rounds(variants, 3)) medians.push_back(median(times));
+    fmt::print("{:<11}{:>12.3f}\n", w.name, fmt::join(medians, ""));
+  }
+}
+
+void print_busy_table(int threads) {
+  std::vector<std::jthread> other_work(omp_get_num_procs());
+  for (std::jthread& thread : other_work) {
+    thread = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+      }
+    });
+  }
+  fmt::print("{:<11}{:>12}{:>22}\n", "cores taken", "1 thread s",
+             fmt::format("{} threads take", threads));
+  for (const Workload& w : kWorkloads) {
+    const std::atomic<bool> stop = false;
+    const auto run = train::Run::create(options_of(w, false), {"", kMemory, threads});
+    const std::vector<Seconds> times =
+        time_rounds({[&] { run->advance(1, stop); }, [&] { run->advance(threads, stop); }}, 5);
+    fmt::print("{:<11}{:>12.3f}{:>21.2f}x\n", w.name, median(times[0]),
+               median_ratio(times[1], times[0]));
   }
 }
 

@@ -24,6 +24,10 @@ class Barrier {
   void wake_sleepers();
 
   alignas(kCacheLine) std::atomic<int> arrived_ = 0;
+  // Of the thread that arrived last, and whether the system had the last two on one processor. That
+  // happens on a busy machine, and spinning would then only hold up the other.
+  std::atomic<int> last_cpu_ = -1;
+  std::atomic<bool> shares_cpu_ = false;
   alignas(kCacheLine) std::atomic<uint32_t> release_ = 0;  // 2 × generation + stop
   std::atomic<bool> abandoned_ = false;
   std::atomic<int> sleepers_ = 0;

@@ -213,19 +213,21 @@ void Tape<T>::decode_saved(const Worker<T>& worker) const {
 
 template <class T>
 void Tape<T>::share_parameters(const Worker<T>& worker) {
+  // A gradient costs a multiply-add for each element, and the reading of its two operands.
+  const auto cost = [](Tensor<T> p) { return p->size() + 24 * (p->rows + p->cols); };
   int64_t total = 0, before = 0;
-  for (Tensor<T> p : parameters_) total += p->size();
+  for (Tensor<T> p : parameters_) total += cost(p);
   const Range mine = worker.share(total);
   for (Tensor<T> p : parameters_) {
-    // The slab boundary nearest to an element of the parameters laid end to end.
-    const auto boundary = [&](int64_t element) {
-      if (element >= before + p->size()) return p->rows;
-      const int64_t slab = kSlabRows * p->cols;
-      return std::min((std::max<int64_t>(element - before, 0) + slab / 2) / slab * kSlabRows,
-                      p->rows);
+    // The slab boundary nearest to a point of the costs laid end to end.
+    const auto boundary = [&](int64_t point) -> int64_t {
+      if (point <= before) return 0;
+      if (point >= before + cost(p)) return p->rows;
+      const double row = double(point - before) / double(cost(p)) * double(p->rows);
+      return std::min<int64_t>(std::llround(row / kSlabRows) * kSlabRows, p->rows);
     };
     p->owned = {boundary(mine.begin), boundary(mine.end)};
-    before += p->size();
+    before += cost(p);
   }
 }
 

@@ -168,7 +168,7 @@ class Tape {
   // move the worker's part of those that are saved, or kept as products, to their room and back.
   void encode_saved(const Worker<T>& worker) const;
   void decode_saved(const Worker<T>& worker) const;
-  // Sets Value::owned, so that the workers have about equal numbers of elements.
+  // Sets Value::owned, so that the workers have about equal work.
   void share_parameters(const Worker<T>& worker);
 
   void forward(const Worker<T>& worker, bool for_backward);
