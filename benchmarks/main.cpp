@@ -11,7 +11,7 @@ int main(int argc, char** argv) try {
   const bool kernels_only = names == std::vector<std::string>{"kernels"};
   fmt::print("instruction set {}\n", depthscope::kernels::isa_names().front());
   using namespace depthscope::benchmark;
-  for (const auto& [name, print] : {std::pair("isas", print_isa_table),
+  for (const auto& [name, print] : {std::pair("isas", &print_isa_table),
                                     {"busy", print_busy_table},
                                     {"precisions", print_precision_table},
                                     {"schemes", print_scheme_table}}) {
