@@ -111,7 +111,9 @@ double effort_per_second(const std::string& isa) {
   const auto start = std::chrono::steady_clock::now();
   while (!run->finished()) run->advance(1, stop);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  return kSteps * per_step / taken.count();
+  constexpr double kBeyondTheCache =
+      0.8;  // the pace of most runs, which do not fit it as this one does
+  return kBeyondTheCache * kSteps * per_step / taken.count();
 }
 
 }  // namespace depthscope::train
