@@ -32,6 +32,9 @@ struct Product {
   // to be rounded as they are read. The sums are in float, and c is not rounded.
   NumberFormat format = NumberFormat::full;
   bool rounds_b = false;
+
+  // If so, a and c are beyond L2, and what is fetched long before its use would leave it again.
+  bool is_large() const { return m * (n + k) * int64_t{sizeof(T)} > 200'000; }
 };
 
 // Elements of packing space that a product needs, aligned to 64 bytes.

@@ -18,8 +18,8 @@ TEMPLATE_TEST_CASE("products agree with Eigen in every layout", "", float, doubl
   using T = TestType;
   const auto kernels = each_isa<T>();
   std::vector<T> workspace(kernels::kWorkspace);
-  std::vector<Shape> shapes{{1, 1, 1},    {19, 21, 7}, {32, 64, 64}, {13, 48, 5},
-                            {151, 9, 20}, {7, 530, 3}, {9, 17, 530}, {50, 200, 33}};
+  std::vector<Shape> shapes{{1, 1, 1},   {19, 21, 7},  {32, 64, 64},  {13, 48, 5},    {151, 9, 20},
+                            {7, 530, 3}, {9, 17, 530}, {50, 200, 33}, {100, 300, 210}};
   for (int64_t m = 1; m <= 14; ++m) shapes.push_back({m, 5 * m + 3, 3});
   for (const Shape& shape : shapes) {
     const int64_t m = shape.m, n = shape.n, k = shape.k;
@@ -72,6 +72,20 @@ TEMPLATE_TEST_CASE("a product's bits do not depend on how it is split", "", floa
       {23, 70, 300, {stored<T>(a).data(), 300}, {stored<T>(b).data(), 70}, whole.data(), 70},
       workspace.data());
   CHECK(epsilons(whole, plain_product(a, b)) < 20);
+}
+
+TEST_CASE("a lookahead hands out its rows in pieces, and then those of the one after it") {
+  const std::array<char, 1000> memory{};
+  kernels::Lookahead later, first(&later);
+  first.add_rows(memory.data(), 2, 100, 300);
+  later.add(memory.data(), 50, 900);
+  for (const auto& [offset, bytes] :
+       {std::pair(0, 64), {64, 36}, {300, 64}, {364, 36}, {900, 50}}) {
+    const kernels::Lookahead::Piece piece = first.take(64);
+    CHECK(piece.address == reinterpret_cast<uintptr_t>(&memory[offset]));
+    CHECK(piece.bytes == bytes);
+  }
+  CHECK(first.take(64).bytes == 0);
 }
 
 TEMPLATE_TEST_CASE("norms and their gradients agree with Eigen", "", float, double) {

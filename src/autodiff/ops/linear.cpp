@@ -45,41 +45,54 @@ struct Linear : Op<T> {
             {mine.begin * kPanel, std::min(mine.end * kPanel, cols)}};
   }
 
+  // A small product fetches the next stage. A large one fetches no further than the next weights,
+  // which are guessed to lie after this one, or with a `direction` of −1 before it.
+  void multiply(const Worker<T>& w, int direction, kernels::Product<T> product) const {
+    constexpr int64_t kBytes = 256 << 10;
+    const int64_t own_bytes = in[1]->size() * sizeof(T);
+    kernels::Lookahead next_weights;
+    if (direction != 0 && own_bytes <= kBytes) {
+      next_weights.add(in[1]->data, kBytes, direction > 0 ? own_bytes : -kBytes);
+    }
+    product.lookahead = product.is_large() ? &next_weights : &w.lookahead;
+    w.kernels.product(product, w.workspace);
+  }
+
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     const Tensor<T> bias = in[2];
     const auto [rows, cols] = share(w, outputs());
-    w.kernels.product({rows.size() * parts,
-                       cols.size(),
-                       inputs(),
-                       {x->row(rows.begin), inputs()},
-                       weight_from(cols.begin, false),
-                       out->row(rows.begin) + cols.begin,
-                       outputs(),
-                       bias != nullptr ? bias->data + cols.begin : nullptr,
-                       false,
-                       &w.lookahead,
-                       input_format,
-                       true},
-                      w.workspace);
+    multiply(w, +1,
+             {rows.size() * parts,
+              cols.size(),
+              inputs(),
+              {x->row(rows.begin), inputs()},
+              weight_from(cols.begin, false),
+              out->row(rows.begin) + cols.begin,
+              outputs(),
+              bias != nullptr ? bias->data + cols.begin : nullptr,
+              false,
+              nullptr,
+              input_format,
+              true});
   }
 
   // dx = dy·weightᵀ
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     if (sinks[0].data == nullptr) return;
     const auto [rows, cols] = share(w, inputs());
-    w.kernels.product({rows.size() * parts,
-                       cols.size(),
-                       outputs(),
-                       {out->grad_row(rows.begin), outputs()},
-                       weight_from(cols.begin, true),
-                       sinks[0].data + rows.begin * x->cols + cols.begin,
-                       inputs(),
-                       nullptr,
-                       sinks[0].accumulate,
-                       &w.lookahead,
-                       input_format,
-                       true},
-                      w.workspace);
+    multiply(w, -1,
+             {rows.size() * parts,
+              cols.size(),
+              outputs(),
+              {out->grad_row(rows.begin), outputs()},
+              weight_from(cols.begin, true),
+              sinks[0].data + rows.begin * x->cols + cols.begin,
+              inputs(),
+              nullptr,
+              sinks[0].accumulate,
+              nullptr,
+              input_format,
+              true});
   }
 
   // d weight = xᵀ·dy, or dyᵀ·x if it is transposed; d bias = Σ dy
@@ -88,18 +101,18 @@ struct Linear : Op<T> {
     const Range own = weight->owned;
     const T *left = x->data, *right = out->grad;
     if (transposed) std::swap(left, right);
-    w.kernels.product({own.size(),
-                       weight->cols,
-                       out->rows * parts,
-                       {left + own.begin, weight->rows, true},
-                       {right, weight->cols},
-                       sinks[1].data + own.begin * weight->cols,
-                       weight->cols,
-                       nullptr,
-                       false,
-                       &w.lookahead,
-                       input_format},
-                      w.workspace);
+    multiply(w, 0,
+             {own.size(),
+              weight->cols,
+              out->rows * parts,
+              {left + own.begin, weight->rows, true},
+              {right, weight->cols},
+              sinks[1].data + own.begin * weight->cols,
+              weight->cols,
+              nullptr,
+              false,
+              nullptr,
+              input_format});
     if (bias != nullptr && !bias->owned.empty()) {
       w.kernels.column_sums(out->rows, out->cols, out->grad, out->cols, sinks[2].data);
     }

@@ -17,6 +17,7 @@ void combine(int64_t n, T a, const T* x, T b, const T* y, T* out) {
 template <class T>
 void multiply(int64_t n, const T* x, const T* y, T* out) {
   for_pieces<Tag<T>>(n, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+    fetch_next_page(y, i);
     piece.store(hn::Mul(piece.load(x + i), piece.load(y + i)), out + i);
   });
 }
@@ -25,6 +26,8 @@ template <ActivationFunction kFunction, class T>
 void activate_with(int64_t n, const T* x, T* out, T* derivatives) {
   for_pieces<Tag<T>>(n, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
     Vec<T> derivative;
+    fetch_next_page(out, i);
+    fetch_next_page(derivatives, i);
     piece.store(activation_at<kFunction>(piece.load(x + i), derivative), out + i);
     if (derivatives != nullptr) piece.store(derivative, derivatives + i);
   });

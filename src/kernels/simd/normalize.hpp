@@ -69,6 +69,8 @@ void normalize(const Normalize<T>& p) {
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
         const auto v = piece.keep(
             hn::Sub(hn::Sub(piece.load(z + r * width + i), all(pivot[r])), all(shift[r])));
+        fetch_next_page(p.normalized, offset + r * width + i);
+        fetch_next_page(out, r * width + i);
         sum = hn::MulAdd(v, v, sum);
       });
       sums.of[r] = sum;
@@ -142,6 +144,7 @@ void normalize_gradient(const NormalizeGradient<T>& p) {
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
         const auto d = hn::NegMulAdd(piece.load(normalized + row * width + i), row_along,
                                      hn::Sub(gained(row, i, piece), row_mean));
+        fetch_next_page(normalized, row * width + i);
         if (d_x != nullptr) piece.store(hn::Mul(d, to_x), d_x + row * width + i);
         if (d_y != nullptr) piece.store(hn::Mul(d, to_y), d_y + row * width + i);
       });

@@ -6,13 +6,17 @@ constexpr int64_t kBlockDepth = 256;
 constexpr int64_t kBlockBytes = 1024;
 // Rows further apart than this fall into too few sets of L1 to be read in place.
 constexpr int64_t kNearBytes = 512;
-// A block whose a and c take more than this finds them beyond L2.
-constexpr int64_t kLargeBytes = 200'000;
 
 template <class T>
 HWY_INLINE Operand<T> at(Operand<T> x, int64_t row, int64_t col) {
   x.data += x.transposed ? col * x.stride + row : row * x.stride + col;
   return x;
+}
+
+template <class T>
+HWY_INLINE void add_block(Lookahead& lookahead, Operand<T> x, int64_t rows, int64_t cols) {
+  if (x.transposed) std::swap(rows, cols);
+  lookahead.add_rows(x.data, rows, cols * sizeof(T), x.stride * sizeof(T));
 }
 
 // The workspace holds a strip of a, then the panels of b, and then a rounded bias.
@@ -32,10 +36,9 @@ void multiply_block(const Product<T>& p, bool pack_b, T* workspace) {
   t.b_stride = pack_b ? kPanel : p.b.stride;
   t.start_stride = p.accumulate ? p.c_stride : 0;
   t.c_stride = p.c_stride;
-  // What comes after a large block would leave the cache again. It fetches its own next rows
-  // instead, where they lie close together.
-  const bool is_large = p.m * (p.n + p.k) * int64_t{sizeof(T)} > kLargeBytes;
-  Lookahead next_rows;
+  // A large block fetches its own next rows first.
+  const bool is_large = p.is_large();
+  Lookahead next_rows(p.lookahead);
   t.lookahead = is_large ? &next_rows : p.lookahead;
   t.fetches_c = is_large && p.c_stride > p.n;
   // With several panels, the rows of a are read again, and half a strip of them stays in L1.
@@ -44,12 +47,11 @@ void multiply_block(const Product<T>& p, bool pack_b, T* workspace) {
     const int64_t rows = std::min(p.m - row, most_rows);
     const T* const a = at(p.a, row, 0).data;
     if (is_large) {
-      const int64_t column_bytes = std::min(p.m - row - rows, most_rows) * sizeof(T);
+      const int64_t next = std::min(p.m - row - rows, most_rows);
       next_rows.clear();
-      if (!p.a.transposed && p.a.stride <= 2 * p.k) {
-        next_rows.add(a, p.a.stride * column_bytes, rows * p.a.stride * sizeof(T));
-      }
-      if (!t.fetches_c) next_rows.add(p.c, p.n * column_bytes, (row + rows) * p.n * sizeof(T));
+      if (!p.a.transposed) add_block(next_rows, at(p.a, row + rows, 0), next, p.k);
+      if (!t.fetches_c)
+        add_block<T>(next_rows, {p.c + (row + rows) * p.c_stride, p.c_stride}, next, p.n);
     }
     if (pack_a) pack<T>({a, p.a.stride}, p.k, rows, kStripRows, strip);
     for (int64_t col = 0; col < p.n; col += kPanel) {
@@ -80,10 +82,17 @@ HWY_INLINE void product_by_blocks(const Product<T>& p, int64_t depth,
                                   void (*multiply)(const Product<T>&, T*), T* workspace) {
   constexpr int64_t kBlockCols = kBlockBytes / sizeof(T);
   constexpr int64_t kBiasStart = kPanelsStart + kBlockDepth * kBlockCols;
-  static_assert(kBiasStart + kBlockCols <= kWorkspace);
+  static_assert(kBiasStart + 2 * kBlockCols <= kWorkspace);
   if (p.m == 0) return;
-  for (int64_t col = 0; col < p.n; col += kBlockCols) {
-    const int64_t cols = std::min(kBlockCols, p.n - col);
+  // In a weight's gradient, a and b are both activations, which come from memory or another core.
+  // If their rows are short, thin blocks of whole rows can all be fetched ahead, but for the first.
+  const bool takes_whole_rows = p.is_large() && p.a.transposed && !p.b.transposed &&
+                                std::max(p.a.stride, p.b.stride) <= 2 * kBlockCols &&
+                                p.m * p.n <= kBlockDepth * kBlockCols;
+  const int64_t width = takes_whole_rows ? 2 * kBlockCols : kBlockCols;
+  if (takes_whole_rows) depth /= 4;
+  for (int64_t col = 0; col < p.n; col += width) {
+    const int64_t cols = std::min(width, p.n - col);
     const T* bias = p.bias != nullptr ? p.bias + col : nullptr;
     if (bias != nullptr && p.rounds_b && is_16_bit(p.format)) {
       T* const rounded = workspace + kBiasStart;
@@ -92,8 +101,19 @@ HWY_INLINE void product_by_blocks(const Product<T>& p, int64_t depth,
       bias = rounded;
     }
     for (int64_t k = 0; k < p.k; k += depth) {
+      Lookahead next_block(p.lookahead);
+      if (p.is_large()) {
+        const int64_t next_k = k + depth < p.k ? k + depth : 0,
+                      next_col = next_k > 0 ? col : col + cols;
+        const int64_t next_depth = next_col < p.n ? std::min(depth, p.k - next_k) : 0;
+        if (next_depth > 0)
+          add_block(next_block, at(p.b, next_k, next_col), next_depth,
+                    std::min(width, p.n - next_col));
+        if (takes_whole_rows) add_block(next_block, at(p.a, 0, next_k), p.m, next_depth);
+      }
       multiply({p.m, cols, std::min(depth, p.k - k), at(p.a, 0, k), at(p.b, k, col), p.c + col,
-                p.c_stride, bias, p.accumulate || k > 0, p.lookahead, p.format, p.rounds_b},
+                p.c_stride, bias, p.accumulate || k > 0, p.is_large() ? &next_block : p.lookahead,
+                p.format, p.rounds_b},
                workspace);
     }
   }

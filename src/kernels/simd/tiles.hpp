@@ -65,17 +65,17 @@ HWY_INLINE void tile(const Tiles<T>& t, const T* a, const T* start, T* c) {
     a += a_depth;
     b += b_stride;
   };
-  if (uintptr_t ahead = t.lookahead != nullptr ? t.lookahead->take(t.depth * kBytesPerTurn) : 0) {
-    do {
+  while (t.lookahead != nullptr && left > 0) {
+    auto [ahead, bytes] = t.lookahead->take(left * kBytesPerTurn);
+    if (bytes == 0) break;
+    int64_t turns = (bytes + kBytesPerTurn - 1) / kBytesPerTurn;
+    left -= turns;
+    for (; turns > 0; --turns, ahead += kBytesPerTurn) {
       prefetch(ahead);
-      ahead += kBytesPerTurn;
       turn();
-    } while (--left > 0);
-  } else {
-    do {
-      turn();
-    } while (--left > 0);
+    }
   }
+  for (; left > 0; --left) turn();
   const int64_t c_stride = t.c_stride;
   DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {

@@ -19,8 +19,11 @@ UpdateSummary update_with(const Update<T>& u) {
     return v;
   };
   for_pieces<Tag<T>>(u.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+    fetch_next_page(weights, i);
     auto direction = piece.load(gradient + i), v = zero;
     if constexpr (kAdam) {
+      fetch_next_page(first, i);
+      fetch_next_page(second, i);
       const auto g = hn::Mul(direction, scale);
       const auto m = stored(hn::MulAdd(beta1, piece.load(first + i), hn::Mul(rest1, g)));
       v = stored(hn::MulAdd(beta2, piece.load(second + i), hn::Mul(hn::Mul(rest2, g), g)));

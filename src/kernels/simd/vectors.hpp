@@ -147,3 +147,9 @@ HWY_INLINE void fetch(const T* base, int64_t offset, int64_t n) {
   const uintptr_t first = reinterpret_cast<uintptr_t>(base) + offset * sizeof(T);
   for (size_t byte = 0; byte < n * sizeof(T); byte += 64) prefetch(first + byte);
 }
+
+// For a loop through arrays, now at x[i]. The processor's own prefetching stops at each page's end.
+template <class T>
+HWY_INLINE void fetch_next_page(const T* x, int64_t i) {
+  if (x != nullptr) fetch(x, i + 4096 / sizeof(T), 1);
+}
