@@ -11,7 +11,7 @@ double machine_limit(int threads);
 void print_kernel_table();
 // Of the workloads named, or all.
 void print_step_table(const std::vector<std::string>& names, int threads);
-// The step with each instruction set.
+// The speed of each instruction set, at a twelfth of the workloads' depth.
 void print_isa_table(int threads);
 // The step on all threads over that on one, while other work takes every core.
 void print_busy_table(int threads);

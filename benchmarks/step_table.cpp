@@ -158,15 +158,17 @@ void print_step_table(const std::vector<std::string>& names, int threads) {
 
 void print_isa_table(int threads) {
   const std::vector<std::string> isas = kernels::isa_names();
-  fmt::print("{:<11}{:>12}\n", "seconds", fmt::join(isas, ""));
+  fmt::print("{:<11}{:>12}\n", "GFLOP/s", fmt::join(isas, ""));
   for (const Workload& w : std::span(kWorkloads).first(4)) {
+    RunOptions options = options_of(w, false);
+    options.model.depth /= 12;  // since plain code is so much slower
     std::vector<std::function<void()>> variants;
     variants.reserve(isas.size());
-    for (const std::string& isa : isas)
-      variants.push_back(steps_of(options_of(w, false), threads, isa));
-    Seconds medians;
-    for (const Seconds& times : time_rounds(variants, 3)) medians.push_back(median(times));
-    fmt::print("{:<11}{:>12.3f}\n", w.name, fmt::join(medians, ""));
+    for (const std::string& isa : isas) variants.push_back(steps_of(options, threads, isa));
+    const double flops = train::estimate(options, kMemory, threads).flops_per_step;
+    std::vector<double> rates;
+    for (const Seconds& times : time_rounds(variants, 3)) rates.push_back(flops / median(times) / 1e9);
+    fmt::print("{:<11}{:>12.1f}\n", w.name, fmt::join(rates, ""));
   }
 }
 
