@@ -158,17 +158,23 @@ void print_step_table(const std::vector<std::string>& names, int threads) {
 
 void print_isa_table(int threads) {
   const std::vector<std::string> isas = kernels::isa_names();
-  fmt::print("{:<11}{:>12}\n", "GFLOP/s", fmt::join(isas, ""));
-  for (const Workload& w : std::span(kWorkloads).first(4)) {
-    RunOptions options = options_of(w, false);
-    options.model.depth /= 12;  // since plain code is so much slower
-    std::vector<std::function<void()>> variants;
-    variants.reserve(isas.size());
-    for (const std::string& isa : isas) variants.push_back(steps_of(options, threads, isa));
-    const double flops = train::estimate(options, kMemory, threads).flops_per_step;
-    std::vector<double> rates;
-    for (const Seconds& times : time_rounds(variants, 3)) rates.push_back(flops / median(times) / 1e9);
-    fmt::print("{:<11}{:>12.1f}\n", w.name, fmt::join(rates, ""));
+  fmt::print("{:<22}{:>12}\n", "GFLOP/s", fmt::join(isas, ""));
+  for (const Precision precision : {Precision::float32, Precision::bf16_mixed}) {
+    for (const Workload& w : std::span(kWorkloads).first(4)) {
+      RunOptions options = options_of(w, false);
+      options.precision = precision;
+      options.model.depth /= 12;  // since plain code is so much slower
+      std::vector<std::function<void()>> variants;
+      variants.reserve(isas.size());
+      for (const std::string& isa : isas) variants.push_back(steps_of(options, threads, isa));
+      const double flops = train::estimate(options, kMemory, threads).flops_per_step;
+      fmt::print("{:<11}{:<11}", w.name,
+                 precision == Precision::float32 ? "float32" : "bf16-mixed");
+      for (const Seconds& times : time_rounds(variants, 3)) {
+        fmt::print("{:>12.1f}", flops / median(times) / 1e9);
+      }
+      fmt::print("\n");
+    }
   }
 }
 

@@ -124,13 +124,24 @@ bool has_pair_instruction([[maybe_unused]] int64_t target) {
 #endif
 }
 
+// On Intel's processors the instruction is slower than the two multiply-adds that it replaces.
+bool prefers_pairs([[maybe_unused]] int64_t target) {
+#if defined(__x86_64__)
+  return has_pair_instruction(target) && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 std::vector<std::string> isa_names() {
   std::vector<std::string> names;
   for (const int64_t target : targets()) {
-    if (has_pair_instruction(target)) names.push_back(name_of(target).append(kPairedSuffix));
-    if (names.empty() || names.back() != name_of(target)) names.push_back(name_of(target));
+    const std::string name = name_of(target);
+    if (names.empty() || names.back() != name) names.push_back(name);
+    if (!has_pair_instruction(target)) continue;
+    names.insert(names.end() - (prefers_pairs(target) ? 1 : 0), name + std::string(kPairedSuffix));
   }
   return names;
 }
@@ -139,7 +150,7 @@ template <class T>
 Kernels<T> kernels_for(const std::string& isa) {
   for (const int64_t target : targets()) {
     if (!isa.empty() && without_pairs(isa) != name_of(target)) continue;
-    const bool pairs = isa.empty() ? has_pair_instruction(target) : isa != name_of(target);
+    const bool pairs = isa.empty() ? prefers_pairs(target) : isa != name_of(target);
     if (pairs && target == HWY_AVX3 && !has_pair_instruction(target)) continue;
     hwy::ChosenTarget choice;
     choice.Update(target);

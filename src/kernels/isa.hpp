@@ -10,8 +10,7 @@ namespace depthscope::kernels {
 // arithmetic it is the same as the set without this ending.
 inline constexpr std::string_view kPairedSuffix = "-bf16";
 
-// The instruction sets that this CPU and this build share, best first: "avx512-bf16", "avx512",
-// "avx2", …
+// The instruction sets that this CPU and this build share, fastest first: "avx512", "avx2", …
 std::vector<std::string> isa_names();
 
 inline std::string without_pairs(std::string isa) {

@@ -12,6 +12,15 @@ namespace depthscope::kernels {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
+// Also takes the line away from the other cores' caches, which a store would have to wait for.
+[[gnu::always_inline]] inline void prefetch_for_writing(uintptr_t address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(address));  // the builtin would need a flag of its own
+#else
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 1);
+#endif
+}
+
 // Memory that a thread will need soon. Products fetch a little of it during each tile, so that
 // it arrives while the multipliers are busy. It is only a hint: no address has to be valid.
 class Lookahead {

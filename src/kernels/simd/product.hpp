@@ -85,12 +85,13 @@ HWY_INLINE void product_by_blocks(const Product<T>& p, int64_t depth,
   static_assert(kBiasStart + 2 * kBlockCols <= kWorkspace);
   if (p.m == 0) return;
   // In a weight's gradient, a and b are both activations, which come from memory or another core.
-  // If their rows are short, thin blocks of whole rows can all be fetched ahead, but for the first.
-  const bool takes_whole_rows = p.is_large() && p.a.transposed && !p.b.transposed &&
-                                std::max(p.a.stride, p.b.stride) <= 2 * kBlockCols &&
-                                p.m * p.n <= kBlockDepth * kBlockCols;
-  const int64_t width = takes_whole_rows ? 2 * kBlockCols : kBlockCols;
-  if (takes_whole_rows) depth /= 4;
+  // Wider blocks pack a less often. If the rows are short, thin blocks of whole rows can all be
+  // fetched ahead, but for the first.
+  const bool is_wide = p.is_large() && p.a.transposed && !p.b.transposed;
+  const int64_t width = is_wide ? 2 * kBlockCols : kBlockCols;
+  const bool takes_whole_rows =
+      is_wide && std::max(p.a.stride, p.b.stride) <= width && p.m * p.n <= kBlockDepth * kBlockCols;
+  if (is_wide) depth /= takes_whole_rows ? 4 : 2;
   for (int64_t col = 0; col < p.n; col += width) {
     const int64_t cols = std::min(width, p.n - col);
     const T* bias = p.bias != nullptr ? p.bias + col : nullptr;

@@ -19,7 +19,8 @@ UpdateSummary update_with(const Update<T>& u) {
     return v;
   };
   for_pieces<Tag<T>>(u.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-    fetch_next_page(weights, i);
+    // Every thread has just read these weights.
+    prefetch_for_writing(reinterpret_cast<uintptr_t>(weights + i) + kPageBytes);
     auto direction = piece.load(gradient + i), v = zero;
     if constexpr (kAdam) {
       fetch_next_page(first, i);

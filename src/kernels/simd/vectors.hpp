@@ -148,8 +148,10 @@ HWY_INLINE void fetch(const T* base, int64_t offset, int64_t n) {
   for (size_t byte = 0; byte < n * sizeof(T); byte += 64) prefetch(first + byte);
 }
 
+constexpr int64_t kPageBytes = 4096;
+
 // For a loop through arrays, now at x[i]. The processor's own prefetching stops at each page's end.
 template <class T>
 HWY_INLINE void fetch_next_page(const T* x, int64_t i) {
-  if (x != nullptr) fetch(x, i + 4096 / sizeof(T), 1);
+  if (x != nullptr) fetch(x, i + kPageBytes / sizeof(T), 1);
 }
