@@ -218,7 +218,13 @@ void Tape<T>::share_parameters(const Worker<T>& worker) {
   int64_t total = 0, before = 0;
   for (Tensor<T> p : parameters_) total += cost(p);
   const Range mine = worker.share(total);
-  for (Tensor<T> p : parameters_) {
+  // Two workers that share a matrix each pack all of one operand. So the line of costs begins
+  // between a block's two large matrices, and its middle then falls between two small ones.
+  const size_t count = parameters_.size();
+  size_t first = 0;
+  for (size_t i = 0; i < count; ++i) first = 4 * cost(parameters_[i]) > total ? i : first;
+  for (size_t i = 0; i < count; ++i) {
+    const Tensor<T> p = parameters_[(first + i) % count];
     // The slab boundary nearest to a point of the costs laid end to end.
     const auto boundary = [&](int64_t point) -> int64_t {
       if (point <= before) return 0;

@@ -115,14 +115,17 @@ void ParameterStore<T>::prefetch_values(const autodiff::Worker<T>& worker, int64
 }
 
 template <class T>
-void ParameterStore<T>::prefetch_state(const autodiff::Worker<T>& worker, int64_t stage) const {
-  const T* start = state_.data<T>();
-  for (const Packing& packing : packings_.state) {
-    if (packing.size() == 0) return;
-    const autodiff::Range range = packing.of_stage(stage), mine = worker.share(range.size());
-    worker.lookahead.add(start + range.begin + mine.begin, mine.size() * sizeof(T));
-    start += packing.size();
-  }
+void ParameterStore<T>::prefetch_state(const autodiff::Worker<T>& worker,
+                                       const autodiff::Stage<T>& stage) const {
+  for_uses(table_, stage, [&](const Use<T>& use) {
+    const autodiff::Range rows = use.tensor->owned;
+    const int64_t row_bytes = use.tensor->cols * sizeof(T);
+    if (!use.at_home || rows.size() < 2) return;
+    for (const T* start : state(use.home)) {
+      if (start != nullptr)
+        worker.lookahead.add(start, rows.size() * row_bytes, rows.begin * row_bytes);
+    }
+  });
 }
 
 template class ParameterStore<float>;

@@ -78,7 +78,7 @@ class ParameterStore : public autodiff::HeadSource<T> {
 
   // Hints that the worker will soon read a stage's values, or its share of their state.
   void prefetch_values(const autodiff::Worker<T>& worker, int64_t stage) const;
-  void prefetch_state(const autodiff::Worker<T>& worker, int64_t stage) const;
+  void prefetch_state(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) const;
 
  private:
   struct Packings {

@@ -80,7 +80,7 @@ class TrainingPass : public ModelPass<T> {
   void look_ahead(const Worker& worker, const Stage& stage,
                   autodiff::Direction direction) override {
     if (with_.updater != nullptr && direction == autodiff::Direction::backward) {
-      this->pass_.parameters->prefetch_state(worker, stage.index());
+      this->pass_.parameters->prefetch_state(worker, stage);
     }
     ModelPass<T>::look_ahead(worker, stage, direction);
   }
