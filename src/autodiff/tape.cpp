@@ -214,7 +214,9 @@ void Tape<T>::decode_saved(const Worker<T>& worker) const {
 template <class T>
 void Tape<T>::share_parameters(const Worker<T>& worker) {
   // A gradient costs a multiply-add for each element, and the reading of its two operands.
-  const auto cost = [](Tensor<T> p) { return p->size() + 24 * (p->rows + p->cols); };
+  const auto cost = [](Tensor<T> p) {
+    return p->size() + (p->rows == 1 ? 16 : 24) * (p->rows + p->cols);
+  };
   int64_t total = 0, before = 0;
   for (Tensor<T> p : parameters_) total += cost(p);
   const Range mine = worker.share(total);
