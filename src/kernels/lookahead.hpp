@@ -51,7 +51,8 @@ class Lookahead {
   [[gnu::always_inline]] Piece take(int64_t most) {
     Lookahead* source = this;
     while (source->first_ == source->count_) {
-      if ((source = source->then_) == nullptr) return {0, 0};
+      source = source->then_;
+      if (source == nullptr) return {0, 0};
     }
     Span& span = source->spans_[source->first_];
     const Piece piece{span.next, std::min(most, int64_t(span.end - span.next))};
