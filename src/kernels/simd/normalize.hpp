@@ -8,6 +8,9 @@ template <class T>
 struct RowSums {
   Vec<T> of[kNormGroup];
 
+  // A defaulted constructor would not be compiled for this instruction set, which NEON needs.
+  HWY_INLINE RowSums() {}  // NOLINT(modernize-use-equals-default)
+
   HWY_INLINE std::array<T, kNormGroup> totals(int64_t rows) {
     for (int64_t r = rows; r < kNormGroup; ++r) of[r] = all(T(0));
     std::array<T, kNormGroup> sums;
