@@ -389,9 +389,9 @@ TEST_CASE("a run with another value is the run that a grid would make") {
   CHECK((attributes(moved) == attributes(grid.runs.at(0))));
 }
 
-TEST_CASE("docs/options.md has every option, with its default and its values") {
+TEST_CASE("docs/reference/options.md has every option, with its default and its values") {
   std::stringstream page;
-  page << std::ifstream(DEPTHSCOPE_SOURCE_DIR "/docs/options.md").rdbuf();
+  page << std::ifstream(DEPTHSCOPE_SOURCE_DIR "/docs/reference/options.md").rdbuf();
   for (const Option& option : option_table()) {
     const std::string values = allowed_values(option.domain);
     const std::string row = fmt::format("| `--{}` | {}{} | {} | {} |", option.flag(),

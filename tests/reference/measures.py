@@ -1,4 +1,4 @@
-"""Each statistic of a sublayer, written from its definition in docs/run-file.md."""
+"""Each statistic of a sublayer, written from its definition in docs/reference/run-file.md."""
 
 import math
 

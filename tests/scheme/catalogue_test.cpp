@@ -101,7 +101,7 @@ TEST_CASE("the listing shows each stack's constants") {
 }
 
 TEST_CASE("the manual has every built-in scheme") {
-  std::ifstream file(DEPTHSCOPE_SOURCE_DIR "/docs/schemes.md");
+  std::ifstream file(DEPTHSCOPE_SOURCE_DIR "/docs/reference/schemes.md");
   const std::string manual(std::istreambuf_iterator<char>(file), {});
   for (const std::string& name : builtin_names()) {
     INFO(name);
