@@ -1,4 +1,4 @@
-// The JSON that the project writes and reads. Only this file's source includes the library.
+// JSON text and flat objects, for code that need not include the library.
 #pragma once
 
 #include <map>

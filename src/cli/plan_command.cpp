@@ -9,7 +9,9 @@
 #include <set>
 
 #include "cli/study_request.hpp"
+#include "options/architecture.hpp"
 #include "report/table.hpp"
+#include "study/disk.hpp"
 #include "study/duration.hpp"
 #include "study/progress.hpp"
 #include "study/queue.hpp"
@@ -43,12 +45,12 @@ std::string model_flags(const options::RunSpec& run) {
 Row run_row(const study::Job& job, study::Status status, const study::MemoryLimit& memory) {
   const ModelOptions& model = job.run->options.model;
   const int64_t encoder = model.arch == Arch::encoder_decoder ? model.encoder_depth : 0;
-  const int64_t per_block = model.block_type == BlockType::ffn ? 1 : encoder > 0 ? 3 : 2;
   const std::string& scheme = job.run->typed.at("scheme");
   Row row;
   row.add("run", job.run->name).add("label", job.run->label.empty() ? scheme : job.run->label);
   row.add("scheme", scheme).add("depth", model.depth).add("steps", job.run->options.training.steps);
-  row.add("blocks", model.depth + encoder).add("sublayers", per_block * model.depth + 2 * encoder);
+  row.add("blocks", model.depth + encoder)
+      .add("sublayers", architecture_of(job.run->options).sublayers());
   row.add("status", study::status_name(status)).add("shard", int64_t{job.shard});
   row.add("parameters", job.estimate.parameters).add("flops_per_step", job.estimate.flops_per_step);
   row.add("work", job.work).add("memory_bytes", job.estimate.bytes + memory.overhead);
@@ -62,16 +64,20 @@ void add_shard(int shard, std::vector<study::Job> jobs, const study::Settings& s
                study::Duration& duration, Plan& plan) {
   study::give_budgets(jobs, plan.memory, settings.threads);
   std::map<study::Status, int64_t> counts;
-  double work = 0;
+  double work = 0, activations = 0;
   int64_t peak = 0;
   for (const study::Job& job : jobs) {
     const study::Status status = settings.folder.state(*job.run).status;
     ++counts[status];
     work += job.work;
+    if (status != study::Status::complete)
+      activations += activation_bytes_left(job, settings.folder);
     peak = std::max(peak, job.estimate.bytes);
     const double seconds = duration.add(job, status);
     if (shard != settings.shard) continue;
-    plan.runs.emplace_back(run_row(job, status, plan.memory)).add("seconds", seconds);
+    plan.runs.emplace_back(run_row(job, status, plan.memory))
+        .add("seconds", seconds)
+        .add("activation_bytes", std::ceil(job.estimate.activation_bytes));
   }
   if (peak <= plan.memory.for_runs()) {
     peak = study::predicted_peak(longest_first(jobs), settings.threads, plan.memory.for_runs());
@@ -83,7 +89,7 @@ void add_shard(int shard, std::vector<study::Job> jobs, const study::Settings& s
     row.add(study::status_name(status), counts[status]);
   }
   row.add("work", work).add("peak_memory_bytes", peak + plan.memory.overhead);
-  row.add("seconds", duration.take_total());
+  row.add("seconds", duration.take_total()).add("activation_bytes", std::ceil(activations));
 }
 
 Plan make_plan(const StudyRequest& request) {
@@ -163,6 +169,19 @@ void print_models(const std::vector<options::RunSpec>& runs) {
   }
 }
 
+void print_disk_space(const Plan& plan, const study::Folder& folder) {
+  double needed = 0;
+  for (const Row& shard : plan.shards) needed += shard.number("activation_bytes");
+  if (needed == 0) return;
+  std::cout << fmt::format("The activations that are still to be saved take {} on disk",
+                           study::disk_size_text(needed));
+  if (const std::optional<double> available = free_bytes(folder)) {
+    std::cout << fmt::format(", {} {} is free", needed > *available ? "but only" : "and",
+                             study::disk_size_text(*available));
+  }
+  std::cout << ".\n";
+}
+
 void print_plan(const Plan& plan, const StudyRequest& request) {
   const study::Settings& settings = request.settings;
   print_models(request.runs);
@@ -174,6 +193,7 @@ void print_plan(const Plan& plan, const StudyRequest& request) {
   }
   std::cout << fmt::format("folder {}; threads {}; {} allows {}\n", settings.folder.path().string(),
                            settings.threads, plan.memory.source, study::size_text(plan.memory.cap));
+  print_disk_space(plan, settings.folder);
 }
 
 }  // namespace

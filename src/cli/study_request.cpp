@@ -38,6 +38,7 @@ std::vector<Flag> setting_flags() {
       {"require-progress", "", "exit with 1 if interrupted before anything new was saved"},
       {"isa", "NAME", "the kernels' instruction set [the best that the CPU has]"},
       {"quiet", "", "no progress"},
+      {"progress", "text|json", "json writes progress as lines that a program can read [text]"},
   };
 }
 
@@ -53,6 +54,7 @@ Flag flag_of(const options::Option& option) {
   Flag flag{option.flag(), "NAME", option.help, "", option.heading};
   if (domain.type == Type::count) flag.value = "N";
   if (domain.type == Type::number) flag.value = "X";
+  if (domain.type == Type::indices) flag.value = "LIST";
   if (domain.type == Type::path) flag.value = "FILE";
   if (domain.type == Type::model) flag.value = "MODEL";
   if (domain.type == Type::choice) {
@@ -133,6 +135,18 @@ options::Study study_of(const Arguments& arguments) {
   return read_study_file(path);
 }
 
+// A flag's definition replaces the study file's of the same name.
+void add_definitions(const Arguments& arguments, options::Study& study) {
+  if (!arguments.has("define")) return;
+  for (const std::string& typed : arguments.flags.at("define")) {
+    for (scheme::Definition& added :
+         options::parse_study("define." + typed, "--define").definitions) {
+      std::erase_if(study.definitions, [&](const auto& old) { return old.name == added.name; });
+      study.definitions.push_back(std::move(added));
+    }
+  }
+}
+
 template <class Number>
 Number number_of(const options::Setting& given, double least, double most) {
   const options::Domain domain{std::is_integral_v<Number> ? Type::count : Type::number, least,
@@ -189,6 +203,8 @@ study::Settings settings_of(std::map<std::string, options::Setting> typed,
     if (name == "require-progress") settings.require_progress = is_on(given);
     if (name == "isa") settings.isa = isas[one_of(given.origin, given.text, isas)];
     if (name == "quiet") settings.quiet = is_on(given);
+    if (name == "progress")
+      settings.json_progress = one_of(given.origin, given.text, {"text", "json"}) == 1;
   }
   return settings;
 }
@@ -204,6 +220,9 @@ std::vector<Flag> study_flags() {
   for (const options::Option& option : options::option_table()) {
     flags.push_back(flag_of(option));
     if (option.name != "scheme") continue;
+    flags.push_back(
+        {"define", "TOML",
+         "a scheme of your own, as in a study file: 'mine = { update = \"x + f(x)\" }'"});
     flags.push_back({"set", "NAME=V", "a scheme's constant, as a number, a formula or default"});
     flags.push_back({"alpha", "V", "short for --set alpha=V"});
     flags.push_back({"beta", "V", "short for --set beta=V"});
@@ -218,6 +237,7 @@ StudyRequest study_request(const Arguments& arguments,
                            const std::function<void(options::Study&)>& adjust) {
   options::Study study = study_of(arguments);
   const study::Settings settings = settings_of(study.settings, arguments);
+  add_definitions(arguments, study);
   if (arguments.has("variant")) options::select_variants(study, arguments.flags.at("variant"));
   if (arguments.has("label")) {
     study.top.label = options::checked_label(arguments.value("label"), "--label");

@@ -28,6 +28,14 @@ int StageMap::most_sublayers() const {
   return static_cast<int>(std::max(stacks_.front().size(), stacks_.back().size()));
 }
 
+int64_t StageMap::observed_streams() const {
+  int64_t count = 0;
+  for (int s = 0; s < shape_.streams; ++s) {
+    if (scheme().observes(s)) count += s == 0 ? shape_.copies : 1;
+  }
+  return count;
+}
+
 StageInfo StageMap::info(int64_t stage) const {
   const scheme::Place& first = stacks_.front().front();
   const int stack = stage < first.blocks + 2 ? 0 : 1;

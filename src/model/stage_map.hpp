@@ -32,7 +32,8 @@ class StageMap {
   const autodiff::ChainShape& shape() const { return shape_; }
 
   int64_t layers() const { return layers_; }
-  int most_sublayers() const;  // of any one block
+  int most_sublayers() const;        // of any one block
+  int64_t observed_streams() const;  // each of x's copies counts
   int matrices() const { return architecture_.is_gated() ? 7 : 6; }
   // The size of Pass::streamed_squares.
   int64_t streamed_squares() const {

@@ -19,6 +19,13 @@ scheme::StackShape stack_of(const ModelOptions& model, Stack stack, int64_t bloc
 
 }  // namespace
 
+int64_t Architecture::sublayers() const {
+  int64_t count = 0;
+  for (const scheme::StackShape& stack : stacks)
+    count += stack.blocks * std::ssize(stack.sublayers);
+  return count;
+}
+
 Architecture architecture_of(const RunOptions& options) {
   const ModelOptions& model = options.model;
   const bool tokens = options.data.task != TaskName::regression;

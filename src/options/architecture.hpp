@@ -31,6 +31,8 @@ struct Architecture : ModelOptions {
   int64_t base_width() const { return mup_base_width > 0 ? mup_base_width : width; }
   double width_multiplier() const { return double(width) / double(base_width()); }
 
+  int64_t sublayers() const;  // of all stacks
+
   // What a scheme can know of the model alone.
   scheme::Context context() const { return {stacks, width, ffn}; }
 };

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/precision.hpp"
+#include "options/architecture.hpp"
 
 namespace depthscope::options {
 namespace {
@@ -119,6 +120,18 @@ void check_positions(const RunOptions& run) {
   }
 }
 
+// Runs of several depths and lengths share the lists, so it is enough that one index exists.
+void check_saves_something(const RunOptions& run) {
+  const auto check = [](const char* flag, const IndexSet& chosen, const char* what, int64_t last) {
+    if (chosen.empty() || !chosen.up_to(last).empty()) return;
+    throw InputError(fmt::format("{} is {}, but a run's last {} is {}; `last` fits every run", flag,
+                                 chosen.text(), what, last));
+  };
+  check("--activation-layers", run.record.activation_layers, "sublayer",
+        architecture_of(run).sublayers() - 1);
+  check("--activation-steps", run.record.activation_steps, "step", run.training.steps);
+}
+
 }  // namespace
 
 void check_together(const Resolved& run) {
@@ -140,6 +153,7 @@ void check_together(const Resolved& run) {
                     options.training.optimizer));
   }
   check_sizes(options);
+  if (options.record.save_activations) check_saves_something(options);
   check_precision(run);
 }
 

@@ -74,6 +74,9 @@ std::string canonical(const Domain& domain, std::string_view typed, const std::s
       return canonical_choice(domain, typed, origin);
     case Type::stats:
       return chosen_statistics(typed, origin).text();
+    case Type::indices:
+      return folded(typed) == domain.word_for_zero ? domain.word_for_zero
+                                                   : IndexSet::parse(typed, origin).text();
     case Type::scheme:
       return folded(typed);
     case Type::path:
@@ -105,6 +108,10 @@ std::string allowed_values(const Domain& domain) {
   if (domain.type == Type::number) {
     return fmt::format("a number {} {:g} and {} {:g}", domain.least_excluded ? "above" : "at least",
                        domain.least, domain.most_excluded ? "below" : "at most", domain.most);
+  }
+  if (domain.type == Type::indices) {
+    return fmt::format("{}{}a list of whole numbers, ranges, first and last", domain.word_for_zero,
+                       domain.word_for_zero.empty() ? "" : ", or ");
   }
   return fmt::format("{}", fmt::join(domain.choices, ", "));
 }

@@ -22,17 +22,18 @@ struct Domain {
     number,
     choice,
     stats,
+    indices,  // an IndexSet, which is one value although it has commas
     path,
     scheme,
-    model
-  };  // a model is a path or a hub id
+    model  // a path or a hub id
+  };
   Type type;
   double least = 0;
   double most = 0;
   bool least_excluded = false;
   bool most_excluded = false;
   std::vector<std::string> choices = {};  // in the order of the enum that stores them
-  std::string word_for_zero = {};         // the spelling of a count of 0, if it has one
+  std::string word_for_zero = {};         // the spelling of a count of 0, or of no indices
 
   // Such a value counts by the content of the files that it names.
   bool names_files() const { return type == Type::path || type == Type::model; }

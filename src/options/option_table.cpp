@@ -15,10 +15,15 @@ constexpr double kMostDepth = 1e6;
 constexpr double kMostSize = 1 << 20;
 constexpr double kMostSteps = 1e8;
 constexpr double kMostNumber = 1e30;  // inside float32
+constexpr const char* kAllLayers = "all";
+constexpr const char* kRecordedSteps = "recorded";
 
 Domain count(double least, double most) { return {Type::count, least, most}; }
 Domain count_or(const char* word_for_zero, double most) {
   return {.type = Type::count, .least = 1, .most = most, .word_for_zero = word_for_zero};
+}
+Domain indices_or(const char* word_for_none) {
+  return {.type = Type::indices, .word_for_zero = word_for_none};
 }
 Domain positive() { return {Type::number, 0, kMostNumber, true}; }
 Domain not_negative() { return {Type::number, 0, kMostNumber}; }
@@ -39,6 +44,9 @@ void field(Run& run, const Value& value) {
     target = std::get<std::string>(value);
   } else if constexpr (std::is_same_v<Target, stats::Selection>) {
     target = chosen_statistics(std::get<std::string>(value), "--stats");
+  } else if constexpr (std::is_same_v<Target, IndexSet>) {
+    const auto& text = std::get<std::string>(value);
+    target = text == kAllLayers || text == kRecordedSteps ? IndexSet() : IndexSet::parse(text, "");
   } else {
     target = static_cast<Target>(std::get<int64_t>(value));
   }
@@ -91,9 +99,13 @@ bool adapts_loss_scale(const Run& run) {
   return trains(run) && in_float16(run) && run.loss_scale == 0;
 }
 bool may_skip_steps(const Run& run) { return run.training.steps > 2; }
+bool saves_activations(const Run& run) { return run.record.save_activations; }
 
 std::string the_depth(const Run& run) { return std::to_string(run.model.depth); }
 std::string four_widths(const Run& run) { return std::to_string(4 * run.model.width); }
+std::string on_if_chosen(const Run& run) {
+  return run.record.activation_layers.empty() && run.record.activation_steps.empty() ? "off" : "on";
+}
 std::string task_that_fits(const Run& run) {
   if (!run.data.data.empty() || run.data.has_token_file) return "text";
   return two_stacks(run) ? "translate" : "markov";
@@ -344,6 +356,17 @@ const std::vector<Option>& option_table() {
        record<&RecordOptions::record_every>, may_skip_steps},
       {"replay", choice({"off", "on"}), "off",
        "also store weights and batches", record<&RecordOptions::replay>},
+      {"activation_layers", indices_or(kAllLayers), kAllLayers,
+       "the sublayers, counted from 0, whose activations are saved, such as 0..3,last",
+       record<&RecordOptions::activation_layers>, saves_activations},
+      {"activation_steps", indices_or(kRecordedSteps), kRecordedSteps,
+       "the steps at which activations are saved, such as 0,50,last",
+       record<&RecordOptions::activation_steps>, saves_activations},
+      {"save_activations", choice({"off", "on"}),
+       "on with --activation-layers or --activation-steps, else off",
+       "store each sublayer's output, and the gradient of the loss with respect to it",
+       record<&RecordOptions::save_activations>, nullptr, on_if_chosen,
+       {"activation_layers", "activation_steps"}},
   };
   return table;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "optim/optimizer.hpp"
+#include "options/index_set.hpp"
 #include "options/precision.hpp"
 #include "scheme/scheme.hpp"
 #include "stats/catalogue.hpp"
@@ -132,8 +133,11 @@ struct TrainOptions {
 
 struct RecordOptions {
   stats::Selection stats = stats::Selection::all();
-  int64_t record_every = 0;  // 0: ever more sparsely
+  int64_t record_every = 0;  // 0: at steps that grow geometrically
   bool replay = false;
+  bool save_activations = false;
+  // Where these are empty, activations are saved at every sublayer, or at every recorded step.
+  options::IndexSet activation_layers = {}, activation_steps = {};
 };
 
 struct RunOptions {

@@ -80,6 +80,10 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
     }
   };
   for (const std::string& text : typed) {
+    if (option && option->domain.type == Domain::Type::indices) {
+      add(axis_value(option, fmt::to_string(fmt::join(typed, ",")), origin));
+      break;
+    }
     if (option && option->domain.type == Domain::Type::path) {
       add(data_path(folder / canonical(option->domain, text, origin), origin));
     } else if (option && option->domain.type == Domain::Type::model) {

@@ -115,7 +115,7 @@ double Stack::reduce(const std::vector<double>& row, Reduction reduction, bool f
   return std::accumulate(known.begin(), known.end(), 0.0) / static_cast<double>(known.size());
 }
 
-Recording::Recording(const std::filesystem::path& path)
+Recording::Recording(const std::filesystem::path& path, const AddedStatistics& added)
     : file_(path), stacks_(read_stacks(file_)), steps_(file_.read<int64_t>("step")) {
   const std::vector<std::string> matrices = file_.read_strings("matrix");
   matrices_ = matrices.size();
@@ -134,6 +134,25 @@ Recording::Recording(const std::filesystem::path& path)
       sources_[dataset] = {dataset, Axes::train_step};
     }
   }
+  if (added.empty()) return;
+  if (const auto own = added.find(file_.text("run")); own != added.end()) {
+    for (const auto& [stat, values] : own->second) add(Quantity::parse(stat, {}).stat, values);
+  }
+}
+
+void Recording::add(const std::string& stat, const std::vector<AddedValue>& values) {
+  if (!sources_.try_emplace(stat, Source{stat, Axes::layer}).second) {
+    throw BadAddedStatistic(fmt::format("--added: '{}' is a built-in statistic", stat));
+  }
+  const int64_t layers = file_.shape("layer").at(0);
+  auto& rows = added_[stat];
+  for (const auto& [step, layer, value] : values) {
+    if (layer < 0 || layer >= layers || !std::ranges::binary_search(steps_, step)) {
+      throw BadAddedStatistic(fmt::format("--added: {} has not recorded sublayer {} at step {}",
+                                          file_.text("run"), layer, step));
+    }
+    rows.try_emplace(step, layers, kNone).first->second[layer] = value;
+  }
 }
 
 std::vector<std::string> Recording::stat_names() const {
@@ -147,6 +166,9 @@ std::vector<double> Recording::row(const std::string& stat, int64_t step) const 
   if (found == sources_.end()) return {};
   const Source& source = found->second;
   if (step == kLastStep) step = file_.integer("steps");
+  if (const auto rows = added_.find(stat); rows != added_.end()) {
+    return rows->second.contains(step) ? rows->second.at(step) : std::vector<double>();
+  }
   const bool every_step = source.axes == Axes::train_step;
   const auto [first, last] = std::equal_range(steps_.begin(), steps_.end(), step);
   if (every_step ? step >= file_.shape(source.dataset).at(0) : first == last) return {};

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "report/added_statistics.hpp"
 #include "store/reader.hpp"
 
 namespace depthscope::report {
@@ -51,7 +52,7 @@ struct Measurement {
 // A run file with its axes at hand. It reads one step of one statistic at a time.
 class Recording {
  public:
-  explicit Recording(const std::filesystem::path& path);
+  explicit Recording(const std::filesystem::path& path, const AddedStatistics& added = {});
 
   const store::Reader& file() const { return file_; }
   const std::vector<Stack>& stacks() const { return stacks_; }  // the one under the head last
@@ -70,10 +71,13 @@ class Recording {
     size_t matrix = 0;
   };
 
+  void add(const std::string& stat, const std::vector<AddedValue>& values);
+
   store::Reader file_;
   std::vector<Stack> stacks_;
   std::vector<int64_t> steps_;
   std::map<std::string, Source> sources_;
+  std::map<std::string, std::map<int64_t, std::vector<double>>> added_;  // rows, by step
   size_t matrices_ = 1;
 };
 

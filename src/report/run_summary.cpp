@@ -106,10 +106,11 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   return run;
 }
 
-// Of the files that hold one run, keeps the complete one that recorded most. Returns how many go.
+// Of the files that hold one run, keeps the complete one that saved activations, or else recorded
+// most. Returns how many go.
 int64_t drop_repeats(std::vector<RunSummary>& runs) {
   const auto worth = [](const RunSummary& run) {
-    return std::pair(!run.interrupted(), run.recorded);
+    return std::tuple(!run.interrupted(), run.text("save_activations") == "on", run.recorded);
   };
   std::map<std::pair<Setting, int64_t>, size_t> index;
   for (RunSummary& run : runs) {
@@ -125,7 +126,14 @@ int64_t drop_repeats(std::vector<RunSummary>& runs) {
 }  // namespace
 
 bool is_left_out_of_settings(const std::string& option) {
-  return option == "seed" || option == "stats" || option == "record_every" || option == "replay";
+  constexpr std::array kLeftOut{"seed",
+                                "stats",
+                                "record_every",
+                                "replay",
+                                "save_activations",
+                                "activation_layers",
+                                "activation_steps"};
+  return std::ranges::count(kLeftOut, option) > 0;
 }
 
 double RunSummary::ranking_loss() const {
@@ -154,16 +162,21 @@ std::string RunSummary::text(const std::string& attribute) const {
 }
 
 Summaries summarise(const std::vector<std::filesystem::path>& files,
-                    const std::vector<Quantity>& quantities, bool must_exist) {
+                    const std::vector<Quantity>& quantities, bool must_exist,
+                    const AddedStatistics& added) {
   Summaries summaries;
   summaries.runs.reserve(files.size());
   std::set<std::string> stats;
-  summaries.unreadable = read_each(files, [&](const std::filesystem::path& path) {
-    const Recording recording(path);
-    recording.file().verify();
-    summaries.runs.push_back(read_run(recording, quantities));
-    for (const std::string& name : recording.stat_names()) stats.insert(name);
-  });
+  try {
+    summaries.unreadable = read_each(files, [&](const std::filesystem::path& path) {
+      const Recording recording(path, added);
+      recording.file().verify();
+      summaries.runs.push_back(read_run(recording, quantities));
+      for (const std::string& name : recording.stat_names()) stats.insert(name);
+    });
+  } catch (const BadAddedStatistic& error) {
+    throw InputError(error.what());
+  }
   for (const Quantity& quantity : quantities) {
     if (must_exist && !stats.contains(quantity.stat)) {
       throw InputError(fmt::format("--stat: none of these runs has recorded '{}'{}", quantity.stat,

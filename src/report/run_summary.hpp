@@ -85,6 +85,7 @@ struct Summaries {
 
 // Opens one file at a time. A quantity that no file knows is an InputError if `must_exist`.
 Summaries summarise(const std::vector<std::filesystem::path>& files,
-                    const std::vector<Quantity>& quantities, bool must_exist);
+                    const std::vector<Quantity>& quantities, bool must_exist,
+                    const AddedStatistics& added = {});
 
 }  // namespace depthscope::report

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/version.hpp"
 #include "kernels/isa.hpp"
+#include "store/pending_file.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -61,10 +62,12 @@ class Attempt {
 
   void create() {
     run_.reset();
-    run_ = train::Run::create(spec_.options, {isa_, job_.budget, job_.max_threads});
+    run_ = train::Run::create(spec_.options,
+                              {isa_, job_.budget, job_.max_threads, folder_.activations(spec_)});
   }
 
   void begin() {
+    store::remove_stale_temporaries(folder_.activations(spec_));
     if (fs::exists(folder_.checkpoint(spec_))) {
       try {
         resume(folder_.checkpoint(spec_));
@@ -130,14 +133,19 @@ class Attempt {
     return states;
   }
 
+  std::string why_it_starts_anew() const {
+    if (spec_.options.record.save_activations) return "it saves the earlier steps' activations too";
+    if (!spec_.options.training.decays_to_the_end()) return "";
+    return fmt::format("under --schedule {} the rates depend on --steps",
+                       spec_.typed.at("schedule"));
+  }
+
   bool continue_shorter_run() {
     if (steps_ == 0) return false;
     for (const auto& [updates, path] : earlier_states()) {
-      if (spec_.options.training.decays_to_the_end()) {
-        around_.progress.warn(
-            fmt::format("{}: starts at step 0, not from the state at step {}: under --schedule "
-                        "{} the rates depend on --steps",
-                        spec_.name, updates, spec_.typed.at("schedule")));
+      if (const std::string reason = why_it_starts_anew(); !reason.empty()) {
+        around_.progress.warn(fmt::format("{}: starts at step 0, not from the state at step {}: {}",
+                                          spec_.name, updates, reason));
         return false;
       }
       try {

@@ -53,6 +53,10 @@ fs::path Folder::checkpoint(const options::RunSpec& run) const {
   return path_ / (run.name + kCheckpointExtension);
 }
 
+fs::path Folder::activations(const options::RunSpec& run) const {
+  return path_ / (run.name + ".activations");
+}
+
 fs::path Folder::lock(const options::RunSpec& run) const {
   return path_ / ("." + run.name + ".lock");
 }

@@ -1,4 +1,5 @@
-// A study's folder: for each run a file NAME.h5, and at times NAME.checkpoint and .NAME.lock.
+// A study's folder: for each run a file NAME.h5, and at times NAME.checkpoint, .NAME.lock and
+// the folder NAME.activations.
 #pragma once
 
 #include <array>
@@ -35,6 +36,7 @@ class Folder {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path run_file(const options::RunSpec& run) const;
   std::filesystem::path checkpoint(const options::RunSpec& run) const;
+  std::filesystem::path activations(const options::RunSpec& run) const;
   std::filesystem::path lock(const options::RunSpec& run) const;
 
   RunState state(const options::RunSpec& run) const;

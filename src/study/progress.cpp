@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include "base/json.hpp"
+
 namespace depthscope::study {
 namespace {
 
@@ -28,7 +30,8 @@ std::string duration_text(double seconds) {
   return fmt::format("{:.1f} h", seconds / 3600);
 }
 
-Progress::Progress(bool quiet) : quiet_(quiet), terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(bool quiet, bool json)
+    : quiet_(quiet), json_(json), terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (bar_shown_) std::cerr << kClearLine;
@@ -42,6 +45,11 @@ void Progress::warn(const std::string& text) {
 void Progress::tell(const std::string& text) {
   const std::lock_guard lock(mutex_);
   if (!quiet_) print(text);
+}
+
+void Progress::name_file(const std::filesystem::path& file) {
+  const std::lock_guard lock(mutex_);
+  if (json_) print(to_json({{"file", file.string()}}));
 }
 
 void Progress::begin(size_t runs, double work) {
@@ -72,7 +80,9 @@ void Progress::update(double work_left) {
   if (done > 0 && elapsed > 2) {
     text += fmt::format(", about {} left", duration_text(elapsed * (1 - done) / done));
   }
-  if (terminal_) {
+  if (json_) {
+    print(fmt::format(R"({{"done": {:.4f}, "ended": {}, "runs": {}}})", done, ended_, runs_));
+  } else if (terminal_) {
     const std::string filled(static_cast<size_t>(done * kBarWidth), '#');
     std::cerr << fmt::format("{}[{:-<{}}] {}", kClearLine, filled, kBarWidth, text);
     bar_shown_ = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <mutex>
 #include <string>
 
@@ -16,11 +17,14 @@ std::string duration_text(double seconds);
 
 class Progress {
  public:
-  explicit Progress(bool quiet);
+  // With `json`, the bar and the files are lines of JSON, for another program to read.
+  Progress(bool quiet, bool json);
   ~Progress();
 
   void warn(const std::string& text);  // even when quiet
   void tell(const std::string& text);
+
+  void name_file(const std::filesystem::path& file);  // of a complete run, even when quiet
 
   void begin(size_t runs, double work);
   void run_ended(const std::string& text);
@@ -34,6 +38,7 @@ class Progress {
 
   std::mutex mutex_;
   bool quiet_;
+  bool json_;
   bool terminal_;
   bool bar_shown_ = false;
   size_t runs_ = 0;

@@ -9,6 +9,7 @@
 #include "data/task.hpp"
 #include "store/pending_file.hpp"
 #include "study/attempt.hpp"
+#include "study/disk.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -31,7 +32,8 @@ std::jthread start_ticker(Scheduler& scheduler, Progress& progress) {
 
 class StudyRun {
  public:
-  explicit StudyRun(const Settings& settings) : settings_(settings), progress_(settings.quiet) {}
+  explicit StudyRun(const Settings& settings)
+      : settings_(settings), progress_(settings.quiet, settings.json_progress) {}
 
   Summary carry_out(const std::vector<options::RunSpec>& runs, const MemoryLimit& memory) {
     keep_allocator_tight();
@@ -41,6 +43,7 @@ class StudyRun {
     if (!jobs_.empty()) {
       give_budgets(jobs_, memory, settings_.threads);
       require_fit(jobs_, memory);
+      require_disk_space(jobs_, settings_.folder);
       settings_.folder.prepare();
       store::remove_stale_temporaries(settings_.folder.path());
       catch_signals();
@@ -49,6 +52,8 @@ class StudyRun {
       announce();
     }
     store::remove_stale_temporaries(settings_.folder.path());
+    for (const options::RunSpec* run : summary_.complete)
+      progress_.name_file(settings_.folder.run_file(*run));
     summary_.saved_work = saved_work_;
     return summary_;
   }

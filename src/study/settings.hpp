@@ -17,6 +17,7 @@ struct Settings {
   double checkpoint_seconds = 600;
   bool keep_state = false;
   bool quiet = false;
+  bool json_progress = false;
   bool require_progress = false;
   std::string isa = {};
   std::string command = {};  // for the run files

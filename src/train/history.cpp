@@ -9,26 +9,35 @@ namespace {
 
 using stats::Axes;
 
-// The first recorded step after `step`, the last aside. By default 0, 1, 2, 4, 7, 10, and from
-// there 1.4 times the one before, rounded up.
-int64_t next_recorded(int64_t step, int64_t every) {
+// Without --record-every the steps are 0, 1, 2, 4, 7, 10, and from there 1.4 times the one before,
+// rounded up.
+int64_t next_recorded(int64_t step) {
   if (step == 0) return 1;
-  if (every > 0) return (step / every + 1) * every;
   return step < 4 ? 2 * step : step < 10 ? step + 3 : (7 * step + 4) / 5;
 }
 
-int64_t observed_streams(const model::StageMap& stages) {
-  int64_t count = 0;
-  for (int s = 0; s < stages.shape().streams; ++s) {
-    if (stages.scheme().observes(s)) count += s == 0 ? stages.shape().copies : 1;
-  }
-  return count;
+bool is_scheduled(int64_t step, int64_t every, int64_t last) {
+  if (step <= 1 || step == last) return true;
+  if (every > 0) return step % every == 0;
+  int64_t scheduled = 0;
+  while (scheduled < step) scheduled = next_recorded(scheduled);
+  return scheduled == step;
+}
+
+// A step whose activations are saved is recorded too.
+std::set<int64_t> added_steps(const RunOptions& options) {
+  if (!options.record.save_activations) return {};
+  const int64_t last = options.training.steps;
+  std::set<int64_t> steps = options.record.activation_steps.up_to(last);
+  std::erase_if(
+      steps, [&](int64_t step) { return is_scheduled(step, options.record.record_every, last); });
+  return steps;
 }
 
 bool has(const model::StageMap& stages, stats::Needs needs) {
   switch (needs) {
     case stats::Needs::several_streams:
-      return observed_streams(stages) > 1;
+      return stages.observed_streams() > 1;
     case stats::Needs::mixing_matrix:
       return stages.scheme().mixes_streams();
     case stats::Needs::depth_weights:
@@ -73,9 +82,9 @@ int64_t waiting_values(const Series& series) {
 
 int64_t History::recorded_count(const RunOptions& options) {
   const int64_t steps = options.training.steps, every = options.record.record_every;
-  if (every > 0 && steps > 1) return (steps + every - 1) / every + (every > 1 ? 2 : 1);
-  int64_t count = 1;
-  for (int64_t step = 0; step < steps; step = next_recorded(step, every)) ++count;
+  int64_t count = 1 + std::ssize(added_steps(options));
+  if (every > 0 && steps > 1) return count + (steps + every - 1) / every + (every > 1 ? 1 : 0);
+  for (int64_t step = 0; step < steps; step = next_recorded(step)) ++count;
   return count;
 }
 
@@ -91,6 +100,7 @@ int64_t History::bytes(const RunOptions& options, const model::StageMap& stages)
 History::History(const RunOptions& options, const model::StageMap& stages)
     : last_step_(options.training.steps),
       record_every_(options.record.record_every),
+      added_steps_(added_steps(options)),
       series_(series_of(options, stages)) {
   recorded_.reserve(recorded_count(options));
   for (Series& series : series_) {
@@ -100,8 +110,7 @@ History::History(const RunOptions& options, const model::StageMap& stages)
 }
 
 bool History::due() const {
-  return recorded_.empty() || steps_done_ == last_step_ ||
-         steps_done_ == next_recorded(recorded_.back(), record_every_);
+  return is_scheduled(steps_done_, record_every_, last_step_) || added_steps_.contains(steps_done_);
 }
 
 const Series& History::basic(std::string_view name) const {

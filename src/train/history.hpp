@@ -1,6 +1,7 @@
 // The statistics of a run so far. Step s is batch s on the weights after s updates.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +55,7 @@ class History {
 
  private:
   int64_t last_step_, record_every_;
+  std::set<int64_t> added_steps_;  // recorded besides those of --record-every
   int64_t steps_done_ = 0;
   std::vector<int64_t> recorded_;
   std::vector<Series> series_;

@@ -7,6 +7,7 @@
 
 #include "data/task.hpp"
 #include "stats/verdict.hpp"
+#include "train/activation_saver.hpp"
 #include "train/effort.hpp"
 #include "train/float32_reference.hpp"
 #include "train/recorder.hpp"
@@ -42,6 +43,7 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
          GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
          History::bytes(options, model.stages()) + Recorder<T>::bytes(options, model, threads) +
          autodiff::Team<T>::bytes(threads) + model.bytes() + data::task_bytes(options) + 3 * batch +
+         ActivationSaver<T>::bytes(options, model.stages()) +
          writing_bytes(options, model.stages(), sizeof(T));
 }
 
@@ -94,6 +96,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   estimate.work =
       (pass * (double(passes) + skipping) + update_flops(options, model) * double(steps)) *
       double(sizeof(T)) / 4;
+  estimate.activation_bytes = ActivationSaver<T>::disk_bytes(options, model.stages());
   estimate.effort = effort_of(options, model, plan);
 
   // A thread needs a chunk of rows, or a panel of a wide product, and enough work between barriers.

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "train/activation_saver.hpp"
 #include "train/float32_reference.hpp"
 #include "train/recorder.hpp"
 #include "train/updater.hpp"
@@ -42,6 +43,7 @@ struct Participants {
   std::atomic<double>& progress;
   bool validates = false;  // this pass stands for the one on the validation batch too
   Float32Reference<T>* reference = nullptr;  // without one, the pass is its own reference
+  ActivationSaver<T>* saver = nullptr;
 };
 
 // Forward and backward on a training batch.
@@ -92,6 +94,7 @@ class TrainingPass : public ModelPass<T> {
           follower_ ? follower_->forward(worker, stage.index()) : this->taps_);
     }
     if (with_.validates) with_.recorder->read_validation(worker, stage, this->taps_);
+    if (with_.saver != nullptr) with_.saver->save_outputs(worker, this->taps_);
   }
 
   void forward_shared(const Worker& worker, const Stage& stage) override {
@@ -112,6 +115,7 @@ class TrainingPass : public ModelPass<T> {
           worker, stage, this->taps_,
           follows ? follower_->backward(worker, stage.index()) : this->taps_);
     }
+    if (with_.saver != nullptr) with_.saver->save_gradients(worker, this->taps_);
     if (with_.updater != nullptr) with_.updater->update(worker, stage);
   }
 

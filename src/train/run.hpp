@@ -15,13 +15,14 @@ namespace depthscope::train {
 // Bytes are the run's own peak, without the process around it, for at most `threads` threads.
 struct Estimate {
   int64_t parameters = 0;
-  double flops_per_step = 0;  // matrix products, forward and backward, nothing recomputed
-  double work = 0;            // the whole run in FLOP-equivalents; the same on every host
-  int64_t least_bytes = 0;    // below this the run cannot start
-  int64_t bytes = 0;          // what it takes within the budget; least_bytes if it cannot fit
-  int useful_threads = 1;     // more would not make it faster
-  std::string strategy;       // "keep", "recompute", "recompute, every 12th input, streamed", …
-  double effort = 0;          // finer than `work`, and under this budget: see effort.hpp
+  double flops_per_step = 0;    // matrix products, forward and backward, nothing recomputed
+  double work = 0;              // the whole run in FLOP-equivalents; the same on every host
+  int64_t least_bytes = 0;      // below this the run cannot start
+  int64_t bytes = 0;            // what it takes within the budget; least_bytes if it cannot fit
+  int useful_threads = 1;       // more would not make it faster
+  std::string strategy;         // "keep", "recompute", "recompute, every 12th input, streamed", …
+  double effort = 0;            // finer than `work`, and under this budget: see effort.hpp
+  double activation_bytes = 0;  // on disk
 };
 
 // Takes no memory to speak of. Throws an InputError if a constant is not finite at this depth.
@@ -34,6 +35,7 @@ struct Resources {
   std::string isa;  // one of kernels::isa_names()
   int64_t budget_bytes = 0;
   int max_threads = 1;
+  std::filesystem::path activation_folder = {};  // for --save-activations
 };
 
 // The instruction set that a run uses and records, where `chosen` is one, or empty for the best.

@@ -27,6 +27,7 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       updater_(options_, model_, groups_, parameters_, sums_, team_.max_threads()),
       history_(options, model_.stages()),
       recorder_(options, model_, history_, team_.max_threads()),
+      saver_(options_, model_.stages(), resources.activation_folder),
       scaler_(options) {
   if (plan_.reference) reference_.emplace(model_, *plan_.reference, team_.max_threads());
   team_.unbind_when_nested();
@@ -130,12 +131,13 @@ bool Trainer<T>::differentiate(int threads, const std::atomic<bool>& stop, int s
   const bool updates =
       steps_done() < options_.training.steps && !Updater<T>::waits_for_norm(options_);
   Float32Reference<T>* const reference = reference_ && history_.due() ? &*reference_ : nullptr;
+  ActivationSaver<T>* const saver = saver_.begin_pass(history_) ? &saver_ : nullptr;
   sums_.begin_step();
   std::optional<double> objective;
   team_.run(threads, &stop, [&](const Worker& worker) {
     TrainingPass<T> pass(model_, pass_on(batch_, true),
                          {sums_, &norms_, &recorder_, updates ? &updater_ : nullptr, progress_,
-                          validates_while_training(), reference});
+                          validates_while_training(), reference, saver});
     const std::optional<double> value = chain_.forward(worker, pass, true);
     if (!value) return;
     const double loss = pass.plain_loss(worker, *value);
@@ -230,6 +232,7 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   if (needs_pass && !validate(threads, stop)) return;
   if (!train(threads, stop)) return;
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  saver_.finish_step();
   const bool judged =
       steps_done() == options_.training.steps && steps_done() >= stats::kStepsToJudge && !failure_;
   if (judged && !evaluate(threads, stop)) return;

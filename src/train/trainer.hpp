@@ -65,6 +65,7 @@ class Trainer final : public Run {
   Updater<T> updater_;
   History history_;
   Recorder<T> recorder_;
+  ActivationSaver<T> saver_;
   LossScaler scaler_;
   data::Batch batch_, validation_batch_;
 

@@ -119,6 +119,7 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
     CAPTURE(option.name);
     std::string value = type == Domain::Type::count ? "16" : "0.25";
     if (type == Domain::Type::stats) value = "basic";
+    if (type == Domain::Type::indices) value = "1,last";
     if (type == Domain::Type::choice)
       value = option.name == "bias" ? "off" : option.domain.choices.back();
     std::string keys = option.name == "steps" ? "" : "steps = 9\n";

@@ -1,4 +1,4 @@
-"""Each statistic of a sublayer, written from its definition in docs/reference/run-file.md."""
+"""Each statistic of a sublayer, written from its definition in docs/reference/statistics.md."""
 
 import math
 

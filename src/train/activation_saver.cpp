@@ -1,0 +1,133 @@
+#include "train/activation_saver.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace depthscope::train {
+namespace {
+
+// What HDF5 adds to a file, to an array, and as a share of the values for their checksums.
+constexpr double kFileBytes = 4096, kArrayBytes = 512, kChecksumShare = 0.005;
+
+int64_t output_values(const RunOptions& options, const model::StageMap& stages) {
+  return options.record.save_activations ? stages.shape().rows.count() * stages.shape().width : 0;
+}
+
+}  // namespace
+
+template <class T>
+ActivationSaver<T>::ActivationSaver(const RunOptions& options, const model::StageMap& stages,
+                                    std::filesystem::path folder)
+    : options_(options),
+      stages_(stages),
+      folder_(std::move(folder)),
+      output_(output_values(options, stages)),
+      gradient_(output_.size() * stages.observed_streams()) {}
+
+template <class T>
+int64_t ActivationSaver<T>::bytes(const RunOptions& options, const model::StageMap& stages) {
+  return output_values(options, stages) * (sizeof(T) + stages.observed_streams() * sizeof(double));
+}
+
+template <class T>
+double ActivationSaver<T>::disk_bytes(const RunOptions& options, const model::StageMap& stages) {
+  const RecordOptions& record = options.record;
+  if (!record.save_activations) return 0;
+  const int64_t layers = record.activation_layers.empty()
+                             ? stages.layers()
+                             : std::ssize(record.activation_layers.up_to(stages.layers() - 1));
+  const int64_t steps = record.activation_steps.empty()
+                            ? History::recorded_count(options)
+                            : std::ssize(record.activation_steps.up_to(options.training.steps));
+  const double per_layer = double(bytes(options, stages)) * (1 + kChecksumShare) + 2 * kArrayBytes;
+  return double(steps) * (kFileBytes + double(layers) * per_layer);
+}
+
+template <class T>
+bool ActivationSaver<T>::begin_pass(const History& history) {
+  file_.reset();
+  const options::IndexSet& steps = options_.record.activation_steps;
+  const int64_t step = history.steps_done();
+  const bool chosen = steps.empty() ? history.due() : steps.contains(step, options_.training.steps);
+  if (!options_.record.save_activations || !chosen) return false;
+  std::filesystem::create_directories(folder_);
+  file_.emplace(folder_ / fmt::format("step-{}.h5", step));
+  file_->attribute("step", step);
+  return true;
+}
+
+template <class T>
+std::vector<int> ActivationSaver<T>::chosen_sublayers(const model::StageInfo& info) const {
+  const options::IndexSet& layers = options_.record.activation_layers;
+  std::vector<int> chosen;
+  for (int sublayer = 0; sublayer < info.sublayers; ++sublayer) {
+    if (layers.empty() || layers.contains(info.first_layer + sublayer, stages_.layers() - 1))
+      chosen.push_back(sublayer);
+  }
+  return chosen;
+}
+
+template <class T>
+bool ActivationSaver<T>::is_padding(const model::Taps<T>& taps, int64_t row) const {
+  const autodiff::Rows& tokens = stages_.shape().rows;
+  return row % tokens.group_size >= tokens.length(row / tokens.group_size, taps.lengths);
+}
+
+template <class T>
+void ActivationSaver<T>::save_outputs(const Worker& worker, const model::Taps<T>& taps) {
+  const std::vector<int> sublayers = chosen_sublayers(taps.info);
+  if (sublayers.empty()) return;
+  worker.barrier();  // for the rows that other workers compute
+  if (worker.index != 0 || !file_) return;
+  const auto [batch, seq] = stages_.shape().rows;
+  const int64_t width = stages_.shape().width;
+  for (const int sublayer : sublayers) {
+    std::ranges::fill(output_, T(0));
+    for (int64_t row = 0; row < batch * seq; ++row) {
+      if (!is_padding(taps, row))
+        std::copy_n(taps.sublayers[sublayer].output->row(row), width, &output_[row * width]);
+    }
+    const std::string layer = std::to_string(taps.info.first_layer + sublayer);
+    file_->array<T>("output/" + layer, {batch, seq, width}, output_);
+    if (taps.lengths != nullptr)
+      file_->array<int32_t>("length/" + layer, {batch}, {taps.lengths, size_t(batch)});
+  }
+}
+
+// The chain has had a barrier since the derivatives ran. Several streams lie side by side.
+template <class T>
+void ActivationSaver<T>::save_gradients(const Worker& worker, const model::Taps<T>& taps) {
+  if (worker.index != 0 || !file_) return;
+  const auto [batch, seq] = stages_.shape().rows;
+  const int64_t columns = stages_.observed_streams() * stages_.shape().width;
+  for (const int sublayer : chosen_sublayers(taps.info)) {
+    std::ranges::fill(gradient_, 0);
+    int64_t first_column = 0;
+    for (int s = 0; s < stages_.shape().streams; ++s) {
+      if (!stages_.scheme().observes(s)) continue;
+      const autodiff::Tensor<T> x = taps.sublayers[sublayer].streams[s];
+      for (int64_t row = 0; row < batch * seq && x->has_grad; ++row) {
+        if (is_padding(taps, row)) continue;
+        std::transform(x->grad_row(row), x->grad_row(row) + x->cols,
+                       &gradient_[row * columns + first_column],
+                       [&](T stored) { return std::ldexp(double(stored), x->exponent); });
+      }
+      first_column += x->cols;
+    }
+    file_->array<double>(fmt::format("gradient/{}", taps.info.first_layer + sublayer),
+                         {batch, seq, columns}, gradient_);
+  }
+}
+
+template <class T>
+void ActivationSaver<T>::finish_step() {
+  if (file_) file_->commit();
+  file_.reset();
+}
+
+template class ActivationSaver<float>;
+template class ActivationSaver<double>;
+
+}  // namespace depthscope::train
