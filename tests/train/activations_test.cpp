@@ -42,7 +42,7 @@ TEST_CASE("saved activations give the recorded statistics, and change none", "[t
   const auto [scheme, more] = GENERATE(table<std::string, std::string>(
       {{"pre-ln", "depth = 3\nsteps = 3\ndropout = 0.1"},
        {"deepnorm", "depth = 2\narch = 'encoder-decoder'"},
-       {"mhc", "depth = 2\nsteps = 1\nprecision = 'float64'"},
+       {"mhc", "depth = 2\nsteps = 4\nprecision = 'float64'"},
        {"residual-dual", "depth = 2\nsteps = 1"},
        {"post-ln", "depth = 2\nsteps = 2\nprecision = 'fp16'\nz_loss = 1"}}));
   CAPTURE(scheme);
@@ -71,8 +71,7 @@ TEST_CASE("saved activations give the recorded statistics, and change none", "[t
 TEST_CASE("a saved gradient keeps a size that float32 cannot hold") {
   const ScratchFolder folder;
   const Results results = run_into(
-      folder,
-      small("post-ln", "depth = 12000\nblock_type = 'ffn'\neps = 1\nactivation_layers = 0"));
+      folder, small("post-ln", "depth = 300\nblock_type = 'ffn'\neps = 4\nactivation_layers = 0"));
   const double norm = results.data.at("stream_grad_norm")[0];
   CAPTURE(norm);
   REQUIRE((norm < 1e-50 && norm > 1e-150));
