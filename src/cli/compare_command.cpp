@@ -10,6 +10,7 @@
 #include "cli/flags.hpp"
 #include "cli/unreadable.hpp"
 #include "report/compare.hpp"
+#include "report/printer.hpp"
 #include "report/quantity.hpp"
 #include "store/folder.hpp"
 
@@ -19,24 +20,32 @@ namespace {
 Usage compare_usage() {
   return {
       "depthscope compare PATH... [options]\n\n"
-      "Compares runs over seeds. A PATH is a run file or a study folder.",
+      "Diagnoses runs and summarises them over seeds, with 95% confidence intervals where there\n"
+      "are several seeds. A PATH is a run file or a study folder.",
       {{"baseline", "WHICH",
-        "add differences from these runs, paired by seed: a scheme, a label or OPTION=VALUE"},
-       {"against", "OPTION", "the numeric option to fit and tabulate against; default depth"},
+        "add each run's difference from a baseline run with the same seed. WHICH is a scheme, a "
+        "label or OPTION=VALUE"},
+       {"against", "OPTION",
+        "the numeric option against which power laws are fitted (default: depth)"},
        {"stat", "NAME[:HOW],...",
-        "what to tabulate and fit; HOW is last (the default), first, ratio (first over last), "
-        "growth (last over first), mean or max of a stack's sublayers. Default: stream_variance, "
-        "matrix_grad_norm_down, stream_grad_norm:ratio, model_update"},
-       {"step", "first|last|N", "the step at which to take it; default 0, and 1 for an update"},
+        "the statistics to tabulate and fit. HOW reduces the sublayers to one number: last (the "
+        "default), first, ratio (first / last), growth (last / first), mean or max. Default: "
+        "stream_variance, matrix_grad_norm_down, stream_grad_norm:ratio, model_update"},
+       {"step", "first|last|N",
+        "the training step at which those statistics are read (default: 0, or 1 for a statistic of "
+        "an update)"},
        {"table", "NAME",
-        "groups, fits, points, rates, deepest, pairs, best-pairs, runs, stats, pretrained or "
-        "rounding; default: all, and groups for csv"},
-       {"format", "table|csv|json", "default table"}},
+        "print one table: groups, fits, points, rates, deepest, pairs, best-pairs, runs, stats, "
+        "pretrained or rounding. By default, csv has groups, latex and markdown have the main "
+        "tables, and the other formats have all that apply"},
+       {"format", "NAME",
+        "table (the default), csv, json, latex or markdown. LaTeX needs \\usepackage{booktabs}"}},
       "  depthscope compare results/demo\n"
       "  depthscope compare results/demo --baseline pre-ln\n"
       "  depthscope compare sweep --baseline qk-norm=off --against width\n"
       "  depthscope compare results/demo --stat token_similarity,param_grad_norm:max\n"
-      "  depthscope compare results/demo --table fits --format csv > fits.csv\n"};
+      "  depthscope compare results/demo --table fits --format csv > fits.csv\n"
+      "  depthscope compare results/demo --format latex > table.tex\n"};
 }
 
 int64_t parse_step(const std::string& text) {
@@ -45,9 +54,25 @@ int64_t parse_step(const std::string& text) {
   int64_t step = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), step);
   if (error != std::errc() || end != text.data() + text.size() || step < 0) {
-    throw InputError(fmt::format("--step is '{}'; it must be first, last or a step from 0", text));
+    throw InputError(
+        fmt::format("--step is '{}'; it must be first, last or a step number of 0 or more", text));
   }
   return step;
+}
+
+// Without --table, a terminal gets nearly every table, and a document only the main ones.
+std::vector<std::string> usual_tables(const report::Layout& layout,
+                                      const report::CompareOptions& options) {
+  std::vector<std::string> tables = report::table_names();
+  if (layout.is_document)
+    tables = {report::kSummary, "pretrained", "rates", "pairs", "best-pairs", "stats", "fits"};
+  std::erase(tables, "points");
+  if (options.stats.empty() && !options.against && !options.step) {
+    std::erase(tables, "stats");  // `groups` shows the usual quantities already
+    if (layout.is_document) std::erase(tables, "fits");
+  }
+  tables.insert(tables.begin(), report::kAnswer);
+  return tables;
 }
 
 }  // namespace
@@ -56,7 +81,7 @@ int compare_command(const std::vector<std::string>& args) {
   const std::optional<Arguments> arguments = parse_flags(args, compare_usage());
   if (!arguments) return 0;
   if (arguments->positional.empty()) throw InputError("compare needs a run file or a study folder");
-  const std::string format = arguments->choice("format", {"table", "csv", "json"});
+  const std::string format = arguments->choice("format", report::format_names());
   report::CompareOptions options;
   options.stats = arguments->list("stat");
   if (arguments->has("baseline")) options.baseline = arguments->value("baseline");
@@ -68,21 +93,16 @@ int compare_command(const std::vector<std::string>& args) {
   if (tables[0].ends_with("pairs") && !options.baseline) {
     throw InputError(fmt::format("--table {} needs --baseline", tables[0]));
   }
-  if (tables[0] == "points" && format == "table") {
-    throw InputError("--table points needs --format csv or json; --table stats prints such values");
-  }
 
   const report::Comparison comparison = report::compare(
       store::run_files({arguments->positional.begin(), arguments->positional.end()}), options);
   if (comparison.tables.at(tables[0]).empty()) {
-    std::cerr << "depthscope: these runs give the table " << tables[0] << " no rows\n";
+    std::cerr << "depthscope: the table " << tables[0] << " has no rows for these runs\n";
   }
-  if (format == "table" && tables.size() > 1) {
-    // The usual quantities are in the table of signals already.
-    if (options.stats.empty() && !options.against && !options.step) std::erase(tables, "stats");
-    tables.insert(tables.begin(), report::kAnswer);
+  if (const report::Layout* layout = report::layout_of(format)) {
+    if (!arguments->has("table")) tables = usual_tables(*layout, options);
+    report::write_text(std::cout, comparison, tables, *layout);
   }
-  if (format == "table") report::write_text(std::cout, comparison, tables);
   if (format == "json") report::write_json(std::cout, comparison, tables);
   if (format == "csv") {
     report::write_csv(std::cout, comparison.tables.at(tables[0]));

@@ -10,6 +10,7 @@
 #include "cli/carrying_out.hpp"
 #include "cli/searches.hpp"
 #include "cli/study_request.hpp"
+#include "report/printer.hpp"
 #include "study/run_study.hpp"
 #include "study/signals.hpp"
 
@@ -19,18 +20,18 @@ namespace {
 Usage search_usage() {
   std::vector<Flag> flags{
       {"find", "lr|depth",
-       "lr: the best and the largest stable rate, each to a factor of 2. depth: the deepest "
-       "network that is not dead or unstable",
+       "lr finds the best and the largest stable learning rate, each to within a factor of 2. "
+       "depth finds the deepest network that is not dead or unstable",
        "", "The search"},
-      {"format", "table|csv|json", "[table]"}};
+      {"format", "NAME", "table, csv, json, latex or markdown [table]"}};
   for (const Flag& flag : study_flags()) flags.push_back(flag);
   return {
       "depthscope search --find lr|depth --steps N [STUDY.toml] [options]\n\n"
-      "Takes the arguments of `run`, and searches each setting of the other options. The least "
-      "and\n"
-      "the greatest value of --lr or --depth are the range to search: by default 1e-5..1 "
-      "(1e-3..100\n"
-      "for SGD) or 1..1024. The runs are ordinary ones, so the same command resumes.",
+      "Finds the limits of training with fewer runs than a grid needs. It takes the options of\n"
+      "`run`, and makes a separate search for each combination of the other options' values.\n"
+      "The lowest and highest value of --lr or --depth set the range. By default that is 1e-5..1\n"
+      "for the learning rate (1e-3..100 for SGD), and 1..1024 for the depth.\n"
+      "Repeat the command to resume an interrupted search. Defaults are in brackets.",
       flags,
       "  depthscope search --find lr --depth 12,48 --steps 100 --out rates\n"
       "  depthscope search --find depth --depth 2..256 --steps 60 --lr 1e-3 --out depths\n"
@@ -71,7 +72,7 @@ int search_command(const std::vector<std::string>& args) {
   if (!arguments) return 0;
   if (!arguments->has("find")) throw InputError("search needs --find lr or --find depth");
   const std::string option = arguments->choice("find", {"lr", "depth"});
-  const std::string format = arguments->choice("format", {"table", "csv", "json"});
+  const std::string format = arguments->choice("format", report::format_names());
   StudyRequest request =
       study_request(*arguments, [&](options::Study& study) { keep_range_ends(study, option); });
   request.settings.command = command_line("search", args);
@@ -90,7 +91,9 @@ int search_command(const std::vector<std::string>& args) {
   found.reserve(searches.size());
   for (const Search& search : searches) found.push_back(search.so_far());
   const report::Table table = report::search_table(option, found);
-  if (format == "table") report::write_search_text(std::cout, option, table);
+  if (const report::Layout* layout = report::layout_of(format)) {
+    report::write_search_text(std::cout, option, table, *layout);
+  }
   if (format == "csv") report::write_csv(std::cout, table);
   if (format == "json") {
     std::cout << "{\n  \"search\": ";

@@ -6,23 +6,15 @@
 #include <cmath>
 #include <set>
 
+#include "report/outcome_text.hpp"
 #include "report/rounding_text.hpp"
 
 namespace depthscope::report {
 namespace {
 
-constexpr size_t kMostOutcomes = 30;
 constexpr size_t kMostReasons = 8;
-constexpr double kNotableLogit = 100;
 
 bool is_probe(const Row& group) { return group.number("probe") > 0; }
-
-bool has_failed(const Row& group) { return group.number("dead") + group.number("unstable") > 0; }
-
-std::string capitalised(std::string text) {
-  text[0] = static_cast<char>(std::toupper(text[0]));
-  return text;
-}
 
 std::string depth_answer(const Row& limit) {
   const std::string stable = brief(limit.number("deepest_stable"));
@@ -45,10 +37,10 @@ std::string depth_answer(const Row& limit) {
 std::string rate_answer(const Row& rates) {
   const std::string& edge = rates.text("edge");
   const std::string failing = brief(rates.number("failing_lr"));
-  return fmt::format(" There the best rate is {}{}; {}.", brief(rates.number("best_lr")),
-                     edge.empty() ? "" : ", the " + edge + " tried",
-                     failing.empty() ? "no higher rate failed"
-                                     : fmt::format("it is stable up to {} and {} at {}",
+  return fmt::format(" At {} blocks the best learning rate is {}{}. {}.", blocks(rates),
+                     brief(rates.number("best_lr")), edge.empty() ? "" : ", the " + edge + " tried",
+                     failing.empty() ? "No higher learning rate failed"
+                                     : fmt::format("Training is stable up to {} and {} at {}",
                                                    brief(rates.number("largest_stable_lr")),
                                                    rates.text("failing_diagnosis"), failing));
 }
@@ -89,42 +81,6 @@ Statements answers(const Comparison& comparison) {
   return lines;
 }
 
-void print_short_tables(Printer& printer, const Table& groups) {
-  Table trained = where(groups, [](const Row& group) { return group.number("steps") > 0; });
-  std::string legend;
-  if (trained.size() > kMostOutcomes) {
-    const size_t left_out =
-        std::erase_if(trained, [](const Row& group) { return group.number("best_rate") == 0; });
-    if (left_out > 0) legend = "Each setting is shown at its best rate only.";
-  }
-  const bool large_logits = std::ranges::any_of(
-      trained, [](const Row& row) { return row.number("peak_attention_logit") > kNotableLogit; });
-  printer.section("Outcome", trained,
-                  {{"blocks", blocks},
-                   key("lr"),
-                   key("steps"),
-                   {"diagnosis", diagnoses, true},
-                   {"verdict", verdicts, true},
-                   {"held-out\nloss", estimate("eval_loss", "runs", plus_minus<3>)},
-                   {"attention\nlogit",
-                    [&](const Row& row) {
-                      return large_logits ? brief(row.number("peak_attention_logit")) : "";
-                    }}},
-                  legend);
-  printer.section(
-      "At initialisation",
-      where(groups,
-            [](const Row& group) {
-              return group.number("steps") == 0 && group.number("is_pretrained") == 0;
-            }),
-      {{"blocks", blocks},
-       {"variance,\nlast / first", estimate("variance_growth", "runs", times_over)},
-       {"gradient,\nfirst / last", estimate("gradient_ratio", "runs", times_over)},
-       {"token\nsimilarity", estimate("token_similarity", "runs", mean_only)},
-       {"diagnosis", [](const Row& row) { return has_failed(row) ? diagnoses(row) : ""; }, true}},
-      "");
-}
-
 // Of each series, one setting for each diagnosis: where a failure begins, and else the deepest at
 // its best rate. A series that was only probed has its reason in the answer.
 Statements reasons(const Table& groups) {
@@ -145,7 +101,7 @@ Statements reasons(const Table& groups) {
   lines.reserve(chosen.size());
   for (const Row* group : chosen) {
     const std::string &diagnosis = group->text("diagnosis"), &warnings = group->text("warnings");
-    std::string said = fmt::format("{} at {} blocks, lr {}.", capitalised(diagnosis),
+    std::string said = fmt::format("{} at {} blocks, learning rate {}.", capitalised(diagnosis),
                                    blocks(*group), brief(group->number("lr")));
     if (diagnosis != "healthy") said += " " + group->text("reason");
     if (!warnings.empty() && !has_failed(*group)) said += " Warning: " + warnings + ".";
@@ -156,29 +112,32 @@ Statements reasons(const Table& groups) {
 
 }  // namespace
 
-void print_pretrained(Printer& printer, const Table& models) {
+void print_pretrained_findings(Printer& printer, const Table& models) {
   for (const Row& model : models) {
     Statements lines{{"activations", model.text("on_activations")},
                      {"blocks", model.text("on_blocks")},
                      {"training", model.text("on_initialisation")}};
     std::erase_if(lines, [](const auto& line) { return line.second.empty(); });
-    printer.statements("As released: " + model.text("title"), lines);
+    printer.statements({"As released: ", model.text("title")}, lines);
   }
 }
 
 void print_answer(Printer& printer, const Comparison& comparison, bool alone) {
-  printer.statements("Answer", answers(comparison));
+  printer.statements({"Answer"}, answers(comparison));
   if (!alone) return;
-  const Table& groups = comparison.tables.at("groups");
-  Statements why = reasons(groups);
+  Statements why = reasons(comparison.tables.at("groups"));
   if (why.size() > kMostReasons) {
-    why[kMostReasons - 1] = {
-        "", fmt::format("And {} more, which --table runs prints.", why.size() - kMostReasons + 1)};
+    why[kMostReasons - 1] = {"", fmt::format("There are {} more, which --table runs prints.",
+                                             why.size() - kMostReasons + 1)};
     why.resize(kMostReasons);
   }
-  printer.statements("Why, and what to try", why);
-  print_pretrained(printer, comparison.tables.at("pretrained"));
-  print_short_tables(printer, groups);
+  printer.statements({"Why, and what to try"}, why);
+  print_pretrained_findings(printer, comparison.tables.at("pretrained"));
+  print_summary(printer, comparison);
+}
+
+void print_summary(Printer& printer, const Comparison& comparison) {
+  print_short_groups(printer, comparison.tables.at("groups"));
   const Table& rounding = comparison.tables.at("rounding");
   print_rounding(printer, where(rounding, [&](const Row& row) {
                    return rounding.size() <= kMostOutcomes || row.number("best_rate") == 1;

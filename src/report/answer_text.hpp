@@ -6,9 +6,12 @@
 
 namespace depthscope::report {
 
-// If it stands `alone`, it goes on with the shortest table that supports it, and the reasons.
+// If it stands `alone`, it goes on with the reasons and the summary.
 void print_answer(Printer& printer, const Comparison& comparison, bool alone);
 
-void print_pretrained(Printer& printer, const Table& models);
+// The shortest tables that support the answer.
+void print_summary(Printer& printer, const Comparison& comparison);
+
+void print_pretrained_findings(Printer& printer, const Table& models);
 
 }  // namespace depthscope::report

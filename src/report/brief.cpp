@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <cmath>
 
 namespace depthscope::report {
@@ -22,6 +23,15 @@ std::string percent(double share) {
   if (share >= 10) return brief(two_digits(share)) + " times";
   const double value = 100 * share;
   return brief(value >= 10 ? std::round(value) : two_digits(value)) + "%";
+}
+
+std::string counted(int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string capitalised(std::string text) {
+  text[0] = static_cast<char>(std::toupper(text[0]));
+  return text;
 }
 
 }  // namespace depthscope::report

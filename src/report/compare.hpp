@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "report/sheet.hpp"
 #include "report/table.hpp"
 
 namespace depthscope::report {
@@ -32,10 +33,12 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
 
 // Among the tables of write_text, stands for the conclusions in a few lines.
 inline constexpr const char* kAnswer = "answer";
+// Likewise, stands for the shortest tables that support them.
+inline constexpr const char* kSummary = "summary";
 
-// Those of the named tables that have rows, then the notes, in at most 100 columns.
+// Those of the named tables that have rows, then the notes.
 void write_text(std::ostream& out, const Comparison& comparison,
-                const std::vector<std::string>& tables);
+                const std::vector<std::string>& tables, const Layout& layout = kTerminal);
 
 // One object: each named table as an array of rows, "notes" and, if there are any, "unreadable".
 void write_json(std::ostream& out, const Comparison& comparison,

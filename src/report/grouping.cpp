@@ -8,6 +8,7 @@
 
 #include "options/option.hpp"
 #include "report/option_values.hpp"
+#include "report/standing.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -244,6 +245,7 @@ Row RowHeads::operator()(const Group& group) const {
       .add("sublayers", run.sublayers)
       .add("steps", run.steps)
       .add("lr", run.lr);
+  row.standing = loss_standing(group);
   return row;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "report/analyses.hpp"
+#include "report/standing.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -178,6 +179,7 @@ Table deepest_table(const std::vector<Group>& groups) {
         .add("deepest_beat_one_token", beat)
         .add("deepest_tried", tried);
     add_depth_limit(row, family);
+    row.standing = depth_standing(family, tried);
     table.push_back(std::move(row));
   }
   return table;

@@ -10,6 +10,7 @@
 #include "options/study.hpp"
 #include "report/analyses.hpp"
 #include "report/option_values.hpp"
+#include "report/standing.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -33,7 +34,7 @@ Groups named_groups(const Groups& all, const std::string& name) {
     for (const Group* group : all) known.insert({group->first().scheme, group->label});
     known.erase("");
     throw InputError(fmt::format(
-        "--baseline '{}' is not OPTION=VALUE, and none of these runs' schemes and labels ({}){}",
+        "--baseline '{}' must be OPTION=VALUE, or one of these runs' schemes and labels ({}){}",
         name, fmt::join(known, ", "), did_you_mean(name, {known.begin(), known.end()})));
   }
   const Groups plain = where(found, [](const Group& group) {
@@ -215,6 +216,7 @@ Pairs pair_tables(const std::vector<Group>& groups, const std::vector<RunSummary
         .add("baseline_lr", base.first().lr)
         .add("differs", fmt::to_string(fmt::join(matcher.differences(group, base), " ")));
     add_differences(row, group, base);
+    row.standing = difference_standing(group, base);
     return row;
   };
 

@@ -5,122 +5,147 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "report/text_layout.hpp"
 
 namespace depthscope::report {
+namespace {
 
-Column key(const char* column) { return {column, number(column), false, true}; }
-
-Show number(const char* column) {
-  return [=](const Row& row) { return brief(row.number(column)); };
-}
-
-Show text(const char* column) {
-  return [=](const Row& row) { return row.text(column); };
-}
-
-Show estimate(const char* column, const char* out_of, std::string (*spell)(const Estimate&)) {
-  return [=](const Row& row) -> std::string {
-    const Estimate value = row.estimate(column);
-    if (value.count == 0) return "";
-    const bool partial = static_cast<double>(value.count) < row.number(out_of);
-    return spell(value) + (partial ? fmt::format(" n={}", value.count) : "");
-  };
-}
-
-std::string plus_minus(const Estimate& value, int decimals, bool is_signed) {
-  const auto fixed = [&](double x) {
-    return std::abs(x) < 1e4 ? fmt::format("{:.{}f}", x, decimals) : brief(x);
-  };
-  const double mean = std::abs(value.mean) < 0.5 * std::pow(0.1, decimals) ? 0 : value.mean;
-  return (is_signed && mean >= 0 ? "+" : "") + fixed(mean) +
-         (std::isnan(value.high) ? "" : " ±" + fixed(value.high - value.mean));
-}
-
-std::string times(double factor) {
-  if (std::isnan(factor)) return "";
-  return "×" + (factor < 10 ? fmt::format("{:.2f}", factor) : brief(factor));
-}
-
-std::string times_over(const Estimate& value) {
-  return brief(value.mean) + (std::isnan(value.high) ? "" : " " + times(value.high / value.mean));
-}
-
-std::string mean_only(const Estimate& value) { return brief(value.mean); }
-
-std::string blocks(const Row& row) {
-  const double encoder = row.number("encoder_blocks");
-  return (encoder > 0 ? brief(encoder) + "+" : "") + brief(row.number("depth"));
-}
-
-std::string counts(const Row& row, std::initializer_list<std::pair<const char*, const char*>> all) {
-  std::vector<std::string> parts;
-  for (const auto& [column, words] : all) {
-    if (row.number(column) > 0) parts.push_back(fmt::format("{} {}", row.number(column), words));
+// Rows whose means print alike share a win. If all rows of a contest do, none is marked.
+std::set<size_t> best_rows(const Table& rows, const std::vector<std::string>& cells,
+                           const Ranking& ranking) {
+  std::map<std::string, std::vector<size_t>> contests;
+  for (size_t r = 0; r < rows.size(); ++r) contests[rows[r].standing.contest].push_back(r);
+  contests.erase("");
+  const auto score = [&](size_t r) { return ranking.score(rows[r]); };
+  const auto printed_mean = [&](size_t r) { return cells[r].substr(0, cells[r].find(' ')); };
+  std::set<size_t> best;
+  for (auto& [contest, rivals] : contests) {
+    const size_t entered = rivals.size();
+    std::erase_if(rivals, [&](size_t r) {
+      return !rows[r].standing.can_win || cells[r].empty() || std::isnan(score(r));
+    });
+    if (rivals.empty()) continue;
+    const std::string winning = printed_mean(std::ranges::min(rivals, {}, score));
+    std::erase_if(rivals, [&](size_t r) { return printed_mean(r) != winning; });
+    if (rivals.size() < entered) best.insert(rivals.begin(), rivals.end());
   }
-  return fmt::to_string(fmt::join(parts, ", "));
+  return best;
 }
 
-std::string verdicts(const Row& row) {
-  return counts(row, {{"trained", "trained"},
-                      {"stalled", "stalled"},
-                      {"collapsed", "collapsed"},
-                      {"diverged", "diverged"},
-                      {"probe", "probe"},
-                      {"interrupted", "interrupted"}}) +
-         (row.number("nearly_identity") > 0 ? ", nearly the identity" : "") +
-         (row.number("sees_future") > 0 ? ", sees its future" : "");
-}
-
-std::string diagnoses(const Row& row) {
-  const std::string& worst = row.text("diagnosis");
-  const double count = row.number(worst), runs = row.number("runs");
-  return count == runs || count == 0 ? worst : fmt::format("{} {}/{}", worst, count, runs);
-}
-
-Table where(const Table& table, const std::function<bool(const Row&)>& test) {
-  Table rows;
-  std::ranges::copy_if(table, std::back_inserter(rows), test);
-  return rows;
-}
-
-void Printer::paragraph(const std::string& text) {
-  out_ << std::exchange(lead_, "\n");
-  write_paragraph(out_, text);
-}
-
-void Printer::section(std::string title, const Table& rows, const std::vector<Column>& columns,
-                      const std::string& legend) {
-  if (rows.empty()) return;
-  std::vector<TextColumn> shown{{"", {}, true}};
-  for (size_t r = 0; r < rows.size(); ++r) {
-    const bool repeated = r > 0 && rows[r].text("name") == rows[r - 1].text("name");
-    shown[0].cells.push_back(repeated ? "" : rows[r].text("name"));
-  }
-  for (const Column& column : columns) {
-    std::vector<std::string> cells;
-    for (const Row& row : rows) cells.push_back(column.show(row));
-    if (column.is_key && std::ranges::count(cells, cells[0]) == std::ssize(cells)) {
-      if (!cells[0].empty()) title += fmt::format(", {} {}", column.heading, cells[0]);
-    } else {
-      shown.push_back({column.heading, std::move(cells), column.is_text});
+// What a table's means rest on, so that its legend speaks only of intervals that it has.
+class Means {
+ public:
+  void add(int64_t seeds, const std::string& cell) {
+    if (cell.empty()) return;
+    seeds_.insert(seeds);
+    for (const char* sign : {kPlusMinus, kTimesOver, kCountOfValues}) {
+      if (cell.find(sign) != std::string::npos) signs_.insert(sign);
     }
   }
-  paragraph(title);
-  write_columns(out_, std::move(shown));
-  if (!legend.empty()) write_paragraph(out_, legend);
+
+  void explain(std::vector<std::string>& legend) const {
+    if (seeds_.empty()) return;
+    const int64_t fewest = *seeds_.begin(), most = *seeds_.rbegin();
+    legend.push_back(most == 1 ? "Each value comes from one seed."
+                               : fmt::format("Values are means over {}{} seeds.",
+                                             fewest < most ? "up to " : "", most));
+    const auto if_shown = [&](const char* sign, const char* sentence) {
+      if (signs_.contains(sign)) legend.emplace_back(sentence);
+    };
+    if_shown(kPlusMinus, "The number after ± is half the width of the 95% confidence interval.");
+    if_shown(
+        kTimesOver,
+        "A value m ×/÷f is a geometric mean whose 95% confidence interval runs from m/f to m×f.");
+    if_shown(kCountOfValues, "Where only some seeds have a value, n gives their number.");
+  }
+
+ private:
+  std::set<int64_t> seeds_;
+  std::set<std::string> signs_;
+};
+
+std::vector<std::string> cells_of(const Table& rows, const Show& show) {
+  std::vector<std::string> cells;
+  cells.reserve(rows.size());
+  for (const Row& row : rows) cells.push_back(show(row));
+  return cells;
 }
 
-void Printer::statements(const std::string& title, const Statements& lines) {
-  if (lines.empty()) return;
-  std::vector<TextColumn> shown(2, {"", {}, true});
-  for (const auto& [name, sentences] : lines) {
-    shown[0].cells.push_back(name);
-    shown[1].cells.push_back(sentences);
+// "Outcome (learning rate 0.001, steps 100), against pre-ln". Only one key can be a name.
+Title title_with(const std::string& title, const std::vector<SheetColumn>& keys) {
+  std::vector<std::string> facts;
+  Title named;
+  for (const SheetColumn& key : keys) {
+    const std::string heading = fmt::to_string(fmt::join(words_of(key.heading), " "));
+    if (key.content == Content::names) {
+      named = {", " + heading + " ", key.cells[0]};
+    } else {
+      facts.push_back(heading + " " + key.cells[0]);
+    }
   }
-  paragraph(title);
-  write_columns(out_, std::move(shown));
+  const std::string bracket = facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", "));
+  return {title + bracket + named.words, named.name};
+}
+
+}  // namespace
+
+std::vector<std::string> format_names() { return {"table", "csv", "json", "latex", "markdown"}; }
+
+const Layout* layout_of(const std::string& format) {
+  if (format == "latex") return &kLatex;
+  if (format == "markdown") return &kMarkdown;
+  return format == "table" ? &kTerminal : nullptr;
+}
+
+std::ostream& Printer::next_part() { return out_ << std::exchange(lead_, "\n"); }
+
+std::string Printer::legend_of(const std::vector<std::string>& sentences) {
+  if (layout_.is_document) explained_.clear();
+  std::vector<std::string> unsaid;
+  for (const std::string& one : sentences) {
+    if (!one.empty() && explained_.insert(one).second) unsaid.push_back(one);
+  }
+  return fmt::to_string(fmt::join(unsaid, " "));
+}
+
+void Printer::paragraph(const std::string& text) { layout_.paragraph(next_part(), text); }
+
+void Printer::section(const std::string& title, const Table& rows,
+                      const std::vector<Column>& columns, const std::vector<std::string>& remarks) {
+  if (rows.empty()) return;
+  std::vector<SheetColumn> keys,
+      shown{{"setting", cells_of(rows, text("name")), Content::names, true}};
+  std::vector<std::string> legend, on_bold;
+  Means means;
+  for (const Column& column : columns) {
+    SheetColumn filled{column.heading, cells_of(rows, column.show), column.content,
+                       column.role != Role::value};
+    const bool is_uniform = std::ranges::count(filled.cells, filled.cells[0]) == std::ssize(rows);
+    if (is_uniform && filled.cells[0].empty()) continue;
+    legend.push_back(column.meaning);
+    for (size_t r = 0; column.seeds && r < rows.size(); ++r) {
+      means.add(column.seeds(rows[r]), filled.cells[r]);
+    }
+    if (layout_.is_document && column.ranking.score) {
+      filled.best = best_rows(rows, filled.cells, column.ranking);
+      if (!filled.best.empty()) on_bold.emplace_back(column.ranking.meaning);
+    }
+    (is_uniform && column.role == Role::key ? keys : shown).push_back(std::move(filled));
+  }
+  legend.insert(legend.end(), remarks.begin(), remarks.end());
+  means.explain(legend);
+  legend.insert(legend.end(), on_bold.begin(), on_bold.end());
+  const auto is_barred = [](const Row& row) { return !row.standing.can_win; };
+  if (!on_bold.empty() && std::ranges::any_of(rows, is_barred)) {
+    legend.emplace_back("A row that includes a diverged run is never bold.");
+  }
+  layout_.sheet(next_part(), {title_with(title, keys), std::move(shown), legend_of(legend)});
+}
+
+void Printer::statements(const Title& title, const Statements& lines) {
+  if (!lines.empty()) layout_.statements(next_part(), title, lines);
 }
 
 }  // namespace depthscope::report

@@ -1,65 +1,40 @@
-// Prints the rows of a Table for people: how a cell is shown, and a section with its title.
+// Prints the rows of a Table for people, with a title and a legend, in any layout.
 #pragma once
 
-#include <functional>
 #include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "report/brief.hpp"
-#include "report/table.hpp"
+#include "report/columns.hpp"
+#include "report/sheet.hpp"
 
 namespace depthscope::report {
 
-using Show = std::function<std::string(const Row&)>;
-
-using Statements = std::vector<std::pair<std::string, std::string>>;  // a name, and its sentences
-
-struct Column {
-  std::string heading;
-  Show show;
-  bool is_text = false;
-  bool is_key = false;  // said once, in the title, if it is the same in all rows
-};
-
-Column key(const char* column);
-Show number(const char* column);
-Show text(const char* column);
-// `out_of` is the column that says how many values there could have been.
-Show estimate(const char* column, const char* out_of, std::string (*spell)(const Estimate&));
-
-std::string plus_minus(const Estimate& value, int decimals, bool is_signed);
-template <int kDecimals, bool kSigned = false>
-std::string plus_minus(const Estimate& value) {
-  return plus_minus(value, kDecimals, kSigned);
-}
-std::string times(double factor);
-std::string times_over(const Estimate& value);
-std::string mean_only(const Estimate& value);
-
-std::string blocks(const Row& row);
-// "2 trained, 1 diverged", from pairs of a column and its words.
-std::string counts(const Row& row, std::initializer_list<std::pair<const char*, const char*>> all);
-// These two take a row of `groups`.
-std::string verdicts(const Row& row);
-std::string diagnoses(const Row& row);  // the worst, as "dead" or "dead 1/3"
-
-Table where(const Table& table, const std::function<bool(const Row&)>& test);
+// The values of --format for `compare` and `search`, the default first.
+std::vector<std::string> format_names();
+// Null for the formats that programs read.
+const Layout* layout_of(const std::string& format);
 
 class Printer {
  public:
-  explicit Printer(std::ostream& out) : out_(out) {}
+  Printer(std::ostream& out, const Layout& layout) : out_(out), layout_(layout) {}
 
   void paragraph(const std::string& text);
-  // The rows' names, then `columns`, then the legend.
-  void section(std::string title, const Table& rows, const std::vector<Column>& columns,
-               const std::string& legend);
+  // The rows' names, then those of `columns` that are not empty, then a legend with `remarks`.
+  void section(const std::string& title, const Table& rows, const std::vector<Column>& columns,
+               const std::vector<std::string>& remarks = {});
   // A name and its sentences on each line, without headings.
-  void statements(const std::string& title, const Statements& lines);
+  void statements(const Title& title, const Statements& lines);
 
  private:
+  std::ostream& next_part();
+  std::string legend_of(const std::vector<std::string>& sentences);
+
   std::ostream& out_;
+  const Layout& layout_;
   const char* lead_ = "";
+  std::set<std::string> explained_;  // the sentences that need not be said again
 };
 
 }  // namespace depthscope::report

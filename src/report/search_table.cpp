@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "report/analyses.hpp"
 #include "report/printer.hpp"
+#include "report/standing.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -42,6 +43,7 @@ void add_found_rates(Row& row, const Family& family, const Searched& searched) {
                           : best == searched.highest ? "above"
                                                      : "")
       .add("beyond", limit_beyond(row.number("largest_stable_lr"), searched));
+  if (at_best != nullptr) row.standing = loss_standing(*at_best);
 }
 
 std::string bracket(double low, double high) {
@@ -76,22 +78,68 @@ std::string remarks(const Row& row, const std::string& option) {
   }
   if (option == "lr" && any_stable) {
     if (const std::string& side = row.text("best_beyond"); !side.empty()) {
-      said.push_back(fmt::format("The best rate may lie {} the range searched, {}.", side, range));
+      said.push_back(
+          fmt::format("The best learning rate may lie {} the range searched, {}.", side, range));
     }
     if (const std::string& best = row.text("best_diagnosis");
         best == "unstable" || best == "dead") {
       said.emplace_back(
-          "The rate with the lowest loss fails with some seed, so prefer the largest stable one.");
+          "The learning rate with the lowest loss fails with some seed, so prefer the largest "
+          "stable one.");
     } else if (row.text("best_diagnosis") != "healthy") {
-      said.push_back(fmt::format("Even the best rate is {}, so search again with more --steps.",
-                                 row.text("best_diagnosis")));
+      said.push_back(fmt::format(
+          "Even at the best learning rate the diagnosis is {}, so search again with more --steps.",
+          row.text("best_diagnosis")));
     }
   }
   if (option == "depth" && row.text("stable_diagnosis") == "undecided") {
-    said.emplace_back("The deepest is undecided, so search again with more --steps.");
+    said.emplace_back(
+        "At the greatest stable depth the diagnosis is undecided, so search again with more "
+        "--steps.");
   }
   if (!row.text("note").empty()) said.push_back(row.text("note"));
   return fmt::to_string(fmt::join(said, " "));
+}
+
+void print_found_rates(Printer& printer, const Table& table) {
+  const auto if_any_stable = [](Column column) {
+    column.show = [show = column.show](const Row& row) {
+      return row.text("beyond") == "below" ? "" : show(row);
+    };
+    return column;
+  };
+  const Show best = [](const Row& row) {
+    return brief(row.number("best_lr")) +
+           bracket(row.number("best_lr_low"), row.number("best_lr_high"));
+  };
+  const Show limit = [](const Row& row) {
+    return limit_text(row, "largest_stable_lr", "failing_lr");
+  };
+  printer.section(
+      "Learning rates", table,
+      {blocks_column(),
+       key("steps"),
+       key("seeds"),
+       if_any_stable(words("best learning rate", best)
+                         .meaning_that("The best learning rate has the lowest held-out loss, and "
+                                       "the nearest ones tried are in brackets.")),
+       if_any_stable(held_out_loss_column("seeds")),
+       words("largest stable\nlearning rate", limit)
+           .meaning_that("A learning rate is stable if no seed is dead or unstable."),
+       {"values\ntried", number("tried")}});
+}
+
+void print_found_depths(Printer& printer, const Table& table) {
+  const Show limit = [](const Row& row) {
+    return limit_text(row, "deepest_stable", "failing_depth");
+  };
+  printer.section("Deepest network that is not dead or unstable", table,
+                  {learning_rate_key(),
+                   key("steps"),
+                   key("seeds"),
+                   words("blocks", limit).ranked_by(greatest_depth_in("deepest_stable")),
+                   words("diagnosis at\nthat depth", text("stable_diagnosis")),
+                   {"depths\ntried", number("tried")}});
 }
 
 }  // namespace
@@ -128,6 +176,7 @@ Table search_table(const std::string& option, const std::vector<Searched>& searc
       row.add("steps", run.steps).add("lr", run.lr);
       add_depth_limit(row, family);
       row.add("beyond", limit_beyond(row.number("deepest_stable"), searched));
+      row.standing = depth_standing(family, searched.highest);
     }
     const Group* failing = group_at(family, row.number(of_rates ? "failing_lr" : "failing_depth"));
     row.add("reason", failing != nullptr ? failing->worst().diagnosis.reason : "")
@@ -141,52 +190,21 @@ Table search_table(const std::string& option, const std::vector<Searched>& searc
   return table;
 }
 
-void write_search_text(std::ostream& out, const std::string& option, const Table& table) {
-  Printer printer(out);
-  if (option == "lr") {
-    const auto if_any_best = [](const Show& show) -> Show {
-      return [=](const Row& row) { return row.text("beyond") == "below" ? "" : show(row); };
-    };
-    const Show best = [](const Row& row) {
-      return brief(row.number("best_lr")) +
-             bracket(row.number("best_lr_low"), row.number("best_lr_high"));
-    };
-    const Show limit = [](const Row& row) {
-      return limit_text(row, "largest_stable_lr", "failing_lr");
-    };
-    printer.section("Learning rates", table,
-                    {{"blocks", blocks},
-                     key("steps"),
-                     {"seeds", number("seeds")},
-                     {"best lr (bracket)", if_any_best(best), true},
-                     {"held-out\nloss", if_any_best(estimate("eval_loss", "seeds", plus_minus<3>))},
-                     {"largest stable lr", limit, true},
-                     {"rates\ntried", number("tried")}},
-                    "");
-  } else {
-    const Show limit = [](const Row& row) {
-      return limit_text(row, "deepest_stable", "failing_depth");
-    };
-    printer.section("Deepest network that is not dead or unstable", table,
-                    {key("lr"),
-                     key("steps"),
-                     {"seeds", number("seeds")},
-                     {"blocks", limit, true},
-                     {"diagnosis\nthere", text("stable_diagnosis"), true},
-                     {"depths\ntried", number("tried")}},
-                    "");
-  }
+void write_search_text(std::ostream& out, const std::string& option, const Table& table,
+                       const Layout& layout) {
+  Printer printer(out, layout);
+  (option == "lr" ? print_found_rates : print_found_depths)(printer, table);
   Statements caveats, failures;
   for (const Row& row : table) {
     const std::string name =
-        row.text("name") +
-        (option == "lr" ? ", " + blocks(row) + " blocks" : ", lr " + brief(row.number("lr")));
+        row.text("name") + (option == "lr" ? ", " + blocks(row) + " blocks"
+                                           : ", learning rate " + brief(row.number("lr")));
     if (const std::string said = remarks(row, option); !said.empty())
       caveats.emplace_back(name, said);
     if (!row.text("reason").empty()) failures.emplace_back(name, row.text("reason"));
   }
-  printer.statements("Notes", caveats);
-  printer.statements("What fails just past the limit", failures);
+  printer.statements({"Notes"}, caveats);
+  printer.statements({"Why training fails just past the limit"}, failures);
 }
 
 }  // namespace depthscope::report

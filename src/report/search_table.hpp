@@ -1,4 +1,5 @@
-// What `depthscope search` reads of its runs, and what it prints. docs/search.md has the columns.
+// What `depthscope search` reads of its runs, and what it prints.
+// docs/reference/tables.md has the columns.
 #pragma once
 
 #include <filesystem>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "report/limits.hpp"
+#include "report/sheet.hpp"
 #include "report/table.hpp"
 
 namespace depthscope::report {
@@ -24,6 +26,7 @@ struct Searched {
 
 // A row for each search. `option` is "lr" or "depth".
 Table search_table(const std::string& option, const std::vector<Searched>& searches);
-void write_search_text(std::ostream& out, const std::string& option, const Table& table);
+void write_search_text(std::ostream& out, const std::string& option, const Table& table,
+                       const Layout& layout);
 
 }  // namespace depthscope::report

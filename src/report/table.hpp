@@ -14,8 +14,16 @@ namespace depthscope::report {
 // A NaN is a value that does not exist: empty in CSV and null in JSON.
 using Cell = std::variant<double, int64_t, std::string>;
 
+// A row's place in the contest for the best value. It is in no column.
+struct Standing {
+  std::string contest = {};  // shared by the rows that compete; empty if this one does not
+  bool can_win = true;
+};
+
 class Row {
  public:
+  Standing standing;
+
   Row& add(const std::string& column, Cell value);
   // The columns NAME, NAME_low, NAME_high and NAME_n.
   Row& add(const std::string& column, const Estimate& estimate);

@@ -1,26 +1,29 @@
-// Paragraphs and tables for a terminal of 100 columns.
+// Text for a terminal of 100 columns, and the ways of breaking it that other layouts share.
 #pragma once
 
-#include <ostream>
 #include <string>
 #include <vector>
+
+#include "report/sheet.hpp"
 
 namespace depthscope::report {
 
 inline constexpr size_t kLineWidth = 100;
 
+using Lines = std::vector<std::string>;
+
 // The columns that text takes up: two for a CJK character.
 size_t display_width(const std::string& text);
 
-void write_paragraph(std::ostream& out, const std::string& text);
+// Control characters count as spaces, so a label can neither move the cursor nor end a line.
+std::vector<std::string> words_of(std::string text);
 
-struct TextColumn {
-  std::string heading;  // '\n' breaks it
-  std::vector<std::string> cells;
-  bool is_text = false;  // set left, and wrapped before any number is
-};
+// Breaks between words, and inside those that are too long.
+Lines wrap(const std::string& text, size_t width);
 
-// Leaves out columns whose cells are all empty, and wraps cells until the lines fit.
-void write_columns(std::ostream& out, std::vector<TextColumn> columns);
+Lines heading_lines(const std::string& heading, size_t width = kLineWidth);
+
+// Empties each cell that repeats the one above it.
+void blank_repeats(std::vector<std::string>& cells);
 
 }  // namespace depthscope::report

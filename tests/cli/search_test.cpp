@@ -48,6 +48,28 @@ TEST_CASE("a search says when its answer lies beyond the range") {
              Mentions("none") && Mentions("lies below"));
 }
 
+TEST_CASE("search and compare write tables for documents, and other commands refuse to") {
+  const ScratchFolder folder;
+  const std::string search =
+      "search --find lr --scheme pre-ln,deepnorm --depth 1 --steps 20 --lr 1e-2..2e-2 -o out" +
+      kTiny;
+  for (const std::string& command : {search, std::string("compare out ")}) {
+    CHECK_THAT(expect(0, folder, command + "--format latex").out,
+               Mentions("\\toprule") && Mentions("\\textbf{") && !Mentions("Round"));
+    CHECK_THAT(expect(0, folder, command + "--format markdown").out,
+               Mentions("\n| deepnorm | 1 | ") && Mentions("Bold marks the lowest loss"));
+  }
+  CHECK_THAT(expect(0, folder, "compare out --format markdown").out,
+             !Mentions("Differences") && !Mentions("Statistics"));
+  CHECK_THAT(
+      expect(0, folder, "compare out --format markdown --baseline pre-ln --stat eval_loss").out,
+      Mentions("Differences") && Mentions("Statistics"));
+  for (const std::string command : {"plan", "export out"}) {
+    CHECK_THAT(expect(2, folder, command + " --format latex").err,
+               Mentions("--format is 'latex'") && Mentions("csv"));
+  }
+}
+
 TEST_CASE("a search refuses what it cannot judge") {
   const ScratchFolder folder;
   CHECK_THAT(expect(2, folder, "search --steps 20").err, Mentions("--find lr"));
