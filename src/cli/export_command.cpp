@@ -24,13 +24,15 @@ namespace fs = std::filesystem;
 Usage export_usage() {
   return {
       "depthscope export PATH... [options]\n\n"
-      "Writes what runs recorded as tidy rows. PATH is a run file or a study folder.",
+      "Writes the statistics that runs recorded as one table. A PATH is a run file or a study "
+      "folder.",
       {{"table", "NAME",
-        "layers (default): a row for each recorded step and layer; steps: for each training "
-        "step; runs: for each run"},
-       {"stat", "NAME,...", "only these statistics (for --table runs, these attributes)"},
-       {"step", "STEP,...", "only these steps: first, last or a number"},
-       {"all-options", "", "a column for every option, not only for those that vary"},
+        "layers (the default) has one row per run, recorded step and sublayer, steps has one per "
+        "run and training step, and runs has one per run"},
+       {"stat", "NAME,...",
+        "write only these statistics, or with --table runs only these attributes"},
+       {"step", "STEP,...", "write only these steps: first, last or a number"},
+       {"all-options", "", "write a column for every option, not only for those that vary"},
        {"format", "NAME", "csv or json (default: json if FILE ends in .json, else csv)"},
        {"out,o", "FILE", "write to FILE instead of standard output"}},
       "  depthscope export results/demo --stat stream_variance --step first > variance.csv\n"
@@ -95,7 +97,7 @@ int export_command(const std::vector<std::string>& args) {
       .json = parsed->has("format") ? parsed->choice("format", {"csv", "json"}) == "json"
                                     : folded(out.extension().string()) == ".json"};
   if (table == "runs" && parsed->has("step")) {
-    throw InputError("--step does not apply to --table runs, which has one row a run");
+    throw InputError("--step does not apply to --table runs, which has one row per run");
   }
   const auto files = store::run_files({parsed->positional.begin(), parsed->positional.end()});
 

@@ -27,14 +27,17 @@ struct Subcommand {
 
 std::vector<Subcommand> subcommands() {
   return {
-      {"run", run_command, "run a study and print what it shows"},
+      {"run", run_command, "probe or train a grid of models (a study), and diagnose each run"},
       {"search", search_command,
-       "find the best and the largest stable rate, or the greatest depth"},
-      {"plan", plan_command, "list a study's runs with parameters, memory and work"},
-      {"compare", compare_command, "compare finished runs, over seeds"},
+       "find the best and the largest stable learning rate, or the greatest stable depth"},
+      {"plan", plan_command,
+       "list a study's runs with their size, memory and compute, without running them"},
+      {"compare", compare_command,
+       "summarise runs over seeds, as text, CSV, JSON, LaTeX or Markdown"},
       {"plot", plot_command, "draw the figures and write report.html"},
-      {"export", export_command, "write the recorded values as CSV or JSON"},
-      {"schemes", schemes_command, "show the schemes' rules, sources and constants"},
+      {"export", export_command, "write the recorded statistics as CSV or JSON"},
+      {"schemes", schemes_command,
+       "list the residual schemes, such as Pre-LN, with their formulas and constants"},
   };
 }
 
@@ -48,7 +51,7 @@ void print_help(std::ostream& out) {
          "\nExamples:\n"
          "  depthscope run --scheme post-ln,pre-ln,deepnorm --depth 10,100,1000 --out probe\n"
          "  depthscope run --depth 48 --steps 200 --lr 1e-3 --seed 0,1,2 --out trained\n"
-         "  depthscope search --find lr --depth 12,48 --steps 100 --out limits\n"
+         "  depthscope search --find lr --depth 12,48 --steps 100 --out rates\n"
          "  depthscope compare trained --baseline pre-ln\n"
          "  depthscope export probe --stat stream_variance > variance.csv\n";
 }

@@ -21,13 +21,15 @@ Usage plot_usage() {
   return {
       "depthscope plot PATH... [options]\n\n"
       "Draws the figures, writes report.html and prints its path. A PATH is a run file or a\n"
-      "study folder. It runs the Python named in DEPTHSCOPE_PYTHON, or else the python3\n"
-      "beside this program, or else the one on PATH.",
-      {{"out,o", "DIR", "default: the folder 'report' in the first PATH's folder"},
-       {"format", "png,svg,pdf", "the figures' formats; default png"},
+      "study folder. Plotting needs the Python package depthscope. It uses the interpreter named\n"
+      "in DEPTHSCOPE_PYTHON, or else the python3 beside this program, or else the one on $PATH.",
+      {{"out,o", "DIR",
+        "the folder to write to (default: 'report' inside the first PATH's folder)"},
+       {"format", "png,svg,pdf", "the figures' file formats, comma-separated (default: png)"},
        {"baseline", "WHICH",
-        "add differences from these runs, paired by seed: a scheme, a label or OPTION=VALUE"},
-       {"against", "OPTION", "the numeric option to plot against; default depth"}},
+        "add each run's difference from a baseline run with the same seed. WHICH is a scheme, a "
+        "label or OPTION=VALUE"},
+       {"against", "OPTION", "the numeric option to plot against (default: depth)"}},
       "  depthscope plot results/demo\n"
       "  depthscope plot results/demo --baseline pre-ln --format png,pdf --out paper\n"};
 }

@@ -27,7 +27,7 @@ Request request_of(const Arguments& arguments) {
     const bool is_file = folded(word).ends_with(".toml");
     std::string& field = is_file ? request.study : request.name;
     if (!field.empty()) {
-      throw InputError(fmt::format("schemes takes one {}, and '{}' is a second",
+      throw InputError(fmt::format("schemes takes only one {}, but '{}' is a second one",
                                    is_file ? "study file" : "NAME", word));
     }
     field = word;
@@ -88,16 +88,17 @@ scheme::TorchOptions torch_options(const Arguments& arguments,
 int schemes_command(const std::vector<std::string>& args) {
   const Usage usage{
       "depthscope schemes [NAME] [STUDY.toml] [options]\n\n"
-      "Lists the built-in schemes, and those of a study file, with their rules and constants.\n"
-      "With a NAME, prints that scheme's whole definition and source, ready to paste into a\n"
-      "study file and edit, or with --torch a PyTorch module.",
-      {{"depth", "N", "blocks in each stack, for the constants (default 100)"},
-       {"arch", "A", "decoder (default), encoder or encoder-decoder"},
-       {"set", "NAME=VALUE", "replaces a constant of the named scheme"},
+      "A scheme says how a sublayer combines its residual branch, skip connection and norms.\n"
+      "This lists the built-in schemes, and those of a study file, with their formulas and\n"
+      "constants. With a NAME, it prints that scheme's whole definition and the paper it comes\n"
+      "from, ready to paste into a study file and edit. With --torch, it prints a PyTorch module.",
+      {{"depth", "N", "the number of blocks for which constants are computed (default: 100)"},
+       {"arch", "A", "the architecture: decoder (the default), encoder or encoder-decoder"},
+       {"set", "NAME=VALUE", "replace a constant of the named scheme"},
        {"torch", "", "print a PyTorch module that wraps your attention and feed-forward modules"},
-       {"norm", "KIND", "with --torch: the kind of norm, as in `run`"},
-       {"bias", "WHICH", "with --torch: off takes the bias from the norms"},
-       {"eps", "X", "with --torch: the norms' epsilon"}},
+       {"norm", "KIND", "with --torch, the kind of norm, as in `run`"},
+       {"bias", "WHICH", "with --torch, off removes the bias from the norms"},
+       {"eps", "X", "with --torch, the norms' epsilon"}},
       "  depthscope schemes --depth 1000\n"
       "  depthscope schemes deepnorm --arch encoder-decoder --depth 500\n"
       "  depthscope schemes deepnorm >> study.toml\n"

@@ -87,7 +87,8 @@ bool Search::take_results(const study::Folder& folder) {
   } catch (const InputError& error) {
     std::cerr << "depthscope: " << error.what() << "\n";
     searched_.cut_short =
-        fmt::format("It ended early, at {} {}, where a run failed.", option_, value_);
+        fmt::format("The search ended early, because a run with --{} {} could not be completed.",
+                    option_, value_);
     failed_ = true;
     return false;
   }
@@ -111,7 +112,9 @@ void keep_range_ends(options::Study& study, const std::string& option) {
     values = {least, greatest};
     if (option == "lr" && least == greatest) {
       std::cerr << fmt::format(
-          "depthscope: {} is one rate and no range, so the usual range is searched\n", origin);
+          "depthscope: {} gives one learning rate instead of a range, so the default range is "
+          "searched\n",
+          origin);
     }
   };
   keep_ends(study.top);

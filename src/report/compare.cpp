@@ -8,6 +8,7 @@
 
 #include "options/option.hpp"
 #include "report/analyses.hpp"
+#include "report/brief.hpp"
 #include "report/cells.hpp"
 #include "report/option_values.hpp"
 
@@ -62,32 +63,35 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
   comparison.tables["rounding"] = rounding_table(groups);
   comparison.tables["stats"] = stat_table(groups, quantities);
 
-  const auto note_runs = [&](int64_t count, const char* what) {
-    if (count > 0) comparison.notes.push_back(fmt::format("{}: {}.", what, count));
+  // The sentence has {} in place of "1 run" or "3 runs".
+  const auto note = [&](int64_t count, const char* noun, std::string sentence) {
+    if (count > 0)
+      comparison.notes.push_back(sentence.replace(sentence.find("{}"), 2, counted(count, noun)));
   };
-  note_runs(std::ranges::count_if(summaries.runs, &RunSummary::interrupted),
-            "Interrupted runs, which count towards no verdict or loss");
-  note_runs(std::ranges::count_if(summaries.runs, &RunSummary::sees_future),
-            "Runs whose norm lets the decoder see its future, so that their loss is no fair one");
-  note_runs(std::ranges::count_if(summaries.runs, &RunSummary::misses_head),
-            "Runs whose per-layer statistics do not see what reaches the head");
-  note_runs(std::ranges::count_if(summaries.runs, &RunSummary::outdated),
-            "Runs of a built-in scheme whose definition has been corrected since");
-  note_runs(std::ranges::count_if(summaries.runs,
-                                  [](const RunSummary& run) {
-                                    return !run.interrupted() && run.verdict != run.text("verdict");
-                                  }),
-            "Runs whose file has another verdict, from an earlier version's rules");
-  note_runs(std::ranges::count_if(groups, [](const Group& group) { return std::isnan(group.x); }),
-            fmt::format("Settings that have no number for {}, and are in no fit", against).c_str());
-  note_runs(summaries.repeats, "Files that repeat another's run, which counts once");
-  note_runs(pairs.unmatched, "Settings that the baseline has no counterpart for");
+  const auto note_runs = [&](const auto& test, const std::string& sentence) {
+    note(std::ranges::count_if(summaries.runs, test), "run", sentence);
+  };
+  note_runs(&RunSummary::interrupted,
+            "The losses and diagnoses leave out {} that had not finished.");
+  note_runs(&RunSummary::sees_future,
+            "In {} the norm lets the decoder see future tokens, so the loss cannot be compared "
+            "with others.");
+  note_runs(&RunSummary::misses_head,
+            "In {} the per-layer statistics do not see what reaches the output layer.");
+  note_runs(&RunSummary::outdated,
+            "The definition of a built-in scheme has been corrected since {} used it.");
+  note_runs(
+      [](const RunSummary& run) {
+        return !run.interrupted() && run.verdict != run.text("verdict");
+      },
+      "An earlier version stored another verdict for {}. The tables follow the current rules.");
+  note(std::ranges::count_if(groups, [](const Group& group) { return std::isnan(group.x); }),
+       "setting", "The fits leave out {} without a numeric value of " + against + ".");
+  note(summaries.repeats, "duplicate file", "Each run counts once, so the tables leave out {}.");
+  note(pairs.unmatched, "setting", "The baseline has no counterpart for {}.");
   for (size_t q = 0; q < quantities.size() && (options.step || !options.stats.empty()); ++q) {
-    const int64_t missing = std::ranges::count_if(
-        summaries.runs, [&](const RunSummary& run) { return run.measurements[q].values.empty(); });
-    note_runs(missing, fmt::format("Runs that did not record {} at that step, and are in no fit",
-                                   quantities[q].stat)
-                           .c_str());
+    note_runs([&](const RunSummary& run) { return run.measurements[q].values.empty(); },
+              "The fits leave out {} that did not record " + quantities[q].stat + " at that step.");
   }
   return comparison;
 }

@@ -62,14 +62,15 @@ bool loss_is_rising(const Symptoms& run) {
 std::string lost_signal(const Signal& signal) {
   std::vector<std::string> signs;
   if (signal.spread < kFadingSpread) {
-    signs.push_back(
-        signal.spread < kGoneSpread
-            ? "all tokens reach the head as the same vector"
-            : sentence("the tokens that reach the head are nearly the same (cosine 1 - {})",
-                       signal.spread));
+    signs.push_back(signal.spread < kGoneSpread
+                        ? "all tokens reach the output layer as the same vector"
+                        : sentence("the tokens that reach the output layer are nearly identical "
+                                   "(their mean cosine is within {} of 1)",
+                                   signal.spread));
   }
   if (signal.reach < kFadingReach) {
-    signs.push_back(sentence("the first block's gradient is {} of the last's", signal.reach));
+    signs.push_back(
+        sentence("the first block's gradient is only {} of the last block's", signal.reach));
   }
   return fmt::to_string(fmt::join(signs, " and "));
 }
@@ -78,12 +79,12 @@ std::string lost_signal(const Signal& signal) {
 Finding out_of_range(const Symptoms& run) {
   const RoundingSigns& rounding = run.rounding;
   if (rounding.overflow_at && !logits_grew_past(run, kHarmfulLogit)) {
-    return said(
-        Health::unstable,
-        "At step {} values in {} overflowed float16, which ends at 65,504; use a bf16 precision, "
-        "{}.",
-        run.failure_step, rounding.overflow_at.name,
-        run.failure_step > 0 ? "or lower the learning rate" : "or make the branches smaller");
+    return said(Health::unstable,
+                "At step {} values in {} overflowed float16, whose largest value is 65,504; use a "
+                "bfloat16 precision, {}.",
+                run.failure_step, rounding.overflow_at.name,
+                run.failure_step > 0 ? "or lower the learning rate"
+                                     : "or scale down the residual branches");
   }
   if (!rounding.keeps_overflowing || run.failure_step >= 0 || run.verdict == "trained")
     return std::nullopt;
@@ -94,11 +95,12 @@ Finding out_of_range(const Symptoms& run) {
   if (rounding.has_fixed_scale) {
     return said(
         Health::unstable,
-        "The gradient overflows at a loss scale of {}{}; lower --loss-scale, or make it dynamic.",
+        "The gradient overflows at a loss scale of {}{}; lower --loss-scale, or set it to dynamic.",
         rounding.loss_scale, skipped);
   }
   return said(Health::undecided,
-              "The loss scale is still falling, now to {}{}; train for longer to tell.",
+              "The loss scale is still falling and has reached {}{}; train for longer to see "
+              "whether it settles.",
               rounding.loss_scale, skipped);
 }
 
@@ -106,8 +108,8 @@ Finding underflow(const Symptoms& run) {
   const RoundingSigns& rounding = run.rounding;
   if (!rounding.underflow_at || run.verdict == "trained") return std::nullopt;
   return said(Health::dead,
-              "At step {} the gradient underflows to 0 from {} down; {}use fewer blocks, or a "
-              "scheme with smaller branches.",
+              "At step {} the gradient underflows to 0 in {} and all earlier blocks; {}use fewer "
+              "blocks, or a scheme with smaller residual branches.",
               run.last_step, rounding.underflow_at.name,
               rounding.has_fixed_scale ? "raise --loss-scale, " : "");
 }
@@ -115,8 +117,8 @@ Finding underflow(const Symptoms& run) {
 Finding blow_up(const Symptoms& run) {
   if (run.failure_step == 0 && !run.failed_in_update) {
     return said(Health::unstable,
-                "Values overflowed before the first update, so no learning rate can help; make the "
-                "branches smaller, or use fewer blocks.");
+                "Values overflowed before the first update, so no learning rate can help; scale "
+                "down the residual branches, or use fewer blocks.");
   }
   // A run that trained is excused if it beats a model without blocks.
   const bool does_well = run.verdict == "trained" && run.eval_loss < run.one_token_loss;
@@ -140,21 +142,26 @@ Finding blow_up(const Symptoms& run) {
 Diagnosis of_probe(const Symptoms& run) {
   const std::string signs = lost_signal(run.at_end);
   if (run.at_end.reach < kGoneReach) {
-    return said(Health::dead, "At step {} {}; use fewer blocks, or a scheme with smaller branches.",
+    return said(Health::dead,
+                "At step {} {}; use fewer blocks, or a scheme with smaller residual branches.",
                 run.last_step, signs);
   }
-  return said(Health::undecided, "At step {} {}; train for {} steps or more to learn the rest.",
-              run.last_step, signs.empty() ? "signal and gradient pass through all blocks" : signs,
+  return said(Health::undecided,
+              "At step {} {}; train for {} steps or more to see whether the model learns.",
+              run.last_step,
+              signs.empty() ? "activations and gradients pass through all blocks" : signs,
               stats::kStepsToJudge);
 }
 
 // A pretrained model has learnt before its first step, so it is held against its own start.
 Finding against_own_start(const Symptoms& run) {
   if (run.steps == 0) {
-    return said(
-        Health::undecided, "Its loss is {}, against {} without context{}.", run.initial_loss,
-        run.baseline_loss,
-        run.initial_loss > run.baseline_loss ? "; check that the tokens are this model's own" : "");
+    return said(Health::undecided,
+                "Its loss is {}, compared with {} for a model that ignores its input{}.",
+                run.initial_loss, run.baseline_loss,
+                run.initial_loss > run.baseline_loss
+                    ? "; check that the data was tokenised with this model's tokenizer"
+                    : "");
   }
   if (!(run.last_held_out > run.first_held_out + kRiseShare * run.baseline_loss))
     return std::nullopt;
@@ -188,8 +195,8 @@ Finding death(const Symptoms& run) {
   const Signal& end = run.at_end;
   if (run.stream_growth > kExplodedStream && end.spread < kFadingSpread && end.reach > kWeakReach) {
     return said(Health::unstable,
-                "After updates that multiplied the stream's variance by {}, {}; lower the learning "
-                "rate, or add --warmup.",
+                "After updates that multiplied the residual stream's variance by {}, {}; lower the "
+                "learning rate, or add --warmup.",
                 run.stream_growth, lost_signal({.spread = end.spread}));
   }
   const bool both_weak = run.one_stream && end.spread < kWeakSpread && end.reach < kWeakReach;
@@ -198,9 +205,10 @@ Finding death(const Symptoms& run) {
       run.at_start.reach < kWeakReach || run.at_start.spread < kFadingSpread;
   return said(Health::dead, "By step {} {}, so more steps will not help; {}.", run.last_step,
               lost_signal(end),
-              from_the_start ? "it was weak from the start, so use fewer blocks or a scheme with "
-                               "smaller branches"
-                             : "try a lower learning rate, or a scheme with smaller branches");
+              from_the_start
+                  ? "the signal was weak from the start, so use fewer blocks or a scheme with "
+                    "smaller residual branches"
+                  : "try a lower learning rate, or a scheme with smaller residual branches");
 }
 
 // Of a run that is alive, and has not trained.
@@ -209,8 +217,8 @@ Diagnosis outlook(const Symptoms& run) {
   if (run.final_loss < kMemorised * run.baseline_loss && level >= stats::kLearntShare &&
       !(run.fall > 0)) {
     return said(Health::undecided,
-                "The training loss is {} but the held-out loss {}, so the model memorises its data "
-                "or the held-out part is unlike it; use more data.",
+                "The training loss is {} but the held-out loss is {}, so the model memorises its "
+                "training data or the held-out data is unlike it; use more data.",
                 run.final_loss, run.eval_loss);
   }
   if (run.rounding.weights_unchanged > kFrozenWeights) {
@@ -219,35 +227,34 @@ Diagnosis outlook(const Symptoms& run) {
                 "learning rate, or keep float32 weights with --precision bf16.");
   }
   if (run.update > kLargeUpdate && run.fall < 0 && run.tokens >= kLeastProbeTokens) {
-    return said(
-        Health::unstable,
-        "Each update moves the weights by {}% and the held-out loss has risen since step {}; "
-        "lower the learning rate.",
-        100 * run.update, run.halfway);
+    return said(Health::unstable,
+                "Each update changes the weights by {}% and the held-out loss has risen since step "
+                "{}; lower the learning rate.",
+                100 * run.update, run.halfway);
   }
-  Diagnosis falling = said(
-      Health::slow,
-      "The loss has fallen by {} since step {}, and the signal gets through; train for longer.",
-      run.fall, run.halfway);
-  Diagnosis waiting =
-      said(Health::slow,
-           "The loss is still near that of a model without context ({}), but the gradient reaches "
-           "every block; train up to ten times as long.",
-           run.baseline_loss);
+  Diagnosis falling = said(Health::slow,
+                           "The held-out loss has fallen by {} since step {}, and activations and "
+                           "gradients pass through all blocks; train for longer.",
+                           run.fall, run.halfway);
+  Diagnosis waiting = said(Health::slow,
+                           "The loss is still near that of a model that ignores its input ({}), "
+                           "but the gradient reaches every block; train up to ten times as long.",
+                           run.baseline_loss);
   const bool is_falling = run.fall > 0.01 * run.baseline_loss;
   // Where one token tells nothing, the loss stays on the plateau until attention has been learnt.
   if (run.one_token_loss > stats::kLearntShare * run.baseline_loss) {
     const bool moves = run.projected_update > kEnoughUpdateForContext && run.fall > 0 &&
                        !(run.at_end.spread < kFadingSpread);
     if (level < 1 || moves) {
-      return said(Health::slow,
-                  "The weights move and the signal gets through, but on this task the loss stays "
-                  "near {} until attention works; train ten times as long or more.",
-                  run.baseline_loss);
+      return said(
+          Health::slow,
+          "The weights are changing and gradients reach every block, but on this task the loss "
+          "stays near {} until attention has been learnt; train ten times as long or more.",
+          run.baseline_loss);
     }
     return said(Health::undecided,
-                "On this task the loss stays near {} until attention works, and nothing shows yet "
-                "whether it will; train for longer to tell.",
+                "On this task the loss stays near {} until attention has been learnt, and nothing "
+                "shows yet whether it will be; train for longer to find out.",
                 run.baseline_loss);
   }
   const double needed = run.eval_loss - stats::kLearntShare * run.baseline_loss;
@@ -261,8 +268,8 @@ Diagnosis outlook(const Symptoms& run) {
   }
   if (!(run.one_stream && run.at_end.reach < kFadingReach)) return waiting;
   return said(Health::undecided,
-              "At step {} {}, which may recover or not; train for longer to tell.", run.last_step,
-              lost_signal(run.at_end));
+              "At step {} {}, which may or may not recover; train for longer to find out.",
+              run.last_step, lost_signal(run.at_end));
 }
 
 Diagnosis decide(const Symptoms& run) {
@@ -275,17 +282,19 @@ Diagnosis decide(const Symptoms& run) {
   if (Finding found = run.is_pretrained ? against_own_start(run) : std::nullopt) return *found;
   if (run.verdict == "probe") return of_probe(run);
   if (run.lr == 0) {
-    return said(Health::dead, "The learning rate is 0, so no weight ever moves; raise it.");
+    return said(Health::dead, "The learning rate is 0, so no weight ever changes; raise it.");
   }
   if (Finding found = lost_progress(run)) return *found;
   // A head that sees one vector has learnt nothing, however lucky the batches were.
   const bool is_blind = run.at_end.spread < kGoneSpread;
   if (run.verdict != "trained" || is_blind) return death(run).value_or(outlook(run));
   const bool beats_one_token = run.eval_loss < run.one_token_loss || std::isnan(run.one_token_loss);
-  return said(Health::healthy, "The held-out loss is {}, against {} without context{}.",
+  return said(Health::healthy,
+              "The held-out loss is {}, compared with {} for a model that ignores its input{}.",
               run.eval_loss, run.baseline_loss,
               beats_one_token ? ""
-                              : sentence("; to see the blocks at work, train until it is below {}",
+                              : sentence("; to show that the blocks work, train until it is below "
+                                         "{}, which a model without blocks can reach",
                                          run.one_token_loss));
 }
 
@@ -296,7 +305,8 @@ std::string warning_signs(const Symptoms& run) {
         sentence("attention logits grew from {} to {}", run.initial_logit, run.final_logit));
   }
   if (run.stream_growth > kExplodedStream) {
-    signs.push_back(sentence("the stream's variance grew by a factor of {}", run.stream_growth));
+    signs.push_back(
+        sentence("the residual stream's variance grew by a factor of {}", run.stream_growth));
   }
   if (!run.spikes.empty())
     signs.push_back(sentence("the loss spiked at step {}", run.spikes.front()));

@@ -31,7 +31,8 @@ std::string collapsed_tokens(const View& view) {
   const auto healthy = std::find_if_not(view.now.rbegin(), view.now.rend(),
                                         [](double value) { return value > kCollapsedSimilarity; });
   if (healthy == view.now.rbegin()) return "";
-  return "tokens collapsed from " + view.stack.block_name(view.now.rend() - healthy);
+  return fmt::format("tokens became nearly identical from {} on",
+                     view.stack.block_name(view.now.rend() - healthy));
 }
 
 std::string first_above(const View& view, double limit, const char* what) {
@@ -45,13 +46,13 @@ std::string large_logits(const View& view) {
 }
 
 std::string large_variance(const View& view) {
-  return first_above(view, kLargeVariance, "stream variance passed 1e12");
+  return first_above(view, kLargeVariance, "residual stream variance passed 1e12");
 }
 
 std::string large_norm_input(const View& view) {
   for (int64_t layer = 0; layer < std::ssize(view.now); ++layer) {
     if (view.now[layer] > kNormInputGrowth * view.initial[layer]) {
-      return "norm input grew tenfold in " + view.stack.block_name(layer);
+      return "the input of a norm grew tenfold in " + view.stack.block_name(layer);
     }
   }
   return "";
@@ -61,8 +62,10 @@ std::string large_norm_input(const View& view) {
 std::string lost_gradient(const View& view) {
   for (int64_t layer = std::ssize(view.now) - 1; layer >= 0; --layer) {
     const double factor = view.now[layer] / view.now.back();
-    if (factor > kGradientFactor) return "gradient exploded by " + view.stack.block_name(layer);
-    if (factor < 1 / kGradientFactor) return "gradient vanished by " + view.stack.block_name(layer);
+    if (factor > kGradientFactor)
+      return "gradient exploded on its way back to " + view.stack.block_name(layer);
+    if (factor < 1 / kGradientFactor)
+      return "gradient vanished on its way back to " + view.stack.block_name(layer);
   }
   return "";
 }
@@ -118,7 +121,7 @@ std::string non_finite_place(const Recording& recording) {
   const store::Reader& file = recording.file();
   if (file.integer("failure_step") < 0) return "";
   const int64_t layer = file.integer("failure_layer");
-  std::string place = "the embedding or head";
+  std::string place = "the embedding or output layer";
   for (const Stack& stack : recording.stacks()) {
     if (layer >= stack.first_layer) place = stack.block_name(layer - stack.first_layer);
   }
@@ -134,8 +137,10 @@ Evidence gather_evidence(const Recording& recording, const std::vector<double>& 
   Events events;
   if (const auto update = recording.row("model_update", 1);
       !update.empty() && update[0] > kSaturatedUpdate) {
-    events.emplace(1, Event{kFirstUpdate,
-                            fmt::format("the first update moved the output by {:.2g}", update[0])});
+    events.emplace(
+        1, Event{kFirstUpdate,
+                 fmt::format("the first update changed the last hidden state by {:.2g} (RMS)",
+                             update[0])});
   }
   for (const Sign& sign : kSigns) add_first_sighting(recording, sign, events);
   add_loss_events(loss, spikes, recording.file().number("baseline_loss"), events);
@@ -144,9 +149,10 @@ Evidence gather_evidence(const Recording& recording, const std::vector<double>& 
   evidence.events.reserve(events.size());
   for (const auto& event : events) evidence.events.push_back(event.second);
   if (!loss.empty()) {
-    evidence.course = fmt::format("loss went from {:.3g} to {:.3g}; no {}threshold passed", loss[0],
-                                  recording.file().number("final_loss"),
-                                  recording.file().has("token_similarity") ? "" : "recorded ");
+    evidence.course =
+        fmt::format("loss went from {:.3g} to {:.3g}; no {}statistic passed a threshold", loss[0],
+                    recording.file().number("final_loss"),
+                    recording.file().has("token_similarity") ? "" : "recorded ");
   }
   return evidence;
 }
@@ -161,7 +167,7 @@ std::string Evidence::headline(const std::set<std::string>& harmless) const {
     return non_finite.empty() ? first->text : first->text + "; then " + non_finite;
   }
   if (!non_finite.empty()) return non_finite;
-  return events.empty() ? course : course + " that healthy runs did not pass too";
+  return events.empty() ? course : course + " that healthy runs stayed within";
 }
 
 std::string Evidence::all() const {

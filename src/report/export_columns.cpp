@@ -159,7 +159,7 @@ class Survey {
       for (const StatColumn& column : all) {
         if (column.name != name && column.dataset != name) continue;
         if (table_of(column.extent) != request_.table) {
-          throw InputError(fmt::format("--stat {} is in --table {}", name,
+          throw InputError(fmt::format("--stat {} is not in this table; use --table {}", name,
                                        request_.table == ExportTable::steps ? "layers" : "steps"));
         }
         if (std::ranges::count(chosen, column.name, &StatColumn::name) == 0) {

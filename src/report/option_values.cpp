@@ -29,8 +29,9 @@ std::string numeric_key(const std::string& typed, const std::vector<RunSummary>&
   if (!key) {
     std::vector<std::string> known;
     for (const options::Option& option : options::option_table()) known.push_back(option.flag());
-    throw InputError(fmt::format("--against '{}' is no option, and no constant of these runs{}",
-                                 typed, did_you_mean(typed, known)));
+    throw InputError(
+        fmt::format("--against '{}' is neither an option nor a constant of these runs' schemes{}",
+                    typed, did_you_mean(typed, known)));
   }
   if (is_left_out_of_settings(*key)) {
     throw InputError(
@@ -38,10 +39,11 @@ std::string numeric_key(const std::string& typed, const std::vector<RunSummary>&
   }
   const auto lacks_it = [&](const RunSummary& run) { return std::isnan(option_number(run, *key)); };
   if (std::ranges::all_of(runs, lacks_it)) {
-    throw InputError(fmt::format(
-        "--against {0}: none of these runs has a number for it; to compare other values, use "
-        "--baseline {0}=VALUE",
-        typed));
+    throw InputError(
+        fmt::format("--against {0}: none of these runs has a numeric value for it; to compare "
+                    "other values, use "
+                    "--baseline {0}=VALUE",
+                    typed));
   }
   return *key;
 }

@@ -78,14 +78,17 @@ std::string activations_text(const Peak& peak) {
       fmt::format("{} in block {}{}", brief(peak.size), peak.block,
                   std::isnan(peak.feature) ? "" : fmt::format(", in feature {}", peak.feature));
   if (!peak.is_massive()) {
-    return fmt::format("The largest activation is {}{}.", largest,
-                       std::isnan(peak.deviations) ? "" : ", which is not massive");
+    return fmt::format(
+        "The largest activation is {}{}.", largest,
+        std::isnan(peak.deviations) ? "" : ", which is too small to count as a massive activation");
   }
   return fmt::format(
-      "Massive activations arise in block {}, at {} times a typical feature's deviation{}. They "
-      "reach {}.",
+      "Massive activations arise in block {}, at {} times a typical feature's standard "
+      "deviation{}. They reach {}.",
       peak.onset, brief(std::round(peak.deviations)),
-      peak.onset > 0 ? fmt::format("; before it the largest is {}", brief(peak.before_onset)) : "",
+      peak.onset > 0
+          ? fmt::format("; in earlier blocks the largest is {}", brief(peak.before_onset))
+          : "",
       largest);
 }
 
@@ -105,29 +108,27 @@ std::string blocks_text(const Group& group, const std::vector<double>& skip_loss
   if (skip_loss.empty()) {
     const std::vector<double> turns = mean_profile(group, &BlockProfile::turn);
     const auto least = std::ranges::min_element(turns);
-    return fmt::format("{}To see which blocks barely matter, add --stats all+skip_loss.",
-                       turns.empty()
-                           ? ""
-                           : fmt::format("Block {} turns the tokens least, by {:.0f} degrees. ",
-                                         least - turns.begin(), 180 * *least));
+    return fmt::format(
+        "{}To see which blocks barely matter, run with --stats all+skip_loss.",
+        turns.empty() ? ""
+                      : fmt::format("Block {} rotates the hidden states least, by {:.0f} degrees. ",
+                                    least - turns.begin(), 180 * *least));
   }
   const auto most = std::ranges::max_element(skip_loss);
   const std::vector<int64_t> blocks = negligible_blocks(group, skip_loss);
   const int64_t batches =
       group.count([](const RunSummary& run) { return !run.profile.skip_loss.empty(); });
-  const std::string named = blocks.empty() ? "no block costs"
+  const std::string named = blocks.empty() ? "no block raises it"
                             : blocks.size() == 1
-                                ? fmt::format("only block {} costs", blocks.front())
-                                : fmt::format("blocks {} each cost", block_list(blocks));
+                                ? fmt::format("only block {} raises it", blocks.front())
+                                : fmt::format("blocks {} each raise it", block_list(blocks));
   return fmt::format(
-      "Leaving one block out costs a median of {} nats, and most for block {}, {}. On {}, {} under "
-      "{} "
-      "nats{}.",
+      "Skipping one block raises the loss by a median of {} nats, and most for block {} ({} nats). "
+      "On {}, {} by less than {} nats{}.",
       brief(median(skip_loss)), most - skip_loss.begin(), brief(*most),
       batches > 1 ? fmt::format("every one of {} batches", batches) : "this one batch", named,
       kNegligibleLoss,
-      batches > 1 ? ""
-                  : "; which blocks do changes with the batch, so confirm it with --seed 0..2");
+      batches > 1 ? "" : "; this depends on the batch, so confirm it with --seed 0..2");
 }
 
 double robust_growth(const Group& group) {
@@ -159,8 +160,7 @@ std::string twin_text(const Group& pretrained, const Group* twin) {
     return "";
   return fmt::format(
       "From the first block to the last, a typical feature's variance changes by a factor of {}. "
-      "At "
-      "initialisation that factor is {}, and the largest activation is {}.",
+      "With random initialisation that factor is {}, and the largest activation is {}.",
       brief(robust_growth(pretrained)), brief(robust_growth(*twin)), brief(peak_of(*twin).size));
 }
 

@@ -111,7 +111,7 @@ std::vector<std::string> rounding_warnings(const RoundingSigns& signs) {
   std::vector<std::string> clauses;
   if (signs.rounded_away_from) {
     clauses.push_back(
-        fmt::format("from {} on, most of the branch is rounded away ({} of its elements)",
+        fmt::format("from {} on, most of the residual branch is rounded away ({} of its elements)",
                     signs.rounded_away_from.name, percent(signs.rounded_away)));
   }
   if (signs.weights_unchanged > kMost) {
@@ -123,8 +123,8 @@ std::vector<std::string> rounding_warnings(const RoundingSigns& signs) {
         fmt::format("rounding changes the last block's output by {}", percent(signs.output_error)));
   }
   if (signs.underflow_at) {
-    clauses.push_back(
-        fmt::format("the gradient underflows to 0 from {} down", signs.underflow_at.name));
+    clauses.push_back(fmt::format("the gradient underflows to 0 in {} and all earlier blocks",
+                                  signs.underflow_at.name));
   } else if (signs.gradient_error > kLargeGradientError) {
     clauses.push_back(fmt::format("rounding changes the first block's gradient by {}",
                                   percent(signs.gradient_error)));

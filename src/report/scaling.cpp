@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "report/analyses.hpp"
+#include "report/brief.hpp"
 
 namespace depthscope::report {
 namespace {
@@ -75,11 +76,11 @@ Row fit_row(Row row, const Quantity& quantity, const Points& points, const std::
   for (const auto& [x, by_seed] : points.by_x) {
     for (const auto& [seed, value] : by_seed) {
       if (!std::isfinite(value)) {
-        ++left_out["without a value"];
+        ++left_out["not finite"];
       } else if (value <= 0 || x <= 0) {
         ++left_out["not positive"];
       } else if (saturated(quantity, value)) {
-        ++left_out["saturated"];
+        ++left_out[fmt::format("saturated, above {}", kSaturatedUpdate)];
       } else {
         curves[seed].first.push_back(x);
         curves[seed].second.push_back(value);
@@ -109,13 +110,13 @@ Row fit_row(Row row, const Quantity& quantity, const Points& points, const std::
     notes.push_back(fmt::format("no fit: fewer than {} {}", kLeastPoints, values));
   } else if (const size_t short_seeds = curves.size() - exponents.size(); short_seeds > 0) {
     notes.push_back(
-        fmt::format("{} of {} seeds with too few {}", short_seeds, curves.size(), values));
+        fmt::format("{} of {} seeds left out (too few {})", short_seeds, curves.size(), values));
   }
   const double scatter = geometric_mean(scatters).mean;
-  if (scatter > kMostScatter) notes.emplace_back("no power law");
+  if (scatter > kMostScatter) notes.emplace_back("not a power law");
   int64_t total_left_out = 0;
   for (const auto& [reason, count] : left_out) {
-    notes.push_back(fmt::format("{} {}", count, reason));
+    notes.push_back(fmt::format("{} left out ({})", counted(count, "value"), reason));
     total_left_out += count;
   }
   return row.add("exponent", arithmetic_mean(exponents))

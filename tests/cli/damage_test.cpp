@@ -164,7 +164,8 @@ TEST_CASE("files of a scheme that has been corrected are not taken for the new o
   const std::string shallow = files_in(folder / "old", ".h5").at(2).filename();
   REQUIRE(shallow.starts_with("layerscale_depth2_"));
   CHECK_THAT(expect(0, folder, "run -o again old/" + shallow).err, Mentions("not the same run"));
-  CHECK_THAT(expect(0, folder, "compare old again").out,
-             Mentions("layerscale-") && Mentions("corrected since: 1") && !Mentions("repeat"));
+  CHECK_THAT(expect(0, folder, "compare old again").out, Mentions("layerscale-") &&
+                                                             Mentions("corrected since 1 run") &&
+                                                             !Mentions("duplicate"));
   CHECK_THAT(expect(0, folder, "export old again --table steps").out, Mentions(",scheme_id,"));
 }

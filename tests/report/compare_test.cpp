@@ -95,7 +95,7 @@ TEST_CASE("groups go by options as given and by definition") {
                                         "mine-aa / width=64", "mine-bb / width=64"});
   CHECK(groups[1].number("runs") == 1);
   CHECK(groups[1].number("final_loss") == 2);
-  CHECK(has(as_text(comparison), "counts once: 1."));
+  CHECK(has(as_text(comparison), "leave out 1 duplicate file."));
   CHECK(groups[5].number("sees_future") == 1);
 }
 
@@ -122,7 +122,7 @@ TEST_CASE("exponents are fitted per seed, across runs that differ only after tha
   CHECK(fits[1].number("prefactor") == Approx(6));
   CHECK(fits[3].number("exponent") == Approx(1));
   CHECK(fits[3].number("max_depth") == 32);
-  CHECK(fits[3].text("note") == "2 saturated");
+  CHECK(fits[3].text("note") == "2 values left out (saturated, above 0.5)");
 
   const Table later = study.table("fits", {.stats = {"stream_variance"}, .step = 2});
   REQUIRE(later.size() == 4);
@@ -154,7 +154,7 @@ TEST_CASE("an exponential is not passed off as a power law") {
   }
   const Table fits = study.table("fits");
   CHECK(fits[0].number("power_law") == 0);
-  CHECK(fits[0].text("note") == "no power law");
+  CHECK(fits[0].text("note") == "not a power law");
   CHECK(fits[1].number("power_law") == 1);
 }
 
@@ -217,7 +217,7 @@ TEST_CASE("rates, depths and pairs") {
   check_estimate(pairs[1].estimate("final_loss_difference"), -3, kT1 / 2, 2);
   CHECK(pairs[2].number("lost_to_divergence") == 1);
   CHECK(pairs[2].number("final_loss_difference") == -1.5);
-  CHECK(has(as_text(comparison), "no counterpart for: 1."));
+  CHECK(has(as_text(comparison), "no counterpart for 1 setting."));
 
   const Table& best = comparison.tables.at("best-pairs");
   REQUIRE(best.size() == 1);
@@ -266,12 +266,13 @@ TEST_CASE("evidence names what went first, and where") {
   study.add({.seed = 4});
   const Table runs = study.table("runs");
   CHECK(column(runs, "evidence") ==
-        Names{"tokens collapsed from block 2 at step 7",
+        Names{"tokens became nearly identical from block 2 on at step 7",
               std::string("attention logits passed 1e4 in block 1 at step 3; then first ") +
                   "non-finite value in the backward pass of block 3 at step 20",
-              "gradient vanished by block 1 at step 0",
-              "loss went from 4 to 3.99; no threshold passed", ""});
-  CHECK(has(runs[1].text("events"), "step 3; tokens collapsed from block 2 at step 7; first"));
+              "gradient vanished on its way back to block 1 at step 0",
+              "loss went from 4 to 3.99; no statistic passed a threshold", ""});
+  CHECK(has(runs[1].text("events"),
+            "step 3; tokens became nearly identical from block 2 on at step 7; first"));
 }
 
 TEST_CASE("what a healthy run shares is not the headline") {
@@ -282,9 +283,12 @@ TEST_CASE("what a healthy run shares is not the headline") {
   CHECK_THAT(study.table("runs").at(1).text("evidence"), Mentions("the first update"));
   study.add({.model_update = 1.2, .given = {{"qk_norm", "on"}}});
   const Table runs = study.table("runs");
-  CHECK(column(runs, "evidence") ==
-        Names{"attention logits passed 1e4 in block 0 at step 3",
-              "loss went from 4 to 4; no threshold passed that healthy runs did not pass too", ""});
+  CHECK(
+      column(runs, "evidence") ==
+      Names{
+          "attention logits passed 1e4 in block 0 at step 3",
+          "loss went from 4 to 4; no statistic passed a threshold that healthy runs stayed within",
+          ""});
   CHECK(runs[0].text("verdict") == "trained");
   CHECK(runs[0].text("diagnosis") == "unstable");
   CHECK(runs[0].number("peak_attention_logit") == 1e5);

@@ -39,7 +39,7 @@ TEST_CASE("the table of rounding names the block from which most of the branch i
   REQUIRE(comparison.tables.at("rounding").size() == 1);
   const Row& row = comparison.tables.at("rounding").front();
   const std::string said =
-      "from block 310 on, most of the branch is rounded away (70% of its elements)";
+      "from block 310 on, most of the residual branch is rounded away (70% of its elements)";
   CHECK(row.number("rounded_away_from_block") == 310);
   CHECK(row.number("rounding_error") == Approx(0.016));
   CHECK(row.number("grad_rounding_error") == Approx(2e-5));
