@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <sstream>
 
-#include "base/names.hpp"
 #include "base/utf8.hpp"
 #include "report/latex_text.hpp"
 #include "report/text_layout.hpp"
@@ -45,7 +45,8 @@ Placed placed(const SheetColumn& column) {
   for (size_t r = 0; r < column.cells.size(); ++r) {
     const double widening = column.best.contains(r) ? kBoldWidening : 1;
     cells = std::max(cells, widening * printed_width(column.cells[r]));
-    for (const std::string& phrase : comma_list(column.cells[r])) {
+    std::istringstream phrases(column.cells[r]);
+    for (std::string phrase; std::getline(phrases, phrase, ',');) {
       longest_phrase = std::max(longest_phrase, printed_width(phrase));
     }
   }

@@ -150,6 +150,7 @@ TEST_CASE("a label stays text in a cell and in a title") {
       {"~^\\", R"(\textasciitilde{}\textasciicircum{}\textbackslash{})", R"(\~\^\\)"},
       {"<|`>", R"(\textless{}\textbar{}\textasciigrave{}\textgreater{})", R"(\<\|\`\>)"},
       {"[1]", "{[}1{]}", R"(\[1\])"},
+      {"(a,,", "(a,{},", "(a,,"},
       {"*x*", "{*}x{*}", R"(\*x\*)"},
       {"--lr 1e-4", "-{}-lr 1e-4", "--lr 1e-4"},
       {"$αβé深", R"(\$$\alpha{}\beta$é{[}U+6DF1{]})", R"(\$αβé深)"},
