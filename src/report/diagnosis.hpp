@@ -1,4 +1,5 @@
-// Why a run is where it is, and what to try. docs/diagnosis.md has the rules and their test.
+// Why a run is where it is, and what to try.
+// docs/reference/diagnosis.md has the rules and their test.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The thresholds that a run passed, as measured. docs/compare.md lists them.
+// The thresholds that a run passed, as measured. docs/reference/diagnosis.md lists them.
 #pragma once
 
 #include <set>
