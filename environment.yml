@@ -27,11 +27,15 @@ dependencies:
   - h5netcdf
   - h5py >=3.5
   - huggingface_hub >=0.30
+  - ipykernel
   - matplotlib-base >=3.9
+  - nbclient
   - numpy >=1.24
   - pandas
   - pillow
   - pytest
   - scikit-build-core >=0.10
   - tokenizers >=0.20
+  - tomli
+  - tqdm
   - xarray >=2024.1

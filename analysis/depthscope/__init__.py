@@ -1,4 +1,4 @@
-"""Loads depthscope's run files and draws them."""
+"""Runs depthscope's studies, loads their run files, and draws them."""
 
 from depthscope.figures.depth import (
     against_depth,
@@ -7,27 +7,38 @@ from depthscope.figures.depth import (
     scaling,
     stability_map,
 )
+from depthscope.figures.labels import axis_label
 from depthscope.figures.layers import heat_map, layer_profile
 from depthscope.figures.pretrained import block_profile
+from depthscope.figures.style import CORE_COLOURS, PALETTE, STYLE, line_style, style
 from depthscope.figures.summary import dot_plot
 from depthscope.figures.training import against_step, loss_curves
+from depthscope.launch import run, search
 from depthscope.report import write_report
 from depthscope.study import DepthscopeError, Study, load
 
 __all__ = [
+    "CORE_COLOURS",
+    "PALETTE",
+    "STYLE",
     "DepthscopeError",
     "Study",
     "against_depth",
     "against_option",
     "against_step",
+    "axis_label",
     "block_profile",
     "dot_plot",
     "heat_map",
     "layer_profile",
+    "line_style",
     "load",
     "loss_curves",
     "rate_curves",
+    "run",
     "scaling",
+    "search",
     "stability_map",
+    "style",
     "write_report",
 ]

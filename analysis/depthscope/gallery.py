@@ -1,12 +1,10 @@
 """The figures that `depthscope plot` makes of a study, with their names and captions."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from matplotlib.figure import Figure
-
+from depthscope import captions
+from depthscope.cells import FAILURES, brief, depth_text, rows
 from depthscope.figures.depth import (
     against_depth,
     against_option,
@@ -14,17 +12,16 @@ from depthscope.figures.depth import (
     scaling,
     stability_map,
 )
+from depthscope.figures.labels import axis_label, quantity_name
 from depthscope.figures.layers import heat_map, layer_profile
 from depthscope.figures.pretrained import block_profile
-from depthscope.figures.style import axis_label, blocks, brief, rows
-from depthscope.figures.summary import FAILURES, dot_plot
 from depthscope.figures.training import Reduction, against_step, loss_curves
-from depthscope.panels import MOST_LINES, MOST_PANELS, Panel, lay_out, split_lines, spread
-from depthscope.recording import Step, open_recording
+from depthscope.meanings import MEANINGS
+from depthscope.panels import MOST_LINES, MOST_PANELS, Panel, split_lines, spread
+from depthscope.recording import Step
+from depthscope.sheet import Caption, Sheet, bands, bars, by_depth, drawing, of_dots, of_panels
 from depthscope.study import Study
 
-MOST_ROWS = 48
-MOST_DEPTHS = 6
 LEAST_STEPS = 20  # shorter runs get the verdict "probe"
 
 PROFILES_AT_START = ("stream_variance", "stream_grad_norm", "token_similarity", "angular_distance")
@@ -44,249 +41,240 @@ OF_RELEASED_MODELS = (
     "robust_variance",
     "robust_token_similarity",
 )
-OF_ROUNDING = {
-    "rounding_error": "The relative distance of each sublayer's output from a float32 pass",
-    "grad_rounding_error": "The relative distance of each sublayer's gradient from a float32 pass",
-    "residual_unchanged": "The share of each residual sum that the branch left unchanged",
-    "weights_unchanged": "The share of each sublayer's weights that the last update left unchanged",
-}
+OF_ROUNDING = ("rounding_error", "grad_rounding_error", "residual_unchanged", "weights_unchanged")
 OF_DESIGNS = ("composite_gain", "composite_grad_gain", "stream_cosine", "depth_entropy")
 HEAT_MAPS = ("stream_grad_norm", "token_similarity")
 
-BANDS = "Lines are medians over seeds, and bands their range."
-BARS = "Bars are 95% intervals over seeds."
-
-
-@dataclass(frozen=True)
-class Sheet:
-    name: str  # of its files
-    caption: str
-    figure: Figure
+LEVELS = (
+    "Dotted lines mark the best loss of a model that ignores its input (no context), of one "
+    "without blocks (no blocks), and of any model (optimum), where these are in view."
+)
 
 
 def sheets(study: Study) -> Iterator[Sheet]:
-    """Those that the study has the data for, the most telling first."""
+    """Those that the study has the data for."""
     groups = study.groups
-    best = study.select(best_rate=1)
-    trained = best.select(group=groups["group"][groups["steps"] >= LEAST_STEPS])
-    at_best = " Each is at its best learning rate." if not study.rates.empty else ""
+    best = study.where(best_rate=1)
+    trained = best.where(group=groups["group"][groups["steps"] >= LEAST_STEPS])
+    moving = best.where(group=groups["group"][groups["steps"] > 1])
 
     yield from _pretrained_sheets(study)
     if len(trained):
-        yield _dots(trained, "summary", ["final_loss"], f"The outcome of training.{at_best}")
-        yield from _by_depth(trained, "loss", f"Training loss.{at_best} {BANDS}", loss_curves)
-        yield from _outcome_against_depth(trained, at_best)
+        yield from _outcome_sheets(trained)
         yield from _outcome_against_option(study)
-    yield from _rounding_sheets(study, at_best)
+    yield from _rounding_sheets(study)
     yield from _rate_sheets(study)
     yield from _instability_sheets(study)
-    pairs = best.pairs if best.best_pairs.empty else best.best_pairs
-    if not pairs.empty:
-        caption = f"Differences from {study.baseline}, paired by seed.{at_best}"
-        columns = ["final_loss_difference", "model_update_factor"][: 1 if len(trained) else 2]
-        yield _dots(best.select(group=pairs["group"]), "differences", columns, caption)
-
-    signal = ["variance_growth", "gradient_ratio", "token_similarity", "total_turn"]
-    caption = "The signal at initialisation, and how far the blocks turn a token at the last step."
-    yield _dots(
-        best, "signal", [c for c in signal if groups[f"{c}_n"].any()] or signal[:1], caption
-    )
+    yield from _differences(best, has_trained=len(trained) > 0)
+    yield _signal(best)
     yield from _scaling_sheets(study)
-    for stat in PROFILES_AT_START:
+    for stat in (*PROFILES_AT_START, *study.added_names):
         yield from _profile(study, stat, 0)
-    for stat, reduce in CURVES.items():
-        moving = _having(best.select(group=groups["group"][groups["steps"] > 1]), stat)
-        caption = f"{_title(stat)} during training.{at_best} {BANDS}"
-        draw = partial(against_step, stat=stat, reduce=reduce)
-        yield from _by_depth(moving, f"steps-{stat}", caption, draw)
+    for stat in (*CURVES, *study.added_names):
+        yield from _curves(moving, stat, CURVES.get(stat, "mean"))
     for stat in (*PROFILES_AT_END, *OF_DESIGNS):
         yield from _profile(trained, stat, "last")
+    for stat in study.added_names:
+        yield from _profile(moving, stat, "last")
     for stat in HEAT_MAPS:
         yield from _heat_maps(_having(trained, stat), stat)
     if len(trained):
-        yield _dots(trained, "speed", ["seconds_per_step"], "The time of a step, as it was run.")
+        finding = captions.extremes(trained.groups, "seconds_per_step", "time in seconds")
+        caption = Caption("Time per step", finding, ("Runs shared the machine as they came.",))
+        yield of_dots(trained, "speed", ["seconds_per_step"], caption)
 
 
-def _title(quantity: str) -> str:
-    label = axis_label(quantity)
-    return label[0].upper() + label[1:]
+def _at_best(study: Study) -> str:
+    return "" if study.rates.empty else "Each setting is shown at its best learning rate."
 
 
-def _having(study: Study, stat: str) -> Study:
-    """The groups that have recorded the statistic, going by their first run."""
+def _having(study: Study, stat: str, step: Step | None = None) -> Study:
+    """The groups that have recorded the statistic, at that step if one is given."""
     kept = []
     for run in rows(study.runs.drop_duplicates("group")):
-        with open_recording(run.file) as recording:
-            if recording.has(stat) and recording.steps:
+        with study.recording(run.file) as recording:
+            has = recording.has(stat) and bool(recording.steps)
+            if has and (step is None or recording.row(stat, step) is not None):
                 kept.append(run.group)
-    return study.select(group=kept)
+    return study.where(group=kept)
 
 
-def _sheet(name: str, caption: str, panels: list[Panel], **layout: Any) -> Iterator[Sheet]:
-    if len(panels) > MOST_PANELS:
-        caption += f" These are the first {MOST_PANELS} of {len(panels)} panels."
-    if panels:
-        yield Sheet(name, caption, lay_out(panels[:MOST_PANELS], **layout))
-
-
-def _dots(study: Study, name: str, columns: list[str], caption: str) -> Sheet:
-    groups = study.groups
-    if len(groups) > MOST_ROWS:
-        deepest = groups["depth"] == groups.groupby("series")["depth"].transform("max")
-        study = study.select(group=groups["group"][deepest][:MOST_ROWS])
-        caption += f" Shown: {len(study.groups)} of {len(groups)} settings, each series' deepest."
-    figure = Figure(layout="constrained")
-    axes = figure.subplots(1, len(columns), squeeze=False)[0]
-    for column, ax in zip(columns, axes, strict=True):
-        dot_plot(study, column, ax, verdicts=ax is axes[-1])
-        ax.tick_params(labelleft=ax is axes[0])
-    if study.groups["depth"].nunique() == 1:
-        figure.suptitle(f"{blocks(rows(study.groups)[0])} blocks", fontsize="medium")
-    labels = [label.get_text().split("\n") for label in axes[0].get_yticklabels()]
-    margins = 1.6 + 0.065 * max(len(line) for label in labels for line in label)
-    height = len(labels) * (0.07 + 0.13 * max(map(len, labels)))
-    figure.set_size_inches(margins + max(3.6, 1.8 * len(columns)), 1.1 + height)
-    return Sheet(name, f"{caption} {BARS}", figure)
-
-
-def _by_depth(
-    study: Study, name: str, caption: str, draw: Callable[..., object], lines: str = "series"
-) -> Iterator[Sheet]:
-    """A column of panels for each depth, and a row for each handful of lines."""
-    if not len(study):
+def _profile(study: Study, stat: str, step: Step, name: str = "") -> Iterator[Sheet]:
+    if not len(study := _having(study, stat, step)):
         return
-    parts = split_lines(study.groups, lines)
-    depths = sorted(study.groups["depth"].unique())
-    shown = spread(depths, MOST_DEPTHS if len(parts) == 1 else min(4, MOST_PANELS // len(parts)))
-    if len(shown) < len(depths):
-        caption += f" Shown: {len(shown)} of {len(depths)} depths."
-    panels = []
-    for variant, names in parts:
-        for depth in shown:
-            if len(part := study.select(**{lines: names}, depth=depth)):
-                title = f"{blocks(rows(part.groups)[0])} blocks"
-                rates = part.groups["lr"].unique()
-                if lines == "series" and len(rates) == 1 and study.groups["lr"].nunique() > 1:
-                    title += f", lr {brief(rates[0])}"
-                title = f"{variant}, {title}" if variant else title
-                panels.append(Panel(title, _drawing(draw, part), variant))
-    is_grid = len(parts) > 1 and len(shown) > 1 and len(panels) == len(parts) * len(shown)
-    yield from _sheet(name, caption, panels, columns=len(shown) if is_grid else 0)
-
-
-def _drawing(draw: Callable[..., object], study: Study, **options: Any) -> Callable[..., object]:
-    return lambda ax: draw(study, ax=ax, **options)
-
-
-def _profile(study: Study, stat: str, step: Step) -> Iterator[Sheet]:
-    at_start = step == 0
     start = "at initialisation" if study.pretrained.empty else "at step 0"
-    when = start if at_start else "at the last recorded step"
-    yield from _by_depth(
-        _having(study, stat),
-        f"layers-{stat}" + ("" if at_start else "-last"),
-        f"{_title(stat)} along the layers, {when}. {BANDS}",
-        partial(layer_profile, stat=stat, step=step),
-        "model" if at_start else "series",
+    caption = Caption(
+        f"{axis_label(stat)} through the network, {start if step == 0 else 'at the last step'}",
+        captions.along_layers(study, stat, step),
+        (MEANINGS.get(stat, ""), _at_best(study) * (step != 0), bands(study)),
     )
+    yield from by_depth(
+        study,
+        name or f"layers-{stat}" + ("" if step == 0 else "-last"),
+        caption,
+        partial(layer_profile, stat=stat, step=step),
+        "model" if step == 0 else "series",
+    )
+
+
+def _curves(study: Study, stat: str, reduce: Reduction) -> Iterator[Sheet]:
+    if not len(study := _having(study, stat)):
+        return
+    caption = Caption(
+        f"{axis_label(stat)} during training",
+        captions.along_steps(study, stat, reduce),
+        (MEANINGS.get(stat, ""), _at_best(study), bands(study)),
+    )
+    yield from by_depth(
+        study, f"steps-{stat}", caption, partial(against_step, stat=stat, reduce=reduce)
+    )
+
+
+def _outcome_sheets(trained: Study) -> Iterator[Sheet]:
+    groups, notes = trained.groups, (LEVELS, _at_best(trained))
+    finding = captions.final_losses(groups)
+    yield of_dots(
+        trained, "summary", ["final_loss"], Caption("The outcome of training", finding, notes)
+    )
+    caption = Caption("Training loss", finding, (*notes, bands(trained)))
+    yield from by_depth(trained, "loss", caption, loss_curves)
+
+    if groups.groupby("series")["depth"].nunique().max() < 2:
+        return
+    caption = Caption(
+        "Held-out loss against depth",
+        captions.over_depth(groups),
+        (_at_best(trained), bars(trained)),
+    )
+    if groups["steps"].nunique() > 1 or groups["lr"].nunique() > 1:
+        caption = caption.with_note("A line joins only depths that were trained in the same way.")
+    panels = [
+        Panel(variant, drawing(against_depth, trained.where(series=names)), variant)
+        for variant, names in split_lines(groups, "series")
+    ]
+    yield from of_panels("depth-eval_loss", caption, panels)
+
+
+def _outcome_against_option(study: Study) -> Iterator[Sheet]:
+    trained = study.where(group=study.groups["group"][study.groups["steps"] >= LEAST_STEPS])
+    if study.against == "depth" or trained.groups.groupby("curve")["x"].nunique().max() < 2:
+        return
+    panels = [
+        Panel(variant, drawing(against_option, trained.where(curve=names)), variant)
+        for variant, names in split_lines(trained.groups, "curve")
+    ]
+    shown = trained if study.against == "lr" else trained.where(best_rate=1)
+    caption = Caption(
+        f"Held-out loss against {quantity_name(study.against)}",
+        captions.extremes(shown.groups, "eval_loss", "loss"),
+        (_at_best(study) * (study.against != "lr"), bars(trained)),
+    )
+    yield from of_panels(f"{study.against}-eval_loss", caption, panels)
+
+
+def _differences(best: Study, has_trained: bool) -> Iterator[Sheet]:
+    pairs = best.pairs if best.best_pairs.empty else best.best_pairs
+    if pairs.empty:
+        return
+    caption = Caption(
+        f"Differences from {best.baseline}, paired by seed",
+        captions.extremes(pairs, "final_loss_difference", "difference in loss"),
+        ("A negative difference is better than the baseline.", _at_best(best)),
+    )
+    columns = ["final_loss_difference", "model_update_factor"][: 1 if has_trained else 2]
+    yield of_dots(best.where(group=pairs["group"]), "differences", columns, caption)
+
+
+def _signal(best: Study) -> Sheet:
+    signal = ["variance_growth", "gradient_ratio", "token_similarity", "total_turn"]
+    caption = Caption(
+        "Signal propagation in each setting",
+        captions.extremes(best.groups, "gradient_ratio", "gradient ratio"),
+        (
+            "A ratio of 1 means that a size is the same at both ends of the network. The total "
+            "rotation is of the last step, and the other values are of step 0.",
+        ),
+    )
+    known = [column for column in signal if best.groups[f"{column}_n"].any()]
+    return of_dots(best, "signal", known or signal[:1], caption)
 
 
 def _pretrained_sheets(study: Study) -> Iterator[Sheet]:
     for number, model in enumerate(rows(study.pretrained)[:MOST_PANELS]):
-        own = study.select(group=model.group)
+        own = study.where(group=model.group)
         panels = [
-            Panel(axis_label(stat), _drawing(block_profile, study, stat=stat, group=model.group))
+            Panel("", drawing(block_profile, study, stat=stat, group=model.group))
             for stat in OF_RELEASED_MODELS
             if len(_having(own, stat))
         ]
-        caption = (
-            f"{model.title}, block by block. A dotted line marks where massive activations arise. "
-            f"They swamp the stream's variance, but not that of a typical feature. {BANDS}"
+        massive = (
+            "The dotted line marks the block in which massive activations arise. They dominate the "
+            "variance of the residual stream, but not that of a typical feature."
         )
-        for sheet in _sheet(f"pretrained-{number}", caption, panels):
-            for ax in sheet.figure.axes:
-                ax.set_ylabel("")
-                ax.autoscale(axis="y")
-            yield sheet
+        caption = Caption(
+            f"{model.title}, block by block",
+            " ".join(filter(None, [model.on_activations, model.on_blocks])),
+            (massive * (model.massive_from_block >= 0), bands(own)),
+        )
+        yield from of_panels(f"pretrained-{number}", caption, panels)
 
 
-def _rounding_sheets(study: Study, at_best: str) -> Iterator[Sheet]:
+def _rounding_sheets(study: Study) -> Iterator[Sheet]:
     if study.rounding.empty:
         return
     table = study.rounding[study.rounding["best_rate"] == 1]
-    for stat, subject in OF_ROUNDING.items():
-        yield from _by_depth(
-            study.select(group=table["group"][table[f"{stat}_n"] > 0]),
-            f"layers-{stat}",
-            f"{subject}, at the last step.{at_best} {BANDS}",
-            partial(layer_profile, stat=stat, step="last"),
-        )
-    yield from _by_depth(
-        study.select(group=table["group"][table["skipped_updates"] > 0]),
-        "steps-loss_scale",
-        f"The loss scale. A dynamic one is halved at each skipped update.{at_best} {BANDS}",
-        partial(against_step, stat="loss_scale"),
-    )
-
-
-def _outcome_against_depth(trained: Study, at_best: str) -> Iterator[Sheet]:
-    if trained.groups.groupby("series")["depth"].nunique().max() < 2:
-        return
-    caption = f"Held-out loss against depth.{at_best} {BARS}"
-    if trained.groups["steps"].nunique() > 1:
-        caption += " The runs differ in their number of steps."
-    panels = [
-        Panel(variant, _drawing(against_depth, trained.select(series=names)), variant)
-        for variant, names in split_lines(trained.groups, "series")
-    ]
-    yield from _sheet("depth-eval_loss", caption, panels)
-
-
-def _outcome_against_option(study: Study) -> Iterator[Sheet]:
-    trained = study.select(group=study.groups["group"][study.groups["steps"] >= LEAST_STEPS])
-    if study.against == "depth" or trained.groups.groupby("curve")["x"].nunique().max() < 2:
-        return
-    at_best = ", each at its best rate" * (study.against != "lr" and not study.rates.empty)
-    panels = [
-        Panel(variant, _drawing(against_option, trained.select(curve=names)), variant)
-        for variant, names in split_lines(trained.groups, "curve")
-    ]
-    caption = f"Held-out loss against {axis_label(study.against)}{at_best}. {BARS}"
-    yield from _sheet(f"{study.against}-eval_loss", caption, panels)
+    for stat in OF_ROUNDING:
+        measured = study.where(group=table["group"][table[f"{stat}_n"] > 0])
+        yield from _profile(measured, stat, "last", name=f"layers-{stat}")
+    skipping = study.where(group=table["group"][table["skipped_updates"] > 0])
+    yield from _curves(skipping, "loss_scale", "mean")
 
 
 def _rate_sheets(study: Study) -> Iterator[Sheet]:
     if study.rates.empty:
         return
     groups = study.groups
-    swept = study.select(series=study.rates["series"], group=groups["group"][groups["steps"] > 0])
+    swept = study.where(series=study.rates["series"], group=groups["group"][groups["steps"] > 0])
     if swept.groups["depth"].nunique() > 1:
         losses = groups["final_loss"][groups["healthy"] == groups["runs"]]
         limits = (losses.min(), losses.max())
         panels = [
-            Panel(name, _drawing(stability_map, swept.select(series=name), limits=limits))
+            Panel(name, drawing(stability_map, swept.where(series=name), limits=limits))
             for name in swept.groups["series"].unique()
         ]
-        caption = (
-            "Final loss over depth and learning rate. Coloured cells are healthy with every seed, "
-            "the darker the better; each depth's best rate is framed."
+        caption = Caption(
+            "Final training loss by depth and learning rate",
+            captions.stable_rates(study.rates),
+            (
+                "A cell is coloured if every seed is healthy, and darker for a lower loss. The "
+                "frame marks the best learning rate of each depth. Blank cells were not run.",
+            ),
         )
         cells = swept.groups[["lr", "depth"]].nunique()
         size = (max(2.4, 0.7 + 0.68 * cells["lr"]), 0.9 + 0.42 * cells["depth"])
-        yield from _sheet("stability-map", caption, panels, size=size)
-    held_out = swept.groups["eval_loss_n"].any()
-    draw = partial(rate_curves, column="eval_loss" if held_out else "final_loss")
-    caption = f"{'Held-out' if held_out else 'Final'} loss against the rate"
-    yield from _by_depth(swept, "rates", f"{caption}. {BARS}", draw)
+        columns = max(1, min(len(panels), int(11 / size[0])))
+        yield from of_panels("stability-map", caption, panels, size=size, columns=columns)
+    column = "eval_loss" if swept.groups["eval_loss_n"].any() else "final_loss"
+    draw = partial(rate_curves, column=column)
+    title = f"{axis_label(column)} against the learning rate"
+    caption = Caption(
+        title,
+        captions.best_rates(study.rates) or captions.stable_rates(study.rates),
+        (bars(swept),),
+    )
+    yield from by_depth(swept, "rates", caption, draw)
 
     panels = []
     for curve, part in swept.groups.groupby("curve", sort=False):
         values = sorted(part["x"].dropna().unique())
         if len(values) > 1 and study.against != "lr":
-            shown = swept.select(curve=curve, x=spread(values, MOST_LINES))
-            panels.append(Panel(str(curve), _drawing(draw, shown)))
-    caption += f", with a line for each of up to {MOST_LINES} values of {study.against}. {BARS}"
-    yield from _sheet(f"rates-by-{study.against}", caption, panels)
+            shown = swept.where(curve=curve, x=spread(values, MOST_LINES))
+            panels.append(Panel(str(curve), drawing(draw, shown)))
+    note = (
+        f"Each line is one of up to {MOST_LINES} values of {study.against}. If their minima line "
+        "up, the learning rate transfers between them."
+    )
+    yield from of_panels(f"rates-by-{study.against}", caption.with_note(note), panels)
 
 
 def _instability_sheets(study: Study) -> Iterator[Sheet]:
@@ -298,64 +286,77 @@ def _instability_sheets(study: Study) -> Iterator[Sheet]:
         if len(failed):
             best = rates["group"][rates["best_rate"] == 1]
             shown = {*best, failed.iloc[0], *spread(list(failed), MOST_LINES - 3)}
-            settings.append(study.select(group=shown))
+            settings.append(study.where(group=shown))
     for stat, reduce in INSTABILITY.items():
         draw = loss_curves if stat == "loss" else partial(against_step, stat=stat, reduce=reduce)
         panels = [
-            Panel(f"{first.series}, {blocks(first)} blocks", _drawing(draw, part))
+            Panel(f"{first.series}, {depth_text(first)}", drawing(draw, part))
             for setting in settings
             if len(part := _having(setting, stat))
             for first in rows(part.groups)[:1]
         ]
-        caption = f"{_title(stat)} at rates that are unstable or dead, beside the best. {BANDS}"
-        yield from _sheet(f"unstable-{stat}", caption, panels)
+        if not panels:
+            continue
+        caption = Caption(
+            f"{axis_label(stat)} at learning rates that fail, beside the best one",
+            captions.first_failures(groups) if stat == "loss" else captions.peak_logits(groups),
+            (MEANINGS.get(stat, ""), bands(study)),
+        )
+        yield from of_panels(f"unstable-{stat}", caption, panels)
 
 
 def _scaling_sheets(study: Study) -> Iterator[Sheet]:
     if study.fits.empty:
         return
     for quantity, fits in study.fits.groupby("quantity", sort=False):
-        points = study.points[study.points["quantity"] == quantity]
+        points = study.points[
+            (study.points["quantity"] == quantity) & study.points["value"].notna()
+        ]
         fits = fits[fits["name"].map(points.groupby("name")["x"].nunique()) > 2]
+        if fits.empty:
+            continue
         panels = [
             Panel(
                 ", ".join(filter(None, [variant, str(stack)])),
-                _drawing(scaling, study.select(name=names), quantity=quantity, stack=stack),
+                drawing(scaling, study.where(name=names), quantity=quantity, stack=stack),
                 variant,
             )
             for stack, of_stack in fits.groupby("stack", sort=False)
             for variant, names in split_lines(of_stack, "name")
         ]
         step = "/".join(map(str, fits["step"].unique()))
-        caption = (
-            f"{_title(str(quantity))}, at step {step}, against {study.against}. The legend gives "
-            f"the exponent of the fitted power law. {BARS}"
+        caption = Caption(
+            f"{axis_label(str(quantity))} against {study.against}, at step {step}",
+            captions.exponents(fits),
+            (
+                f"The exponent is the slope on these logarithmic axes: 0 means no dependence on "
+                f"{study.against}, and 1 means proportional to it.",
+                bars(study),
+            ),
         )
         name = str(quantity).removesuffix(":last").replace(":", "-")
-        yield from _sheet(f"scaling-{name}", caption, panels)
+        yield from of_panels(f"scaling-{name}", caption, panels)
 
 
 def _heat_maps(study: Study, stat: str) -> Iterator[Sheet]:
-    """Of each series, the first seed at its greatest depth, on one colour scale."""
+    """Of each series, the first seed at its greatest depth."""
     several_rates = study.groups["lr"].nunique() > 1
-    by_depth = study.runs.sort_values("depth", ascending=False, kind="stable")
+    deepest_first = study.runs.sort_values("depth", ascending=False, kind="stable")
+    runs = rows(deepest_first.drop_duplicates("series").sort_index())
     panels = [
         Panel(
-            f"{run.series}, {blocks(run)} blocks" + f", lr {brief(run.lr)}" * several_rates,
-            _drawing(heat_map, study, stat=stat, run=run.run, colorbar=False),
+            f"{run.series}, {depth_text(run)}" + f", lr {brief(run.lr)}" * several_rates,
+            drawing(heat_map, study, stat=stat, run=run.run),
         )
-        for run in rows(by_depth.drop_duplicates("series").sort_index())
+        for run in runs
     ]
-    caption = (
-        f"{_title(stat)} over layer and step, for the first seed of each series at its greatest "
-        "depth. Red is not finite, and white is zero."
+    caption = Caption(
+        f"{axis_label(stat)} by sublayer and training step",
+        captions.over_training(study, runs[:MOST_PANELS], stat),
+        (
+            "Each panel is the first seed of a series at its greatest depth, and has a colour "
+            "scale of its own. Red cells are not finite, and white ones are zero.",
+        ),
     )
-    for sheet in _sheet(f"heat-{stat}", caption, panels, size=(2.8, 2.2)):
-        meshes: list[Any] = [ax.collections[0] for ax in sheet.figure.axes]
-        scaled = [mesh for mesh in meshes if mesh.get_array().count()] or meshes
-        limits = [limit for mesh in scaled for limit in mesh.get_clim()]
-        for mesh in meshes:
-            mesh.set_norm(scaled[0].norm)
-        scaled[0].set_clim(min(limits), max(limits))
-        sheet.figure.colorbar(scaled[0], ax=sheet.figure.axes, label=axis_label(stat), aspect=30)
-        yield sheet
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    yield from of_panels(f"heat-{stat}", caption, panels, size=(3.7, 2.5), columns=columns)

@@ -10,9 +10,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.transforms import ScaledTranslation
 
-from depthscope.figures.style import as_text, legend_entries
+from depthscope.figures.axes import (
+    legend_below,
+    legend_columns,
+    legend_entries,
+)
+from depthscope.figures.labels import as_text
 
 MOST_LINES = 6
 MOST_PANELS = 24
@@ -68,29 +72,26 @@ def lay_out(
         legends.append({k.replace(shared, ""): line for k, line in legend_entries(ax).items()})
         if (legend := ax.get_legend()) is not None:
             legend.remove()
-    for index, ax in enumerate(axes):
-        if index % columns:
-            ax.set_ylabel("")
-
-    _share_y(axes)
+    if len({ax.get_ylabel() for ax in axes}) == 1:
+        for index, ax in enumerate(axes):
+            if index % columns:
+                ax.set_ylabel("")
+        _share_y(axes)
 
     width, height = (4.8, 3.2) if count == 1 else size
     width, height = columns * width + 0.3, lines * height
+    figure.set_size_inches(width, height)
     merged = {label: line for legend in legends for label, line in legend.items()}
     if _one_legend_will_do(legends, merged):
-        longest = max((len(line) for label in merged for line in label.split("\n")), default=0)
-        across = max(1, min(len(merged), int(width / (0.55 + 0.06 * longest))))
         if merged:
-            across = math.ceil(len(merged) / math.ceil(len(merged) / across))  # even rows
+            across = legend_columns(list(merged), width)
             figure.legend(merged.values(), merged, loc="outside lower center", ncols=across)
-        height += LEGEND_LINE * math.ceil(len(merged) / across)
+            height += LEGEND_LINE * math.ceil(len(merged) / across)
     else:
         for index, (ax, entries) in enumerate(zip(axes, legends, strict=True)):
             if index % columns and _looks(entries) == _looks(legends[index - 1]):
                 continue
-            below = ax.transAxes + ScaledTranslation(0, -0.42, figure.dpi_scale_trans)
-            place: Any = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
-            ax.legend(entries.values(), entries, borderaxespad=0, borderpad=0, **place)
+            legend_below(ax, entries)
         tallest = max(sum(label.count("\n") + 1 for label in entries) for entries in legends)
         height += lines * LEGEND_LINE * tallest
     figure.set_size_inches(width, height)
@@ -111,7 +112,7 @@ def _one_legend_will_do(legends: list[dict[str, Any]], merged: dict[str, Any]) -
 
 
 def _share_y(axes: list[Axes]) -> None:
-    """One y range for all panels, unless that would flatten most of them."""
+    """One y range for panels of one quantity, unless that would flatten most of them."""
     forward = axes[0].yaxis.get_transform()
     if any(ax.patches or not ax.lines for ax in axes):  # maps have their own axes
         return

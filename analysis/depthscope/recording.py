@@ -1,6 +1,6 @@
 """Opens run files, and reads what a figure needs of one, a few steps at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -18,33 +18,47 @@ _BLOCK_VALUES = 1 << 20
 # No run file changes once it has its name, so locks protect nothing, and cluster file systems often
 # lack them. HDF5 refuses to have a file open both with and without locks in one driver, and the
 # user's own code has the default driver.
-_WITHOUT_LOCKS: dict[str, Any] = {"driver": "stdio", "locking": False}
+WITHOUT_LOCKS: dict[str, Any] = {"driver": "stdio", "locking": False}
 
 
 class Recording:
     """In what it returns, NaN does not apply, and infinity stands for any non-finite value."""
 
-    def __init__(self, file: h5py.File) -> None:
+    def __init__(self, file: h5py.File, added: Mapping[str, Values]) -> None:
         self._file = file
+        self._added = added  # the user's own statistics, each [step, layer]
         self.steps: list[int] = file["step"][:].tolist()
+        self.layers = len(file["layer"])
         self._failure_step = int(file.attrs["failure_step"])
 
     def has(self, stat: str) -> bool:
-        return self._source(stat)[0] in self._file
+        return stat in self._added or self._source(stat)[0] in self._file
 
     def is_by_layer(self, stat: str) -> bool:
-        return bool(self._file[self._source(stat)[0]].ndim > 1)
+        return stat in self._added or bool(self._file[self._source(stat)[0]].ndim > 1)
+
+    def attribute(self, name: str) -> Any:
+        """None if the file is older than the attribute."""
+        value = self._file.attrs.get(name)
+        return value.decode() if isinstance(value, bytes) else np.asarray(value).item()
+
+    def constant(self, name: str) -> Values:
+        """A constant of the scheme, over the layers."""
+        values: Values = self._file[f"const_{name}"][:]
+        return values
 
     def first_decoder_layer(self) -> int:
         """Where the stack under the head begins: 0 unless it is an encoder-decoder."""
         attributes = self._file.attrs
-        if self._text("arch") != "encoder-decoder":
+        if self.attribute("arch") != "encoder-decoder":
             return 0
-        return int(attributes["encoder_depth"]) * (1 if self._text("block_type") == "ffn" else 2)
+        return int(attributes["encoder_depth"]) * (
+            1 if self.attribute("block_type") == "ffn" else 2
+        )
 
     def layers_per_block(self) -> int:
         """Of a model with one stack."""
-        return len(self._file["layer"]) // int(self._file.attrs["depth"])
+        return self.layers // int(self._file.attrs["depth"])
 
     def curve(self, stat: str) -> tuple[Values, Values]:
         """The steps and values of a statistic that has one value a step."""
@@ -62,15 +76,17 @@ class Recording:
             return None
         index = self.steps.index(step)
         row: Values = self._rows(stat, slice(index, index + 1))[0]
-        return row
+        return None if stat in self._added and np.isnan(row).all() else row
 
     def blocks(self, stat: str) -> Iterator[Values]:
         """A statistic at every recorded step, as consecutive arrays [steps, layers]."""
-        count = max(_BLOCK_VALUES // len(self._file["layer"]), 1)
+        count = max(_BLOCK_VALUES // self.layers, 1)
         for start in range(0, len(self.steps), count):
             yield self._rows(stat, slice(start, start + count))
 
     def _rows(self, stat: str, indices: slice) -> Values:
+        if stat in self._added:
+            return self._added[stat][indices].copy()
         name, matrix = self._source(stat)
         dataset = self._file[name]
         rows: Values = (
@@ -87,10 +103,6 @@ class Recording:
         """From the copy that has a checksum, which files of format 1 lack."""
         return list(self._file.get("labels", self._file)[name].asstr()[:])
 
-    def _text(self, attribute: str) -> str:
-        value = self._file.attrs[attribute]
-        return value.decode() if isinstance(value, bytes) else str(value)
-
     def _source(self, stat: str) -> tuple[str, str]:
         """matrix_grad_norm_q is the dataset matrix_grad_norm and the matrix q."""
         name, _, matrix = stat.rpartition("_")
@@ -105,11 +117,11 @@ class Recording:
 
 
 @contextmanager
-def open_recording(path: str) -> Iterator[Recording]:
-    with h5py.File(path, "r", **_WITHOUT_LOCKS) as file:
-        yield Recording(file)
+def open_recording(path: str, added: Mapping[str, Values] | None = None) -> Iterator[Recording]:
+    with h5py.File(path, "r", **WITHOUT_LOCKS) as file:
+        yield Recording(file, added or {})
 
 
 def open_dataset(path: str) -> xr.Dataset:
     """A whole run, read lazily."""
-    return xr.open_dataset(path, engine="h5netcdf", driver_kwds=_WITHOUT_LOCKS)
+    return xr.open_dataset(path, engine="h5netcdf", driver_kwds=WITHOUT_LOCKS)

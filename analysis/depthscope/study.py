@@ -2,48 +2,33 @@
 
 import json
 import os
-import shutil
-import subprocess
-import sysconfig
+import re
+import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from depthscope.recording import open_dataset
+from depthscope import activations
+from depthscope.activations import Activation, Source
+from depthscope.executable import DepthscopeError, PathLike, compare, executable
+from depthscope.overview import overview
+from depthscope.recording import Recording, Step, Values, open_dataset, open_recording
+from depthscope.tables import frame_of, matching_values, rows_where
 
-PathLike = str | os.PathLike[str]
+__all__ = ["DepthscopeError", "PathLike", "Study", "executable", "load"]
 
-# Every other column that compare writes holds numbers, or is an option as given.
-_NUMBER_SPELLINGS = {"Inf": float("inf"), "-Inf": float("-inf"), None: float("nan")}
-_USERS_TEXT = {
-    "title",
-    "name",
-    "label",
-    "scheme",
-    "series",
-    "model",
-    "curve",
-    "baseline",
-    "run",
-    "file",
-}
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
+_MOST_SHOWN = 60  # rows
+_ADDED = "added"  # what `compare` is told that a statistic of the user's is called
 
 
-class DepthscopeError(Exception):
-    """The `depthscope` command is missing, or refused its input."""
-
-    def __init__(self, message: str, exit_code: int = 1) -> None:
-        super().__init__(message)
-        self.exit_code = exit_code
-
-
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)
 class Study:
     """The tables are those of `depthscope compare`; `study[run]` opens one run."""
 
@@ -64,9 +49,24 @@ class Study:
     against: str = "depth"  # the option whose values are the column x
     pretrained: pd.DataFrame = field(default_factory=pd.DataFrame)
     rounding: pd.DataFrame = field(default_factory=pd.DataFrame)
+    search: pd.DataFrame = field(default_factory=pd.DataFrame)  # from `depthscope.search`
+    # The user's own statistics, by run file and then by name, each as [step, layer].
+    added: Mapping[str, Mapping[str, Values]] = field(default_factory=dict)
+    # The files and options with which it was loaded. A selection keeps those of the whole.
+    loaded_files: Sequence[str] = ()
+    loaded_with: Mapping[str, object] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"<Study of {len(self)} runs in {len(self.groups)} groups>"
+        table = self._overview().to_string(index=False, max_rows=_MOST_SHOWN)
+        return f"<Study of {len(self)} runs in {len(self.groups)} groups>\n{table}"
+
+    def _repr_html_(self) -> str:
+        # MathJax would read what stands between two dollar signs in a label.
+        classes = ["tex2jax_ignore", "mathjax_ignore"]
+        return self._overview().to_html(index=False, max_rows=_MOST_SHOWN, classes=classes)
+
+    def _overview(self) -> pd.DataFrame:
+        return overview(self.groups, self.search)
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -76,27 +76,164 @@ class Study:
 
     def __getitem__(self, run: str) -> xr.Dataset:
         """The run of that name, read lazily."""
+        return self._dataset(self._file_of(run))
+
+    def _file_of(self, run: str) -> str:
         files = self.runs["file"][self.runs["run"] == run]
         if files.empty:
             raise KeyError(run)
-        return open_dataset(files.iloc[0])
+        return str(files.iloc[0])
 
     def select(self, **where: object) -> "Study":
-        """Keeps the rows whose column has that value, or one of a list of values.
+        """Keeps the runs whose option or column has that value, or one of a list of values.
 
-        A table without the column is left whole. Seeds cannot be selected, since the tables
-        average over them: load the files of those seeds.
+        Numbers and text are alike, so `width=64` is `width="64"`. A value that no run has raises
+        KeyError. Seeds cannot be selected, since the tables average over them: load their files.
         """
-        if unknown := set(where) - set(self.groups.columns):
-            raise KeyError(f"study.groups has no column {', '.join(sorted(unknown))}")
+        exact = {}
+        groups = self.groups
+        for column, wanted in where.items():
+            values = groups[column] if column in groups else self._option(column)
+            exact[column] = matching_values(column, values, wanted)
+            if column not in groups:
+                groups = groups[values.isin(exact.pop(column))]
+        selected = self.where(**exact)
+        return selected if groups is self.groups else selected.where(group=groups["group"])
+
+    def where(self, **where: object) -> "Study":
+        """Like `select`, for exact values of columns. It raises nothing, and may leave no run."""
         tables: dict[str, Any] = {
-            name: _where(table, where)
+            name: rows_where(table, where)
             for name, table in vars(self).items()
             if isinstance(table, pd.DataFrame)
         }
         for name, table in tables.items():
-            tables[name] = _where(table, {"group": list(tables["groups"]["group"])})
+            tables[name] = rows_where(table, {"group": tables["groups"]["group"]})
         return replace(self, **tables)
+
+    def _option(self, name: str) -> "pd.Series[Any]":
+        """Each group's value of an option that has no column, because it does not vary."""
+        if name == "seed":
+            raise KeyError("the tables average over seeds; load the files of the seeds you want")
+        values = {}
+        for group, file in self.runs.groupby("group")["file"].first().items():
+            with open_recording(file) as run:
+                values[group] = run.attribute(name)
+        if all(value is None for value in values.values()):
+            raise KeyError(f"{name} is no option, and study.groups has no such column")
+        return self.groups["group"].map(values)
+
+    def add_statistic(
+        self,
+        name: str,
+        function: Callable[[Activation], Any],
+        of: Source = "output",
+        reduce: str = "last",
+        step: Step | None = None,
+    ) -> "Study":
+        """Computes a statistic of your own from saved activations, and returns this study.
+
+        `function` gets each saved output, or gradient, as an array [batch, seq, width], and
+        returns one number. The name then works in `layers` and in the figures. The statistic is
+        also fitted against depth, at `step` (by default the first that all runs saved) and with
+        the sublayers reduced by `reduce`, as in `compare --stat NAME:HOW`.
+        """
+        saved = self._saved_steps()
+        self._check_new_name(name)
+        values = {file: activations.measure(file, function, of) for file in saved}
+        if step is None:
+            step = min(set.intersection(*map(set, saved.values())), default="last")
+        self._fit(name, values, reduce, step)
+        own = {file: {**self.added.get(file, {}), name: values[file]} for file in values}
+        self.added = {**self.added, **own}
+        return self
+
+    def activation(
+        self, run: str, layer: int | Literal["last"], step: Step = 0, of: Source = "output"
+    ) -> Activation:
+        """One saved output or gradient of the run of that name, as [batch, seq, width]."""
+        file = self._file_of(run)
+        files = activations.saved_steps(file)
+        with open_recording(file) as recording:
+            number = recording.layers - 1 if layer == "last" else layer
+            step = recording.steps[-1] if step == "last" else step
+        if step in files:
+            for _, values in activations.read_step(files[step], of, only=number):
+                return values
+        raise KeyError(f"{run} has not saved the {of} of sublayer {number} at step {step}")
+
+    @property
+    def added_names(self) -> list[str]:
+        """The statistics that `add_statistic` has added to any of these runs."""
+        files = self.runs["file"]
+        return list(dict.fromkeys(name for file in files for name in self.added.get(file, ())))
+
+    def _saved_steps(self) -> dict[str, list[int]]:
+        steps = {file: list(activations.saved_steps(file)) for file in self.runs["file"]}
+        saved = {file: own for file, own in steps.items() if own}
+        if not saved:
+            raise DepthscopeError(
+                "no run of this study has a folder RUN.activations beside its file; "
+                "run it with save_activations=True"
+            )
+        if missing := len(steps) - len(saved):
+            message = f"{missing} of {len(steps)} runs have no saved activations, and are left out"
+            warnings.warn(message, stacklevel=3)
+        return saved
+
+    def _check_new_name(self, name: str) -> None:
+        """It becomes a column, and part of the names of figure files."""
+        if not re.fullmatch(r"[^\W_][\w -]{0,59}", name):
+            raise ValueError(f"{name!r} must be 1 to 60 letters, digits, spaces, '_' and '-'")
+        if name in self.added_names:
+            return
+        for file in self.runs.drop_duplicates("group")["file"]:
+            with open_recording(file) as run:
+                if run.has(name) or name in self.runs:
+                    raise ValueError(f"{name!r} is a built-in statistic or column; choose another")
+
+    def _fit(self, name: str, values: Mapping[str, Values], reduce: str, step: Step) -> None:
+        """`compare` makes the rows of `fits`, `points` and `stats`, as for any statistic."""
+        cells = {}
+        for file, table in values.items():
+            with open_recording(file) as run:
+                index = len(run.steps) - 1 if step == "last" else np.searchsorted(run.steps, step)
+                known = np.argwhere(np.isfinite(table))
+                rows = [[run.steps[s], int(i), table[s, i]] for s, i in known if s == index]
+                cells[run.attribute("run")] = {_ADDED: rows}
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".json") as added:
+            json.dump(cells, added)
+            added.flush()
+            options = {"format": "json", "added": added.name, "stat": f"{_ADDED}:{reduce}"}
+            answer = compare(self.loaded_files, {**self.loaded_with, **options, "step": step})
+        tables = json.loads(answer)
+        for table_name in ("fits", "points", "stats"):
+            old, new = getattr(self, table_name), frame_of(tables[table_name])
+            if not old.empty:
+                old = old[old["quantity"].str.partition(":")[0] != name]
+            if not new.empty:
+                new = rows_where(new, {"group": self.groups["group"]})
+                new = new.assign(quantity=f"{name}:{reduce}")
+            parts = [part for part in (old, new) if not part.empty]
+            setattr(self, table_name, pd.concat(parts, ignore_index=True) if parts else old)
+
+    def to_latex(self, table: str | None = None) -> str:
+        """What `compare --format latex` prints for these runs."""
+        return self._typeset("latex", table)
+
+    def to_markdown(self, table: str | None = None) -> str:
+        """What `compare --format markdown` prints for these runs."""
+        return self._typeset("markdown", table)
+
+    def _typeset(self, markup: str, table: str | None) -> str:
+        options = {**self.loaded_with, "format": markup, "table": table}
+        if not self.groups["name"].isin(list(self.pairs.get("baseline", []))).any():
+            options["baseline"] = None  # a selection has left those runs out
+        return compare(list(self.runs["file"]), options)
+
+    def recording(self, file: str) -> AbstractContextManager[Recording]:
+        """What the figures read of a run file, with the statistics that were added to it."""
+        return open_recording(file, self.added.get(file))
 
     def layers(self, *stats: str, step: int | None = None) -> pd.DataFrame:
         """One row for each run, recorded step and layer. Default: every statistic and step."""
@@ -135,8 +272,14 @@ class Study:
 
     def _datasets(self) -> Iterator[xr.Dataset]:
         for file in self.runs["file"]:
-            with open_dataset(file) as run:
+            with self._dataset(file) as run:
                 yield run
+
+    def _dataset(self, file: str) -> xr.Dataset:
+        run = open_dataset(file)
+        for name, values in self.added.get(file, {}).items():
+            run[name] = (("step", "layer"), values)
+        return run
 
     def _tidy(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         """Puts each run's identity, with the options that vary, in front of its table."""
@@ -161,25 +304,16 @@ def load(
     names = [os.path.expanduser(path) for path in paths]
     options = {"baseline": baseline, "stat": ",".join(stats) or None, "step": step}
     options["against"] = against
-    flags = [f"--{flag}={value}" for flag, value in options.items() if value is not None]
-    files = [os.path.abspath(name) for name in names]
-    done = subprocess.run(
-        [executable(), "compare", "--format=json", *flags, *files],
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    # With some files unreadable, the exit code is 1 and the tables are those of the others.
-    if done.returncode not in (0, 1) or not done.stdout:
-        raise DepthscopeError(done.stderr.strip().removeprefix("depthscope: "), done.returncode)
-    answer = json.loads(done.stdout)
+    answer = json.loads(compare(names, {"format": "json", **options}))
     notes, unreadable = answer.pop("notes"), answer.pop("unreadable", [])
     for problem in unreadable:
         warnings.warn(problem, stacklevel=2)
     for file in (run["file"] for run in answer["runs"]):
         if "\ufffd" in file and not os.path.exists(file):
             raise DepthscopeError(f"the path '{file}' is not UTF-8: rename it, or link to it", 2)
-    tables = {name.replace("-", "_"): _frame(rows) for name, rows in answer.items()}
+    tables: dict[str, Any] = {
+        name.replace("-", "_"): frame_of(rows) for name, rows in answer.items()
+    }
     schemes = list(tables["groups"]["scheme"].unique())
     return Study(
         **tables,
@@ -189,33 +323,6 @@ def load(
         schemes=schemes,
         unreadable=unreadable,
         against=answer["fits"][0]["against"] if answer["fits"] else against or "depth",
+        loaded_files=list(tables["runs"]["file"]),
+        loaded_with=options,
     )
-
-
-def executable() -> str:
-    """DEPTHSCOPE_EXECUTABLE, or the command installed with this package, or the one on PATH."""
-    named = os.environ.get("DEPTHSCOPE_EXECUTABLE")
-    beside = Path(sysconfig.get_path("scripts"), "depthscope")
-    found = shutil.which(named) if named else shutil.which(beside) or shutil.which("depthscope")
-    if found is None:
-        raise DepthscopeError(
-            f"cannot find the command {named or 'depthscope'}: put it on PATH, "
-            "or name it in DEPTHSCOPE_EXECUTABLE"
-        )
-    return found
-
-
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    for row in rows:
-        for column, value in row.items():
-            if column not in _USERS_TEXT:
-                row[column] = _NUMBER_SPELLINGS.get(value, value)
-    return pd.DataFrame(rows)
-
-
-def _where(table: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
-    for column, wanted in where.items():
-        if column in table:
-            values: Any = wanted if pd.api.types.is_list_like(wanted) else [wanted]
-            table = table[table[column].isin(values)]
-    return table

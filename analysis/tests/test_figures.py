@@ -141,3 +141,61 @@ def test_shared_variants_get_a_panel_each():
     panels = dict(split_lines(table, "series"))
     assert list(panels) == ["sgd", "adam"]
     assert panels["adam"] == ["a / adam", "b / adam", "c / adam", "d / adam"]
+
+
+def test_a_legend_covers_no_data(study):
+    ax = depthscope.rate_curves(study)
+    ax.figure.canvas.draw()
+    legend = ax.get_legend().get_window_extent()
+    assert 0 <= legend.y0 < legend.y1 <= ax.xaxis.label.get_window_extent().y0
+
+
+def test_lines_of_one_scheme_differ_in_colour_and_users_lines_match(study):
+    ax = depthscope.loss_curves(study.select(scheme="pre-ln"))
+    colours = [line.get_color() for label, line in lines(ax).items() if label.startswith("pre-ln")]
+    assert len(set(colours)) == 6
+    assert {colour.upper() for colour in colours} <= set(depthscope.PALETTE)
+    with depthscope.style():
+        (own,) = plt.subplots()[1].plot([0, 1], **depthscope.line_style(study, "pre-ln"))
+    assert own.get_color() == colours[0]
+
+
+def test_depths_that_were_trained_differently_are_not_joined(run_study):
+    folder = run_study("""
+        scheme = "pre-ln"
+        [[variant]]
+        label = "shallow"
+        depth = [1, 2]
+        steps = 20
+        [[variant]]
+        label = "longer"
+        depth = 3
+        steps = 30
+        [[variant]]
+        label = "faster"
+        depth = 4
+        steps = 30
+        lr = 1e-2
+    """)
+    ax = depthscope.against_depth(depthscope.load(folder))
+    drawn = [list(line.get_xdata()) for line in ax.lines if line.get_marker() == "o"]
+    assert [x for x in drawn if x] == [[1, 2], [3], [4]]
+    assert ax.get_xticklabels()[-1].get_text() == "4\n30 steps\nlr 0.01"
+
+
+def test_a_zigzag_becomes_a_line_that_keeps_its_outliers(run_study):
+    folder = run_study("scheme = 'deepnorm'\ndepth = 500")
+    with h5py.File(next(folder.glob("*.h5")), "r+") as file:
+        file["angular_distance"][0] = np.where(np.arange(1000) == 777, 1e9, [1.0, 4.0] * 500)
+    ax = depthscope.layer_profile(depthscope.load(folder), "angular_distance")
+    assert np.median(lines(ax)["deepnorm"].get_ydata()) == pytest.approx(2)
+    assert np.median(abs(np.diff(lines(ax)["deepnorm"].get_ydata()))) < 1e-9
+    assert ax.lines[0].get_xydata().tolist() == [[777, 1e9]]
+
+
+def test_each_heat_map_uses_its_range_of_colours(run_study):
+    study = depthscope.load(run_study("scheme = ['post-ln', 'deepnorm']\ndepth = 30\nsteps = 20"))
+    for sheet in (sheet for sheet in sheets(study) if sheet.name.startswith("heat-")):
+        for ax in sheet.figure.axes[:2]:
+            mesh = ax.collections[0]
+            assert np.ptp(np.quantile(mesh.norm(mesh.get_array()).compressed(), [0.1, 0.9])) > 0.5

@@ -16,7 +16,8 @@ def test_the_report_holds_the_numbers_of_compare_and_needs_no_other_file(command
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{report}\n", "")
     page = report.read_text(encoding="utf-8")
 
-    assert re.findall('<h2 id="(.*?)"', page) == ["findings", "figures", "reproduce"]
+    sections = re.findall('<(?:h2|section|details) id="(.*?)"', page)
+    assert sections == ["answer", "set-up", "figures", "findings", "reproduce"]
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
     names = set(re.findall('<figure id="(.*?)"', page))
     assert names == {path.stem for path in report.parent.glob("*.png")}

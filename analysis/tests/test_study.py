@@ -53,3 +53,40 @@ def test_mistakes_are_named(study, grid, tmp_path):
     shutil.copy(__file__, tmp_path / "foreign.h5")
     with pytest.raises(depthscope.DepthscopeError, match=r"foreign\.h5"):
         depthscope.load(tmp_path)
+
+
+def test_select_takes_numbers_or_text(run_study):
+    folder = run_study("""
+        scheme = "pre-ln"
+        depth = [1, 2]
+        steps = 1
+        lr = [1e-4, 3e-4]
+        heads = [2, 4]
+        qk_norm = [false, true]
+    """)
+    study = depthscope.load(folder)
+    one = study.select(depth=2, lr=3e-4, heads="4", qk_norm="on")
+    assert len(one) == 1
+    assert list(study.select(depth="2", lr="3e-4", heads=4.0, qk_norm=True)) == list(one)
+    assert list(
+        study.select(depth=[2], lr=3 * 1e-4, heads=np.int64(4), qk_norm=True, width=16)
+    ) == list(one)
+    for where, message in [
+        ({"depth": 3}, "depth=3; its values are: 1, 2"),
+        ({"heads": [2, 8]}, "heads=8"),
+        ({"width": 64}, "width=64; its values are: 16"),
+        ({"scheme": "post-ln"}, "pre-ln"),
+        ({"seed": 0}, "average over seeds"),
+    ]:
+        with pytest.raises(KeyError, match=message):
+            study.select(**where)
+
+
+def test_a_study_shows_itself_as_a_table(study, run_study):
+    one = study.select(scheme="deepnorm", lr=1e-2)
+    for text in (repr(one), one._repr_html_(), one.to_markdown(), one.to_latex()):
+        assert "pre-ln" not in text
+        assert all(f"{loss:.3f}" in text for loss in one.groups["eval_loss"])
+    assert r"\toprule" in one.to_latex()
+    labelled = depthscope.load(run_study("label = '<b>x</b>'\nscheme = 'pre-ln'\ndepth = 1"))
+    assert "&lt;b&gt;x" in labelled._repr_html_()

@@ -34,6 +34,9 @@ Usage compare_usage() {
        {"step", "first|last|N",
         "the training step at which those statistics are read (default: 0, or 1 for a statistic of "
         "an update)"},
+       {"added", "FILE",
+        "per-sublayer statistics of your own for --stat, as JSON of the form "
+        "{\"RUN\": {\"NAME\": [[step, sublayer, value], ...]}}"},
        {"table", "NAME",
         "print one table: groups, fits, points, rates, deepest, pairs, best-pairs, runs, stats, "
         "pretrained or rounding. By default, csv has groups, latex and markdown have the main "
@@ -87,6 +90,8 @@ int compare_command(const std::vector<std::string>& args) {
   if (arguments->has("baseline")) options.baseline = arguments->value("baseline");
   if (arguments->has("against")) options.against = arguments->value("against");
   if (arguments->has("step")) options.step = parse_step(arguments->value("step"));
+  if (arguments->has("added"))
+    options.added = report::read_added_statistics(arguments->value("added"));
 
   std::vector<std::string> tables = report::table_names();
   if (arguments->has("table") || format == "csv") tables = {arguments->choice("table", tables)};

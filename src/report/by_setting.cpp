@@ -14,10 +14,23 @@ bool has_arithmetic_mean(const std::string& stat) {
       [&](const char* word) { return stat.find(word) != std::string::npos; });
 }
 
+// Nothing is known of a statistic that the user added, but its values.
+bool is_ever_negative(const std::vector<Group>& groups, size_t quantity) {
+  return std::ranges::any_of(groups, [&](const Group& group) {
+    return std::ranges::any_of(group.runs, [&](const RunSummary* run) {
+      return std::ranges::any_of(run->measurements[quantity].values,
+                                 [](double x) { return x < 0; });
+    });
+  });
+}
+
 }  // namespace
 
 Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& quantities) {
   const RowHeads head(groups);
+  std::vector<bool> is_arithmetic(quantities.size());
+  for (size_t q = 0; q < quantities.size(); ++q)
+    is_arithmetic[q] = has_arithmetic_mean(quantities[q].stat) || is_ever_negative(groups, q);
   Table table;
   for (const Group& group : groups) {
     for (size_t q = 0; q < quantities.size(); ++q) {
@@ -32,7 +45,7 @@ Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& 
           by_stack[stack].push_back(measurement.values[stack]);
         }
       }
-      const bool arithmetic = has_arithmetic_mean(quantity.stat);
+      const bool arithmetic = is_arithmetic[q];
       for (size_t stack = 0; stack < by_stack.size(); ++stack) {
         table.push_back(
             head(group)

@@ -41,7 +41,8 @@ std::vector<std::string> table_names() {
 Comparison compare(const std::vector<std::filesystem::path>& run_files,
                    const CompareOptions& options) {
   const std::vector<Quantity> quantities = quantities_to_fit(options);
-  const Summaries summaries = summarise(run_files, quantities, !options.stats.empty());
+  const Summaries summaries =
+      summarise(run_files, quantities, !options.stats.empty(), options.added);
   std::vector<Group> groups = group_runs(summaries.runs);
   const std::string against =
       options.against ? numeric_key(*options.against, summaries.runs) : "depth";

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "report/added_statistics.hpp"
 #include "report/sheet.hpp"
 #include "report/table.hpp"
 
@@ -18,6 +19,7 @@ struct CompareOptions {
   std::vector<std::string> stats = {};       // STAT[:REDUCTION] to fit; none means the usual ones
   std::optional<int64_t> step = {};          // at which to fit them; may be kLastStep
   std::optional<std::string> against = {};   // the numeric option to fit against, if not depth
+  AddedStatistics added = {};
 };
 
 struct Comparison {

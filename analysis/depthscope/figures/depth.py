@@ -9,23 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
-from depthscope.figures.lines import cap_losses, draw_estimates, draw_levels, mark
-from depthscope.figures.style import (
-    GREY,
-    as_text,
-    axis_label,
-    blocks,
-    brief,
+from depthscope.cells import FAILURES, blocks, brief, exponent_text, rows
+from depthscope.figures.axes import (
     finish,
-    group_labels,
-    is_logarithmic,
+    legend_below,
+    legend_entries,
     log_x_at,
-    pens,
     prepare,
-    rows,
 )
-from depthscope.figures.summary import FAILURES
+from depthscope.figures.labels import as_text, axis_label, group_labels, is_logarithmic
+from depthscope.figures.lines import cap_losses, draw_estimates, draw_levels, mark
+from depthscope.figures.style import GREY, pens
 from depthscope.study import Study
+
+_BEST = -1.0  # stands for a learning rate that was the best of several
 
 
 def scaling(
@@ -40,9 +37,13 @@ def scaling(
     which the fit leaves out, are hollow.
     """
 
+    # Without a reduction it is the last sublayer, or else the only one that was fitted.
+    fitted = list(study.fits.get("quantity", []))
+    fallbacks = [quantity, f"{quantity}:last", *(q for q in fitted if q.startswith(f"{quantity}:"))]
+    names = [name for name in fallbacks if name in fitted][:1]
+
     def chosen(table: pd.DataFrame) -> pd.DataFrame:
         stacks = ["encoder"] if stack == "encoder" else ["", "decoder"]
-        names = [quantity, f"{quantity}:last"]
         return table[table["quantity"].isin(names) & table["stack"].isin(stacks)]
 
     if study.fits.empty or (fits := chosen(study.fits)).empty:
@@ -62,26 +63,48 @@ def scaling(
         if fit.power_law:
             ends = np.array([fit.min_x, fit.max_x])
             ax.plot(ends, fit.prefactor * ends**fit.exponent, zorder=1.9, **pen.line())
-        label = f"{as_text(fit.name)}: {exponent_text(fit)}"
+        label = f"{as_text(fit.name)}: {'slope ' * fit.power_law}{exponent_text(fit)}"
         ax.plot([], [], label=label, **pen.line(markers=True))
     if points["saturated"].any():
-        ax.plot([], [], "o", color=GREY, mfc="white", ms=4, label="a seed saturated")
+        ax.plot([], [], "o", color=GREY, mfc="white", ms=4, label="saturated, not fitted")
     return finish(ax, axis_label(study.against), axis_label(fits["quantity"].iloc[0]))
 
 
-def exponent_text(fit: Any) -> str:
-    if not fit.power_law:
-        return "no fit" if np.isnan(fit.exponent) else "no power law"
-    interval = "" if fit.exponent_n < 2 else f" ± {fit.exponent_high - fit.exponent:.2f}"
-    return f"{round(fit.exponent, 2) + 0:+.2f}{interval}".replace("-", "−")
-
-
 def against_depth(study: Study, column: str = "eval_loss", ax: Axes | None = None) -> Axes:
-    """A column of `study.groups` against depth, each series at its best rate for that depth."""
+    """A column of `study.groups` against depth, each series at its best rate for that depth.
+
+    A line joins two depths only if they were trained alike: for as many steps, and either at one
+    learning rate or each at the best of several.
+    """
     groups = _longest(study.groups[study.groups["best_rate"] == 1], ["series", "depth"])
+    swept = {(row.series, row.depth, row.steps) for row in rows(study.rates)}
+    training = [
+        (row.steps, _BEST if (row.series, row.depth, row.steps) in swept else np.nan_to_num(row.lr))
+        for row in rows(groups)
+    ]
+    groups = groups.assign(training=pd.Series(training, groups.index, dtype=object))
     lines = [part for _, part in groups.groupby("series", sort=False)]
     labels = [line["series"].iloc[0] for line in lines]
-    return _draw_against(study, lines, labels, "depth", column, prepare(ax))
+    ax = _draw_against(study, lines, labels, "depth", column, prepare(ax))
+    _name_training(ax, groups)
+    return ax
+
+
+def _name_training(ax: Axes, groups: pd.DataFrame) -> None:
+    """Under each depth, what differs in how the depths were trained, if its runs agree on it."""
+    by_depth = groups.groupby("depth")["training"].agg(set)
+    if (by_depth.map(len) > 1).any():
+        return
+    steps, rates = zip(*by_depth.map(min), strict=True)
+    labels = {}
+    for depth, count, rate in zip(by_depth.index, steps, rates, strict=True):
+        parts = [brief(depth)] + [f"{count:,} steps"] * (len(set(steps)) > 1)
+        parts += [f"lr {brief(rate)}" if rate != _BEST else "best lr"] * (len(set(rates)) > 1)
+        labels[depth] = "\n".join(parts)
+    ticks = ax.get_xticks()
+    ax.set_xticks(ticks, [labels[tick] for tick in ticks])
+    if entries := legend_entries(ax):
+        legend_below(ax, entries)
 
 
 def against_option(study: Study, column: str = "eval_loss", ax: Axes | None = None) -> Axes:
@@ -142,7 +165,7 @@ def stability_map(
     ax.set(xlim=(-0.52, len(rates) - 0.48), ylim=(-0.52, len(depths) - 0.48))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    return finish(ax, "learning rate", "blocks")
+    return finish(ax, axis_label("lr"), axis_label("depth"))
 
 
 def _longest(groups: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -154,12 +177,15 @@ def _longest(groups: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 def _draw_against(
     study: Study, lines: list[pd.DataFrame], labels: list[str], x: str, column: str, ax: Axes
 ) -> Axes:
-    ax.set_yscale("log" if is_logarithmic(column) else "linear")
+    ax.set_yscale("log" if is_logarithmic(study, column) else "linear")
     log_x_at(ax, [value for line in lines for value in line[x]])
     schemes = [line["scheme"].iloc[0] for line in lines]
     for line, label, pen in zip(lines, labels, pens(study, schemes), strict=True):
         line = line.sort_values(x)
-        draw_estimates(ax, line[x], line, column, label=as_text(label), **pen.line(markers=True))
+        alike = line.get("training", line["steps"] * (study.against != "steps" or x != "x"))
+        for number, (_, part) in enumerate(line.groupby((alike != alike.shift()).cumsum())):
+            name = "_" if number else as_text(label)
+            draw_estimates(ax, part[x], part, column, label=name, **pen.line(markers=True))
         failed = line[line["diagnosis"].isin(FAILURES)]
         if failed[column].notna().any():
             ax.plot(failed[x], failed[column], pen.marker, color=pen.colour, mfc="white", ms=4)

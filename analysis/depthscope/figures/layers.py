@@ -2,17 +2,24 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from matplotlib.colors import FuncNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
+from depthscope.figures.axes import (
+    finish,
+    prepare,
+)
+from depthscope.figures.labels import axis_label, is_logarithmic, wrapped
 from depthscope.figures.lines import bucket_edges, draw_seeds, lines_of
-from depthscope.figures.style import GREY, axis_label, finish, is_logarithmic, prepare
-from depthscope.recording import Step, Values, open_recording
+from depthscope.figures.style import GREY
+from depthscope.recording import Step, Values
 from depthscope.study import Study
 
 NON_FINITE = "#E4002B"
 MOST_CELLS = 300  # along each side of a heat map
+_STEP_LABEL = "Training step (recorded steps only)"
+_COSINE_NOISE = 1e-7  # float32 resolves no smaller distance from 1
 
 
 def layer_profile(
@@ -31,22 +38,22 @@ def layer_profile(
     relative = groups["depth"].nunique() > 1
 
     ax = prepare(ax)
-    ax.set_yscale("log" if is_logarithmic(stat) else "linear")
+    ax.set_yscale("log" if is_logarithmic(study, stat) else "linear")
     boundaries = set()
     for files, pen, label in lines_of(study, groups, name):
         seeds = []
         for file in files:
-            with open_recording(file) as run:
+            with study.recording(file) as run:
                 if (values := run.row(stat, step)) is not None:
                     unit = max(len(values) - 1, 1) if relative else 1
                     seeds.append((np.arange(len(values)) / unit, values))
                     boundaries.add((run.first_decoder_layer() - 0.5) / unit)
         if seeds:
-            draw_seeds(ax, seeds, pen, label)
+            draw_seeds(ax, seeds, pen, label, smooth=True)
     if not boundaries:
         raise KeyError(f"no run has recorded {stat} at step {step}")
 
-    x_label = "share of the sublayers" if relative else "sublayer"
+    x_label = "Relative depth" if relative else "Sublayer"
     if len(boundaries) == 1 and (boundary := boundaries.pop()) > 0:
         ax.axvline(boundary, color=GREY, lw=0.7)
         x_label += " (encoder | decoder)"
@@ -72,25 +79,23 @@ def heat_map(
     runs = study.runs if run is None else study.runs[study.runs["run"] == run]
     if runs.empty:
         raise KeyError(run)
-    with open_recording(runs["file"].iloc[0]) as recording:
+    with study.recording(runs["file"].iloc[0]) as recording:
         steps = recording.steps
         if not recording.has(stat) or not steps:
             raise KeyError(f"the run has not recorded {stat}")
         parts = []
         for block in recording.blocks(stat):
             layer_edges = bucket_edges(block.shape[1], MOST_CELLS)
-            parts.append(_extremes(block, layer_edges, is_logarithmic(stat)))
+            parts.append(_extremes(block, layer_edges, is_logarithmic(study, stat)))
     step_edges = bucket_edges(len(steps), MOST_CELLS)
-    values = _extremes(np.concatenate(parts).T, step_edges, is_logarithmic(stat))
+    values = _extremes(np.concatenate(parts).T, step_edges, is_logarithmic(study, stat))
 
     ax = prepare(ax)
     ax.grid(False)
     x, y = step_edges - 0.5, layer_edges - 0.5
     shown = np.ma.masked_invalid(values)
-    logarithmic = is_logarithmic(stat) and bool((shown > 0).any())
-    mesh = ax.pcolormesh(
-        x, y, shown, norm=LogNorm() if logarithmic else Normalize(), rasterized=True
-    )
+    scale = _colour_scale(shown.compressed(), stat, is_logarithmic(study, stat))
+    mesh = ax.pcolormesh(x, y, shown, norm=scale, rasterized=True)
     if np.isinf(values).any():
         broken = np.ma.masked_where(~np.isinf(values), np.ones_like(values))
         ax.pcolormesh(x, y, broken, cmap=ListedColormap([NON_FINITE]), rasterized=True)
@@ -99,8 +104,35 @@ def heat_map(
     ax.xaxis.set_major_formatter(FuncFormatter(lambda index, _: str(names.get(index, ""))))
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     if colorbar:
-        ax.figure.colorbar(mesh, ax=ax, label=axis_label(stat))
-    return finish(ax, "recorded step", "sublayer")
+        bar = ax.figure.colorbar(mesh, ax=ax, label=wrapped(axis_label(stat), 28))
+        if isinstance(scale, FuncNorm):
+            nines = [0.0, 0.5, *(1 - 10.0**-digits for digits in range(1, 7))]
+            low, high = mesh.get_clim()
+            ticks = [tick for tick in nines if low <= tick <= high]
+            bar.set_ticks(ticks, labels=[f"{tick:.6g}" for tick in ticks])
+    # Above the sublayers in which tokens collapse, there would be nothing but one colour.
+    varying = np.flatnonzero((1 - shown > 10 * _COSINE_NOISE).any(axis=1))
+    if isinstance(scale, FuncNorm) and len(varying) > 0 and 3 * varying[-1] < len(values) - 2:
+        ax.set_ylim(-0.5, y[int(1.5 * varying[-1]) + 2])
+        return finish(ax, _STEP_LABEL, "Sublayer (later ones are alike)")
+    return finish(ax, _STEP_LABEL, "Sublayer")
+
+
+def _colour_scale(values: Values, stat: str, logarithmic: bool) -> Normalize:
+    """Spans the middle 96% of the cells, so that a few extreme ones do not flatten the rest."""
+    if logarithmic and (values > 0).any():
+        return LogNorm(*np.quantile(values[values > 0], [0.02, 0.98]))
+    if not values.size:
+        return Normalize()
+    low, high = np.quantile(values, [0.02, 0.98])
+    if "similarity" not in stat or high < 0.99 or low > 1 - _COSINE_NOISE:
+        return Normalize(low, high)
+    # Collapsed tokens differ only in their count of nines.
+    nines = (
+        lambda cosine: -np.log10(np.maximum(1 - cosine, _COSINE_NOISE)),
+        lambda n: 1 - 10.0**-n,
+    )
+    return FuncNorm(nines, min(low, 0.9), min(high, 1 - _COSINE_NOISE))
 
 
 def _extremes(rows: Values, edges: NDArray[np.int64], logarithmic: bool) -> Values:

@@ -9,11 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
 
-from depthscope.figures.style import GREY, Pen, as_text, group_labels, pens, rows
+from depthscope.cells import rows
+from depthscope.figures.labels import as_text, group_labels
+from depthscope.figures.style import GREY, Pen, pens
 from depthscope.recording import Values
 from depthscope.study import Study
 
 BUCKETS = 600
+ZIGZAG_BUCKETS = 50
+SMOOTHED = "smoothed"  # the id of axes in which a line shows means of neighbouring points
+LEVELS = {"baseline_loss": "no context", "one_token_loss": "no blocks", "floor_loss": "optimum"}
 LARGEST = 1e300  # sums and margins of what is drawn must not overflow
 
 
@@ -47,8 +52,13 @@ def mark(ax: Axes, x: Values, colour: str, label: str = "non-finite") -> None:
         ax.plot([], [], marker, color=GREY, ms=5, label=label)
 
 
-def draw_seeds(ax: Axes, seeds: Sequence[tuple[Values, Values]], pen: Pen, label: str) -> None:
-    """The median of the seeds' (x, y) as a line, and their range as a band."""
+def draw_seeds(
+    ax: Axes, seeds: Sequence[tuple[Values, Values]], pen: Pen, label: str, smooth: bool = False
+) -> None:
+    """The median of the seeds' (x, y) as a line, and their range as a band.
+
+    A line that would zigzag is drawn thin, or with `smooth` as means, with dots for its outliers.
+    """
     x = np.unique(np.concatenate([places for places, _ in seeds]))
     y = np.full((len(seeds), len(x)), np.nan)
     for row, (places, values) in zip(y, seeds, strict=True):
@@ -63,16 +73,50 @@ def draw_seeds(ax: Axes, seeds: Sequence[tuple[Values, Values]], pen: Pen, label
     x, y = x[known], y[:, known].clip(-LARGEST, LARGEST)
 
     middle = np.nanmedian(y, axis=0) if len(x) else x
-    kept = thin(middle)
     style = pen.line(markers=len(x) == 1)
-    drawn = middle[kept]
-    if len(drawn) > 150 and np.median(abs(np.diff(drawn))) > 0.05 * np.median(abs(drawn)):
-        style |= {"lw": 0.7, "zorder": 1.9}  # a dense zigzag would bury the other lines
-    ax.plot(x[kept], drawn, label=as_text(label), **style)
+    if _is_zigzag(ax, middle) and smooth:
+        _draw_outliers(ax, x, middle, pen.colour)
+        x, y = _bucket_means(x[None])[0], _bucket_means(y, ax.get_yscale() == "log")
+        middle = np.nanmedian(y, axis=0)
+        ax.set_gid(SMOOTHED)
+    elif _is_zigzag(ax, middle):
+        style |= {"lw": 0.7, "zorder": 1.9}
+    kept = thin(middle)
+    ax.plot(x[kept], middle[kept], label=as_text(label), **style)
     if len(seeds) > 1 and len(x):
         low, high = np.nanmin(y, axis=0), np.nanmax(y, axis=0)
         kept = np.union1d(thin(low), thin(high))
         ax.fill_between(x[kept], low[kept], high[kept], color=pen.colour, alpha=0.2, lw=0)
+
+
+def _is_zigzag(ax: Axes, values: Values) -> bool:
+    """Whether a line would fill a band: it is dense, and typically jumps by much of its range."""
+    if len(values) < 2 * ZIGZAG_BUCKETS:
+        return False
+    heights = np.log(values) if ax.get_yscale() == "log" else values
+    jump = np.median(abs(np.diff(heights)))
+    is_visible = jump > 0.02 * (1 if ax.get_yscale() == "log" else np.median(abs(values)))
+    return bool(is_visible and jump * len(values) > 30 * np.ptp(np.quantile(heights, [0.02, 0.98])))
+
+
+def _draw_outliers(ax: Axes, x: Values, values: Values, colour: str) -> None:
+    """The points that lie ten typical jumps from the median of their neighbours."""
+    heights = np.log(values) if ax.get_yscale() == "log" else values
+    around = pd.Series(heights).rolling(13, center=True, min_periods=1).median().to_numpy()
+    distances = abs(heights - around)
+    farthest = np.argsort(distances)[-ZIGZAG_BUCKETS:]
+    shown = farthest[distances[farthest] > 10 * np.median(abs(np.diff(heights)))]
+    ax.plot(x[shown], values[shown], ".", color=colour, ms=3)
+
+
+def _bucket_means(rows: Values, geometric: bool = False) -> Values:
+    """A bucket holds a multiple of 6 points, and so as many sublayers of each kind."""
+    starts = np.arange(0, rows.shape[1] - 5, 6 * max(rows.shape[1] // (6 * ZIGZAG_BUCKETS), 1))
+    heights = np.log(rows) if geometric else rows
+    with np.errstate(invalid="ignore"):
+        sums = np.add.reduceat(np.nan_to_num(heights), starts, axis=1)
+        means: Values = sums / np.add.reduceat(~np.isnan(rows), starts, axis=1, dtype=np.float64)
+    return np.exp(means) if geometric else means
 
 
 def draw_estimates(ax: Axes, x: Any, table: pd.DataFrame, column: str, **style: Any) -> None:
@@ -118,11 +162,10 @@ def draw_levels(
 ) -> None:
     """The task's loss levels that the groups share: those in view, and those named."""
     low, high = ax.get_xlim() if vertical else ax.get_ylim()
-    names = {"baseline_loss": "no context", "one_token_loss": "one token", "floor_loss": "floor"}
     drawn: list[float] = []
-    for column, name in names.items():
+    for column, name in LEVELS.items():
         levels = groups[column].dropna().unique()
-        if len(levels) != 1 or not (name in always or low < levels[0] < high):
+        if len(levels) != 1 or not (column in always or low < levels[0] < high):
             continue
         if np.isclose(drawn, levels[0], rtol=0.005).any():  # one token may be no help
             continue

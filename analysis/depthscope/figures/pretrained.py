@@ -6,19 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from depthscope.figures.lines import draw_seeds
-from depthscope.figures.style import (
-    DASHES,
-    GREY,
-    Pen,
-    axis_label,
+from depthscope.cells import rows
+from depthscope.figures.axes import (
     finish,
-    is_logarithmic,
     prepare,
-    rows,
-    scheme_pen,
 )
-from depthscope.recording import Values, open_recording
+from depthscope.figures.labels import axis_label, is_logarithmic
+from depthscope.figures.lines import draw_seeds
+from depthscope.figures.style import DASHES, GREY, Pen, scheme_pen
+from depthscope.recording import Values
 from depthscope.study import Study
 
 # How a block's value follows from its sublayers'. Any other statistic is that of its output.
@@ -39,7 +35,7 @@ def block_profile(
     if not released:
         raise KeyError(f"the model's runs have not recorded {stat}")
     ax = prepare(ax)
-    ax.set_yscale("log" if is_logarithmic(stat) else "linear")
+    ax.set_yscale("log" if is_logarithmic(study, stat) else "linear")
     if stat == "skip_loss":  # the first and last blocks would flatten the others
         ax.set_yscale("symlog", linthresh=0.1)
         ax.yaxis.set_major_formatter("{x:g}")
@@ -49,13 +45,13 @@ def block_profile(
     if stat == "stream_max_abs" and np.isfinite(model.massive_from_block):
         ax.axvline(model.massive_from_block, color=GREY, lw=0.7, ls=":")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    return finish(ax, "block", axis_label(stat))
+    return finish(ax, "Block", axis_label(stat))
 
 
 def _seeds(study: Study, group: float, stat: str) -> list[tuple[Values, Values]]:
     seeds = []
     for file in study.runs["file"][study.runs["group"] == group]:
-        with open_recording(file) as run:
+        with study.recording(file) as run:
             if (row := run.row(stat, 0)) is None:
                 continue
             blocks = row.reshape(-1, run.layers_per_block())

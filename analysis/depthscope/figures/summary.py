@@ -1,48 +1,14 @@
 """One row for each group: the view that stays readable with many schemes."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
+from depthscope.cells import lost_text, outcome_text, rows
+from depthscope.figures.axes import plain_log_ticks, prepare
+from depthscope.figures.labels import as_text, axis_label, group_labels, is_logarithmic, wrapped
 from depthscope.figures.lines import draw_levels
-from depthscope.figures.style import (
-    GREY,
-    as_text,
-    axis_label,
-    group_labels,
-    is_logarithmic,
-    plain_log_ticks,
-    prepare,
-    rows,
-    scheme_pen,
-)
+from depthscope.figures.style import GREY, scheme_pen
 from depthscope.study import Study
-
-VERDICTS = ("trained", "stalled", "collapsed", "diverged", "probe", "interrupted")
-DIAGNOSES = ("healthy", "slow", "undecided", "unstable", "dead")
-FAILURES = ("unstable", "dead")
-
-
-def diagnosis_text(group: Any) -> str:
-    """Such as "slow", or "2 healthy, 1 dead"."""
-    if getattr(group, group.diagnosis) == group.runs:
-        return str(group.diagnosis)
-    return ", ".join(f"{getattr(group, name)} {name}" for name in DIAGNOSES if getattr(group, name))
-
-
-def outcome_text(group: Any) -> str:
-    """The verdicts, after the diagnosis where that says more."""
-    is_judged = group.spikes_n or group.diagnosis in FAILURES
-    says_more = is_judged and group.diagnosis != "healthy" and group.diverged < group.runs
-    return f"{diagnosis_text(group)}: {verdict_text(group)}" if says_more else verdict_text(group)
-
-
-def verdict_text(group: Any) -> str:
-    """Such as "2 trained, 1 diverged"."""
-    parts = [f"{getattr(group, name)} {name}" for name in VERDICTS if getattr(group, name)]
-    flags = {"nearly the identity": group.nearly_identity, "sees its future": group.sees_future}
-    return ", ".join(parts + [flag for flag, is_set in flags.items() if is_set])
 
 
 def dot_plot(
@@ -63,7 +29,7 @@ def dot_plot(
     ax = prepare(ax)
     for last_of_depth in np.flatnonzero(np.diff(table["depth"])):
         ax.axhline(last_of_depth + 0.5, color=GREY, lw=0.5)
-    logarithmic = is_logarithmic(column)
+    logarithmic = is_logarithmic(study, column)
     ax.set_xscale("log" if logarithmic else "linear")
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.set_yticks(range(len(table)), [as_text(label, 60) for label in group_labels(table)])
@@ -82,7 +48,7 @@ def dot_plot(
     if paired:
         ax.axvline(1 if logarithmic else 0, color=GREY, lw=0.8)
     elif column.endswith("_loss"):
-        draw_levels(ax, table, ["one token"], vertical=True)
+        draw_levels(ax, table, ["one_token_loss"], vertical=True)
     if not bars and logarithmic:
         ax.set_xlim(0.1, 10)
     plain_log_ticks(ax, "x")
@@ -90,15 +56,9 @@ def dot_plot(
         ax.set_xlim(ax.get_xlim())
     for x, heights, colour in bars:
         ax.plot(x, heights, color=colour, lw=1.2)
-    ax.set_xlabel(axis_label(column))
+    ax.set_xlabel(wrapped(axis_label(column), 24 if len(ax.figure.axes) > 2 else 48))
     ax.tick_params(axis="y", length=0)
     return ax
-
-
-def lost_text(pair: Any) -> str:
-    lost = {"diverged": pair.lost_to_divergence, "interrupted": pair.lost_to_interruption}
-    parts = [f"{count} {why}" for why, count in lost.items() if count]
-    return ", ".join([f"{pair.pairs} paired", *parts])
 
 
 def _margin_text(ax: Axes, x: float, y: int, text: str) -> None:

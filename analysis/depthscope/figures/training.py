@@ -6,9 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from depthscope.figures.axes import (
+    finish,
+    prepare,
+)
+from depthscope.figures.labels import axis_label, is_logarithmic
 from depthscope.figures.lines import cap_losses, draw_levels, draw_seeds, lines_of
-from depthscope.figures.style import axis_label, finish, is_logarithmic, prepare
-from depthscope.recording import Recording, Values, open_recording
+from depthscope.recording import Recording, Values
 from depthscope.study import Study
 
 Reduction = Literal["first", "last", "mean", "max"]
@@ -18,10 +22,10 @@ def loss_curves(study: Study, ax: Axes | None = None) -> Axes:
     """The training loss of each group, with the range of its seeds and the task's levels."""
     ax = prepare(ax)
     _draw_curves(study, "loss", "mean", ax)
-    floor = ["floor"] if study.groups["beat_one_token"].any() else []
-    draw_levels(ax, study.groups, ["no context", "one token", *floor])
+    floor = ["floor_loss"] if study.groups["beat_one_token"].any() else []
+    draw_levels(ax, study.groups, ["baseline_loss", "one_token_loss", *floor])
     cap_losses(ax, study)
-    return finish(ax, "step", "training loss")
+    return finish(ax, "Training step", axis_label("loss"))
 
 
 def against_step(
@@ -32,7 +36,7 @@ def against_step(
     One that has a value for each layer is reduced over the stack under the head.
     """
     ax = prepare(ax)
-    ax.set_yscale("log" if is_logarithmic(stat) else "linear")
+    ax.set_yscale("log" if is_logarithmic(study, stat) else "linear")
     by_layer = _draw_curves(study, stat, reduce, ax)
     last = max(ax.dataLim.x1, 1)
     ax.set_xscale("symlog", linthresh=1, linscale=0.3)
@@ -41,7 +45,7 @@ def against_step(
     ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlim(0.8 if stat == "model_update" else -0.1, 1.1 * last)
-    finish(ax, "step", axis_label(f"{stat}:{reduce}" if by_layer else stat))
+    finish(ax, "Training step", axis_label(f"{stat}:{reduce}" if by_layer else stat))
     if stat == "loss_scale":
         ax.set_yscale("log", base=2)
     return ax
@@ -53,11 +57,11 @@ def _draw_curves(study: Study, stat: str, reduce: Reduction, ax: Axes) -> bool:
     for files, pen, label in lines_of(study, study.groups):
         seeds = []
         for file in files:
-            with open_recording(file) as run:
+            with study.recording(file) as run:
                 if not run.has(stat):
                     continue
                 by_layer = run.is_by_layer(stat)
-                steps, values = _reduced(run, stat, reduce) if by_layer else run.curve(stat)
+                steps, values = reduced_curve(run, stat, reduce) if by_layer else run.curve(stat)
                 start = 1 if stat == "model_update" else 0  # it is 0 at step 0 by definition
                 seeds.append((steps[start:], values[start:]))
         if seeds:
@@ -67,7 +71,7 @@ def _draw_curves(study: Study, stat: str, reduce: Reduction, ax: Axes) -> bool:
     return by_layer
 
 
-def _reduced(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Values]:
+def reduced_curve(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Values]:
     start = run.first_decoder_layer()
     parts = [_reduce_rows(rows[:, start:], reduce) for rows in run.blocks(stat)]
     return np.array(run.steps, dtype=np.float64), np.concatenate([np.empty(0), *parts])
