@@ -22,6 +22,8 @@ namespace {
 using report::Row;
 using report::Table;
 
+constexpr const char* kDoesNotFit = "does not fit";
+
 struct Plan {
   Table runs;    // of the chosen shard
   Table shards;  // all of them
@@ -55,7 +57,7 @@ Row run_row(const study::Job& job, study::Status status, const study::MemoryLimi
   row.add("parameters", job.estimate.parameters).add("flops_per_step", job.estimate.flops_per_step);
   row.add("work", job.work).add("memory_bytes", job.estimate.bytes + memory.overhead);
   row.add("least_memory_bytes", memory.cap_for(job.estimate.least_bytes));
-  row.add("strategy", job.fits(memory) ? job.estimate.strategy : "does not fit");
+  row.add("strategy", job.fits(memory) ? job.estimate.strategy : kDoesNotFit);
   row.add("model_options", model_flags(*job.run));
   return row;
 }
@@ -116,20 +118,54 @@ std::string size_in(const Row& row, const std::string& column) {
   return study::size_text(static_cast<int64_t>(row.number(column)));
 }
 
+// For people. CSV and JSON keep the status's name.
+std::string status_text(const std::string& name) {
+  return name == study::status_name(study::Status::missing) ? "not started" : name;
+}
+
 void print_runs(const Table& runs) {
   size_t width = std::string("strategy").size();
   for (const Row& run : runs) width = std::max(width, run.text("strategy").size());
   constexpr std::string_view kLine = "{:<11} {:>7} {:>9} {:>10} {:>7} {:>7}  {:<{}}  {}\n";
-  std::cout << fmt::format(kLine, "status", "blocks", "sublayers", "parameters", "memory", "work",
+  std::cout << fmt::format(kLine, "status", "blocks", "sublayers", "parameters", "memory", "FLOP",
                            "strategy", width, "run");
   for (const Row& run : runs) {
     const std::string& label = run.text("label");
     std::cout << fmt::format(
-        kLine, run.text("status"), std::llround(run.number("blocks")),
+        kLine, status_text(run.text("status")), std::llround(run.number("blocks")),
         std::llround(run.number("sublayers")), with_prefix(run.number("parameters")),
         size_in(run, "memory_bytes"), with_prefix(run.number("work")), run.text("strategy"), width,
         run.text("run") + (label == run.text("scheme") ? "" : " (" + label + ")"));
   }
+}
+
+// Explains the terms that the column `strategy` uses for these runs.
+void print_strategies(const Table& runs) {
+  struct Term {
+    const char* pattern;
+    const char* name;
+    const char* meaning;
+  };
+  static constexpr Term kTerms[]{
+      {"keep,", "keep", "All activations are stored for the backward pass."},
+      {"%", "keep N%", "Activations are stored for N% of the model, and recomputed for the rest."},
+      {"of products", "of products", "Only the outputs of matrix multiplications are stored."},
+      {"recompute", "recompute", "Only each block's input is stored (activation checkpointing)."},
+      {"input in", "1 input in K",
+       "Only every Kth block's input is stored, which costs one more forward pass."},
+      {"streamed", "streamed", "Weights are not stored, but regenerated or reread for each block."},
+      {kDoesNotFit, kDoesNotFit, "The run needs more memory than the limit allows."}};
+  if (runs.empty()) return;
+  std::cout << "The strategy is how a run uses memory. It affects speed, but never the results.\n";
+  for (const Term& term : kTerms) {
+    const auto uses_term = [&](const Row& run) {
+      return (run.text("strategy") + ",").find(term.pattern) != std::string::npos;
+    };
+    if (std::ranges::any_of(runs, uses_term)) {
+      std::cout << fmt::format("  {:<14}{}\n", term.name, term.meaning);
+    }
+  }
+  std::cout << "\n";
 }
 
 std::string summary_of(const Row& shard) {
@@ -137,12 +173,12 @@ std::string summary_of(const Row& shard) {
   for (const study::Status kind : study::kStatuses) {
     const char* status = study::status_name(kind);
     const int64_t count = std::llround(shard.number(status));
-    if (count > 0) counts.push_back(fmt::format("{} {}", count, status));
+    if (count > 0) counts.push_back(fmt::format("{} {}", count, status_text(status)));
   }
   if (counts.empty()) return "no runs";
   const double seconds = shard.number("seconds");
   return fmt::format(
-      "{}; work {}FLOP; peak memory {}{}", fmt::join(counts, ", "),
+      "{}; {}FLOP in total; peak memory {}{}", fmt::join(counts, ", "),
       with_prefix(shard.number("work")), size_in(shard, "peak_memory_bytes"),
       seconds > 0 ? "; about " + study::duration_text(seconds) + " on this machine" : "");
 }
@@ -157,8 +193,8 @@ void print_models(const std::vector<options::RunSpec>& runs) {
     const std::string option = model->weights != nullptr ? "pretrained" : "config";
     const std::string title = fmt::format("--{} {}", option, run.typed.at(option));
     if (!printed.insert(title).second) continue;
-    std::cout << fmt::format("{} is of the family {}. Its first run has the options\n", title,
-                             model->family);
+    std::cout << fmt::format("{} is a model of the {} family. Its first run uses these options:\n",
+                             title, model->family);
     for (std::string rest = model_flags(run); !rest.empty();) {
       const size_t end =
           rest.size() + 2 <= kColumns ? rest.size() : rest.rfind(" --", kColumns - 2);
@@ -187,12 +223,14 @@ void print_plan(const Plan& plan, const StudyRequest& request) {
   print_models(request.runs);
   print_runs(plan.runs);
   std::cout << "\n";
+  print_strategies(plan.runs);
   for (int shard = 0; shard < settings.shards; ++shard) {
     std::cout << (settings.shards > 1 ? fmt::format("shard {}/{}", shard, settings.shards) : "runs")
               << ": " << summary_of(plan.shards[shard]) << "\n";
   }
-  std::cout << fmt::format("folder {}; threads {}; {} allows {}\n", settings.folder.path().string(),
-                           settings.threads, plan.memory.source, study::size_text(plan.memory.cap));
+  std::cout << fmt::format("output folder: {}; threads: {}; memory limit: {} (set by {})\n",
+                           settings.folder.path().string(), settings.threads,
+                           study::size_text(plan.memory.cap), plan.memory.source);
   print_disk_space(plan, settings.folder);
 }
 
@@ -200,15 +238,18 @@ void print_plan(const Plan& plan, const StudyRequest& request) {
 
 int plan_command(const std::vector<std::string>& args) {
   std::vector<Flag> flags = study_flags();
-  flags.push_back({"format", "NAME", "table, csv or json [table]"});
+  flags.push_back({"format", "NAME", "The output format: table, csv or json. [table]"});
   const auto arguments = parse_flags(
       args, {"depthscope plan [STUDY.toml | RUN.h5] [options]\n\n"
-             "Lists the runs of a study with their status, parameters, memory and work, and\n"
-             "estimates the time that is left. It carries none out, and takes the options of\n"
-             "`depthscope run`.",
+             "Shows what `depthscope run` would do with the same arguments, without running it.\n"
+             "It lists each run's status, parameter count, memory and floating-point operations,\n"
+             "and estimates how long the unfinished runs will take. Defaults are in brackets.",
              flags,
+             "  # Check whether very deep models fit in 1 GiB\n"
              "  depthscope plan --scheme deepnorm --depth 1000,100000 --memory 1G\n"
+             "  # See the time and memory of each of eight parts of a study\n"
              "  depthscope plan study.toml --shard 0/8\n"
+             "  # Print one row per run, for a script\n"
              "  depthscope plan study.toml --format csv\n"});
   if (!arguments) return 0;
   const std::string format = arguments->choice("format", {"table", "csv", "json"});

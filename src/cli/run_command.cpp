@@ -20,8 +20,8 @@ namespace {
 void note_final_decay(const std::vector<options::RunSpec>& runs) {
   for (const options::RunSpec& run : runs) {
     if (run.options.training.steps == 0 || !run.options.training.decays_to_the_end()) continue;
-    std::cerr << "depthscope: a state kept under --schedule " << run.typed.at("schedule")
-              << " cannot be continued, since the rates depend on --steps\n";
+    std::cerr << "depthscope: --keep-state will not let you continue a run with --schedule "
+              << run.typed.at("schedule") << ", because its learning rates depend on --steps\n";
     return;
   }
 }
@@ -40,8 +40,8 @@ size_t print_table(const study::Summary& summary, const StudyRequest& request,
                    const std::vector<std::string>& tables) {
   if (summary.complete.empty()) return 0;
   if (comparison_bytes(summary.complete.size()) > request.memory.for_runs()) {
-    std::cerr
-        << "depthscope: the table would exceed the memory cap; `depthscope compare` prints it\n";
+    std::cerr << "depthscope: printing the results would exceed the memory limit; use `depthscope "
+                 "compare` to see them\n";
     return 0;
   }
   std::vector<std::filesystem::path> files;
@@ -65,20 +65,29 @@ int run_command(const std::vector<std::string>& args) {
   std::vector<Flag> flags = study_flags();
   flags.push_back(
       {"table", "NAME",
-       "what to print at the end: answer, pretrained, rounding, groups, fits, rates, deepest, "
-       "runs or all [answer]"});
+       "What to print at the end: `answer` (a summary), one table of `depthscope compare` "
+       "(pretrained, rounding, groups, fits, rates, deepest or runs), or `all`. [answer]"});
   const auto arguments = parse_flags(
       args,
       {"depthscope run [STUDY.toml | RUN.h5] [options]\n\n"
-       "Runs a study, writes one HDF5 file for each run, and prints what they show.\n"
-       "Options that define a run take a comma list or a range, and the study is their product.\n"
-       "Flags replace a study file's keys; a run file stands for the study that repeats it.\n"
-       "Complete runs are skipped and interrupted ones resumed. Defaults are in brackets.",
+       "Trains Transformers, or measures them at initialisation, and prints a summary. Each run\n"
+       "writes its per-layer statistics to one HDF5 file.\n\n"
+       "Every option that defines a run takes a comma-separated list (10,100) or a range (0..4),\n"
+       "and each combination of values is one run. Together, these runs are called a study.\n"
+       "You can also put the options in a TOML study file, or give a run file to repeat that\n"
+       "run. Flags override the options in either file.\n\n"
+       "If you repeat a command, it skips the complete runs and resumes the interrupted ones.\n"
+       "Defaults are in brackets. An option that takes off or on is on if you give it alone.",
        flags,
+       "  # Measure three schemes at three depths, at initialisation\n"
        "  depthscope run --scheme post-ln,pre-ln,deepnorm --depth 10,100,1000 --out probe\n"
+       "  # Train with three seeds, at learning rates that double from 2e-4 up to 1e-2\n"
        "  depthscope run --depth 48 --steps 200 --lr 2e-4..1e-2 --seed 0..2 --out trained\n"
+       "  # Compare DeepNorm's alpha with a formula of your own\n"
        "  depthscope run --scheme deepnorm --set 'alpha=default,(2*N)^0.5' --out alpha\n"
+       "  # Run the first of four parts of a study file\n"
        "  depthscope run study.toml --memory 8G --shard 0/4\n"
+       "  # Repeat one run, and record its per-layer statistics at every step\n"
        "  depthscope run trained/RUN.h5 --record-every 1 --out closer\n"});
   if (!arguments) return 0;
   const std::vector<std::string> tables = tables_to_print(*arguments);

@@ -29,16 +29,29 @@ void note(const std::string& text) { std::cerr << "depthscope: " << text << "\n"
 // A study file takes these as keys too.
 std::vector<Flag> setting_flags() {
   return {
-      {"out,o", "DIR", "the study's folder [results/<study name>]", "", "Carrying it out"},
-      {"threads", "N", "threads for all runs together [the processors that it may use]"},
-      {"memory", "SIZE", "a cap on the whole process, such as 600M or 8G [most of what is free]"},
-      {"shard", "I/N", "only part I, from 0, of N parts of equal work"},
-      {"checkpoint-every", "SECONDS", "between a run's checkpoints [600]"},
-      {"keep-state", "", "keep a finished run's checkpoint, to go on later with more --steps"},
-      {"require-progress", "", "exit with 1 if interrupted before anything new was saved"},
-      {"isa", "NAME", "the kernels' instruction set [the best that the CPU has]"},
-      {"quiet", "", "no progress"},
-      {"progress", "text|json", "json writes progress as lines that a program can read [text]"},
+      {"out,o", "DIR",
+       "The folder for the run files. [results/<study file's name>, or results/study]", "",
+       "Output and resources (these change no result, except for --isa)"},
+      {"threads", "N", "The number of threads, shared by all runs. [one per available processor]"},
+      {"memory", "SIZE",
+       "The memory limit of the whole process, such as 600M or 8G. Runs use activation "
+       "checkpointing as needed to stay below it. [85% of the free memory]"},
+      {"shard", "I/N",
+       "Split the study into N parts of about equal work, and run only part I, counted from 0. "
+       "[0/1]"},
+      {"checkpoint-every", "SECONDS", "The time between the checkpoints of a training run. [600]"},
+      {"keep-state", "",
+       "Keep the checkpoint of a finished run, so that you can continue it later with more "
+       "--steps."},
+      {"require-progress", "",
+       "Exit with code 1 if interrupted before anything new was saved, so that a job scheduler "
+       "does not retry for ever."},
+      {"isa", "NAME",
+       "The CPU instruction set to use, such as avx2. It can change the last digits of the "
+       "results. [the fastest that the CPU supports]"},
+      {"quiet", "", "Do not print progress. Warnings and errors are still printed."},
+      {"progress", "text|json",
+       "The format of progress messages. `json` writes lines that a program can read. [text]"},
   };
 }
 
@@ -58,12 +71,12 @@ Flag flag_of(const options::Option& option) {
   if (domain.type == Type::path) flag.value = "FILE";
   if (domain.type == Type::model) flag.value = "MODEL";
   if (domain.type == Type::choice) {
-    flag.help += ": " + options::allowed_values(domain);
+    flag.help += fmt::format(" Values: {}.", options::allowed_values(domain));
     if (domain.choices.front() == "off") flag.bare = "on";
   }
   if (!option.fallback.empty()) {
-    flag.help += fmt::format(" [{}{}]", option.scheme_may_choose ? "the scheme's, else " : "",
-                             option.fallback);
+    flag.help += fmt::format(
+        " [{}{}]", option.scheme_may_choose ? "set by the scheme, or else " : "", option.fallback);
   }
   return flag;
 }
@@ -90,17 +103,19 @@ options::Study study_of_run_file(const fs::path& path, const Arguments& argument
   const store::Reader file(path);
   options::Study study = options::parse_study(file.text("study"), path);
   if (!arguments.has("scheme") && report::read_stored_run(file).outdated) {
-    note(fmt::format(
-        "'{}' was made with another definition of {}, so this is not the same run; its attribute "
-        "`definition` has the old one",
-        path.string(), file.text("scheme")));
+    note(
+        fmt::format("'{}' was made with a different definition of the scheme {}, so this will not "
+                    "be the same run; the file's attribute `definition` holds the old one",
+                    path.string(), file.text("scheme")));
   }
   const std::vector<std::string> here = kernels::isa_names();
   if (std::find(here.begin(), here.end(), file.text("isa")) != here.end()) {
     study.settings["isa"] = {path.string(), file.text("isa")};
   } else {
-    note(fmt::format("this machine lacks the run's isa, {}: the last digits may differ",
-                     file.text("isa")));
+    note(
+        fmt::format("this CPU does not support the run's instruction set (--isa {}), so the last "
+                    "digits of the results may differ",
+                    file.text("isa")));
   }
   return study;
 }
@@ -117,8 +132,9 @@ void require_same_files(const Arguments& arguments, const options::FileDigests& 
     const auto& [option, value] = named;
     if (arguments.has(folded(option)) || !file.attributes().contains(option)) continue;
     if (file.text(option) != value || file.text(option + "_hash") == digest) continue;
-    throw InputError(fmt::format("'{}' has changed since '{}' was made; to use it, give --{}",
-                                 value, file.path().string(), folded(option)));
+    throw InputError(fmt::format(
+        "'{}' has changed since '{}' was made; to use the changed file, give --{} again", value,
+        file.path().string(), folded(option)));
   }
 }
 
@@ -126,8 +142,8 @@ options::Study study_of(const Arguments& arguments) {
   if (arguments.positional.empty()) return {};
   if (arguments.positional.size() > 1) {
     throw InputError(
-        fmt::format("expected one study file, but got '{}' and '{}'; a list takes commas and no "
-                    "spaces: --depth 10,100",
+        fmt::format("expected one study file, but got '{}' and '{}'; write a list with commas and "
+                    "no spaces, as in --depth 10,100",
                     arguments.positional[0], arguments.positional[1]));
   }
   const fs::path path = arguments.positional.front();
@@ -222,13 +238,24 @@ std::vector<Flag> study_flags() {
     if (option.name != "scheme") continue;
     flags.push_back(
         {"define", "TOML",
-         "a scheme of your own, as in a study file: 'mine = { update = \"x + f(x)\" }'"});
-    flags.push_back({"set", "NAME=V", "a scheme's constant, as a number, a formula or default"});
-    flags.push_back({"alpha", "V", "short for --set alpha=V"});
-    flags.push_back({"beta", "V", "short for --set beta=V"});
+         "Define your own scheme, as in 'mine = { update = \"x + f(norm(x))\" }', where x is the "
+         "residual stream and f is the branch. Then name it in --scheme."});
+    flags.push_back({"set", "NAME=V",
+                     "Change a constant of the scheme, such as DeepNorm's alpha. V is a number, a "
+                     "formula such as (2*N)^0.5 for N blocks, or `default`."});
+    flags.push_back(
+        {"alpha", "V",
+         "Short for --set alpha=V. In DeepNorm, alpha multiplies the skip connection."});
+    flags.push_back({"beta", "V",
+                     "Short for --set beta=V. In DeepNorm, beta scales the initial weights of the "
+                     "residual branch."});
   }
-  flags.push_back({"variant", "LABEL", "only these variants of the study file", "", "Labels"});
-  flags.push_back({"label", "TEXT", "for a study without variants [the scheme's name]"});
+  flags.push_back({"variant", "LABEL",
+                   "Run only the [[variant]] tables of the study file that have these labels.", "",
+                   "Variants and labels"});
+  flags.push_back({"label", "TEXT",
+                   "The name of these runs in tables and figures, if the study has no variants. "
+                   "[the scheme's name]"});
   for (const Flag& flag : setting_flags()) flags.push_back(flag);
   return flags;
 }
@@ -241,7 +268,7 @@ StudyRequest study_request(const Arguments& arguments,
   if (arguments.has("variant")) options::select_variants(study, arguments.flags.at("variant"));
   if (arguments.has("label")) {
     study.top.label = options::checked_label(arguments.value("label"), "--label");
-    if (!study.variants.empty()) note("--label is overridden by the variants' labels");
+    if (!study.variants.empty()) note("--label is ignored, because variants have their own labels");
   }
   for (const std::string& text : options::apply_flags(study, axes_of_flags(arguments))) note(text);
   if (adjust) adjust(study);

@@ -42,7 +42,7 @@ TEST_CASE("a study writes one file for each run, and skips them the next time") 
 
   const auto written = fs::last_write_time(files[0]);
   CHECK_THAT(expect(0, folder, "plan --depth 2,3" + study.substr(3)).out,
-             Mentions("2 complete, 2 missing"));
+             Mentions("2 complete, 2 not started"));
   CHECK_THAT(expect(0, folder, study + "--depth 2,3").err, Mentions("2 complete, 2 to do"));
   CHECK(fs::last_write_time(files[0]) == written);
   // The table is the study's own, whatever else the folder holds.
