@@ -39,10 +39,13 @@ def test_a_cut_or_lying_header(command, tmp_path, damage, said):
     ("changes", "said"),
     [
         ({NORM: None}, "lacks the tensor norm.weight"),
-        ({NORM: ("BF16", [4, 4], bytes(32))}, "has the shape [4,4], but config.json makes it [16]"),
+        ({NORM: ("BF16", [4, 4], bytes(32))}, "has the shape [4,4], but config.json implies [16]"),
         ({NORM: ("I8", [16], bytes(16))}, '"I8", but must be'),
-        ({"model.norm.bias": ("BF16", [16], bytes(32))}, '"model.norm.bias", for which'),
-        ({"lm_head.weight": ("BF16", [24, 16], bytes(768))}, '"lm_head.weight", for which'),
+        ({"model.norm.bias": ("BF16", [16], bytes(32))}, '"model.norm.bias", which is not part of'),
+        (
+            {"lm_head.weight": ("BF16", [24, 16], bytes(768))},
+            '"lm_head.weight", which is not part of',
+        ),
     ],
 )
 def test_a_tensor_that_does_not_fit(command, tmp_path, changes, said):
@@ -59,7 +62,8 @@ def test_missing_shards_and_pickles(command, tmp_path):
     assert_refused(command("plan", "--pretrained", copy, *TOKENS), shard.name)
     index = copy / "model.safetensors.index.json"
     index.write_text('{"weight_map": {"a": "../model.safetensors"}}')
-    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "no name of a file beside it")
+    refusal = "not the name of a file in the same folder"
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), refusal)
     index.rename(copy / "pytorch_model.bin")
     assert_refused(command("plan", "--pretrained", copy, *TOKENS), "pickle")
 
@@ -89,16 +93,16 @@ def test_what_a_config_asks_for_is_refused_by_name(command, tmp_path, name, conf
     [
         ("llama", [], "needs --data"),
         ("llama", ["--data", __file__], "has no tokenizer.json"),
-        ("llama", [*TOKENS, "--data", __file__, "--tokenizer", __file__], "give one of them"),
+        ("llama", [*TOKENS, "--data", __file__, "--tokenizer", __file__], "give only one"),
         ("llama", [*TOKENS, "--depth", 3], "--depth is 3, but the weights"),
         ("llama", [*TOKENS, "--width", 32], "--width is 32, but the weights"),
         ("llama", [*TOKENS, "--scheme", "rezero"], "no weights for the parameter"),
         ("llama", [*TOKENS, "--scheme", "post-ln"], "model.norm.weight"),
-        ("llama", [*TOKENS, "--seq", 80], "has 800 tokens, and --seq 80 needs 810"),
+        ("llama", [*TOKENS, "--seq", 80], "has 800 tokens, but --seq 80 needs 810"),
         ("gpt2", [*TOKENS, "--seq", 41], "learned positions for 40 tokens"),
         ("roberta", [*TOKENS, "--seq", 39], "learned positions for 38 tokens"),
         ("gpt2/config.json", TOKENS, "give the folder"),
-        ("absent", TOKENS, "does not exist"),
+        ("absent", TOKENS, "neither an existing path"),
     ],
 )
 def test_flags_that_contradict_a_checkpoint(command, name, flags, said):
@@ -116,7 +120,7 @@ def test_a_config_is_no_study_file(command):
         (np.array([1, -1] * 400, np.int16), "index 1"),
         (np.ones(900, np.float32), "integers"),
         (np.ones(900, ">i4"), "little-endian"),
-        (np.ones((30, 30), np.int32).T, "by columns"),
+        (np.ones((30, 30), np.int32).T, "column-major"),
         (np.array([{"a": 1}]), "integers"),
     ],
 )

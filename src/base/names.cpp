@@ -110,10 +110,10 @@ void refuse_split_number(const std::vector<std::string>& items, std::string_view
     const std::string& item = items[i];
     if (item.size() < 2 || item[0] != '0' || item[1] < '0' || item[1] > '9') continue;
     if (item.find_first_not_of("0123456789.eE+-") != std::string::npos) continue;
-    throw InputError(fmt::format(
-        "{} has '{},{}', but a comma parts the values of a list: write numbers without one, as in "
-        "10000 and 0.001, and without a leading zero",
-        origin, items[i - 1], item));
+    throw InputError(
+        fmt::format("{} has '{},{}', but a comma separates the values of a list: write numbers as "
+                    "in 10000 and 0.001, without commas or extra leading zeros",
+                    origin, items[i - 1], item));
   }
 }
 

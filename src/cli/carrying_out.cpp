@@ -35,10 +35,10 @@ std::string command_line(const std::string& name, const std::vector<std::string>
 
 int report_interruption(const std::string& how_far, bool saved_work,
                         const study::Settings& settings) {
-  std::cerr << "depthscope: interrupted, " << how_far << "; the same command resumes\n";
+  std::cerr << "depthscope: interrupted, " << how_far << "; repeat the same command to resume\n";
   if (saved_work || !settings.require_progress) return 128 + study::stop_signal();
-  std::cerr << "depthscope: nothing new was saved. A probe, or one step of a run, needs more time "
-               "than this\n";
+  std::cerr << "depthscope: nothing new was saved. Allow enough time for a whole probe, or for at "
+               "least one training step\n";
   return 1;
 }
 

@@ -93,10 +93,10 @@ PairIndex scan_pairs(const CorpusFile& source, const CorpusFile& target, int64_t
     cut.target += lengths.target > seq ? 1 : 0;
   }
   if (index.pairs < 2) {
-    throw InputError(fmt::format(
-        "{} and {} need at least 2 pairs of lines, one to hold out, and have {} (a line ends with "
-        "LF or CRLF)",
-        source.name(), target.name(), index.pairs));
+    throw InputError(
+        fmt::format("{} and {} need at least 2 pairs of lines, so that one can be held out, but "
+                    "have {} (a line ends with LF or CRLF)",
+                    source.name(), target.name(), index.pairs));
   }
   index.training_pairs = index.pairs - std::max<int64_t>(1, index.pairs / 10);
 
@@ -111,17 +111,18 @@ PairIndex scan_pairs(const CorpusFile& source, const CorpusFile& target, int64_t
   index.levels = bigrams.levels();
 
   if (!index.by_line_number) {
-    index.notes.push_back(fmt::format(
-        "{} has {} lines and {} has {}, but {} of each are not blank: those are paired in order",
-        source.name(), sources.all, target.name(), targets.all, index.pairs));
-  } else if (const int64_t lost = sources.filled + targets.filled - 2 * index.pairs; lost > 0) {
     index.notes.push_back(
-        fmt::format("{} and {}: lines left out because their partner is blank: {}", source.name(),
-                    target.name(), lost));
+        fmt::format("{} has {} lines and {} has {}, but each has {} non-blank lines, so those are "
+                    "paired in order",
+                    source.name(), sources.all, target.name(), targets.all, index.pairs));
+  } else if (const int64_t lost = sources.filled + targets.filled - 2 * index.pairs; lost > 0) {
+    index.notes.push_back(fmt::format(
+        "{} and {}: lines left out because the matching line of the other file is blank: {}",
+        source.name(), target.name(), lost));
   }
   if (cut.source + cut.target > 0) {
-    index.notes.push_back(fmt::format("--seq {} cuts {} of {} lines of {} and {} of {}", seq,
-                                      cut.source, index.pairs, source.name(), cut.target,
+    index.notes.push_back(fmt::format("--seq {} truncates {} of the {} lines of {}, and {} of {}",
+                                      seq, cut.source, index.pairs, source.name(), cut.target,
                                       target.name()));
   }
   return index;

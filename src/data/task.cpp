@@ -23,7 +23,7 @@ void check_options(const RunOptions& options) {
   }
   if (data.reads_ids() && !data.target_data.empty()) {
     throw InputError(
-        "--target-data is read as bytes, and does not go with --tokens or a tokenizer");
+        "--target-data is read as bytes, and cannot be combined with --tokens or a tokenizer");
   }
   if (data.task == TaskName::text && !data.target_data.empty() && arch != Arch::encoder_decoder) {
     throw InputError(
@@ -34,7 +34,7 @@ void check_options(const RunOptions& options) {
   const bool starts = data.task == TaskName::translate && arch == Arch::encoder_decoder;
   if ((masks || starts) && data.vocab < 3) {
     throw InputError(
-        fmt::format("--vocab {} is too small: this task needs 2 tokens and its {} token",
+        fmt::format("--vocab {} is too small: this task needs 2 ordinary tokens and a {} token",
                     data.vocab, masks ? "mask" : "start"));
   }
 }

@@ -16,7 +16,8 @@ class Windows final : public Task {
         held_out_from_(file_.size() - file_.size() / 10) {
     if (file_.size() / 10 < batches_.window()) {
       throw InputError(
-          fmt::format("{} has {} bytes, and --seq {} needs {}: the last tenth is held out",
+          fmt::format("{} has {} bytes, but --seq {} needs {}, so that a sequence fits in the last "
+                      "tenth, which is held out",
                       file_.name(), file_.size(), batches_.seq, 10 * batches_.window()));
     }
   }
@@ -38,7 +39,8 @@ class Windows final : public Task {
     const int64_t start = cursor.offset(), end = start + cursor.line().length;
     if (start == 0 && cursor.offset() <= end + 1) return {};
     return {file_.name() +
-            " has CRLF line ends or a byte order mark; these are tokens, like all its bytes"};
+            " has CRLF line ends or a byte order mark; these are read as tokens, like all its "
+            "other bytes"};
   }
 
  private:

@@ -29,12 +29,13 @@ class TokenWindows final : public Task {
     batches_.before = std::ssize(ids_->prefix);
     batches_.after = batches_.arch == Arch::encoder ? std::ssize(ids_->suffix) : 0;
     if (batches_.seq <= batches_.before + batches_.after) {
-      throw InputError(fmt::format("--seq {} leaves no room between the tokenizer's special tokens",
-                                   batches_.seq));
+      throw InputError(fmt::format(
+          "--seq {} leaves no room for text between the tokenizer's special tokens", batches_.seq));
     }
     if (file_.count() / 10 < body()) {
       throw InputError(
-          fmt::format("{} has {} tokens, and --seq {} needs {}: the last tenth is held out",
+          fmt::format("{} has {} tokens, but --seq {} needs {}, so that a sequence fits in the "
+                      "last tenth, which is held out",
                       name(options), file_.count(), batches_.seq, 10 * body()));
     }
     int64_t largest = std::max<int64_t>(file_.largest(), mask_);

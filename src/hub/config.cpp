@@ -25,7 +25,8 @@ class ConfigReader {
     const Json type = given_.value("model_type", Json());
     const std::vector<std::string> known = family_names();
     if (!type.is_string() || std::ranges::count(known, type.get<std::string>()) == 0) {
-      refuse("model_type", type, fmt::format("the families are {}", fmt::join(known, ", ")));
+      refuse("model_type", type,
+             fmt::format("the supported families are {}", fmt::join(known, ", ")));
     }
     config_.family = type;
     family_ = family(config_.family);
@@ -178,7 +179,7 @@ class ConfigReader {
     const Json types = value_of(key);
     if (!types.is_null()) {
       if (!types.is_array() || types.size() != value_of("num_hidden_layers")) {
-        refuse(key, types, "must list each block");
+        refuse(key, types, "must have one entry per block");
       }
       const auto first = std::find(types.begin(), types.end(), "sliding_attention");
       const auto full = std::find(first, types.end(), "full_attention");
@@ -188,7 +189,7 @@ class ConfigReader {
         const bool slides = block >= from && (every == 0 || (block + 1) % every != 0);
         if (types[block] == (slides ? "sliding_attention" : "full_attention")) continue;
         refuse(key, types,
-               "only sliding_attention with full_attention at equal steps is implemented");
+               "only sliding_attention with full_attention at regular intervals is implemented");
       }
       set("window_from", from, key);
       set("full_attention_every", every, key);

@@ -53,7 +53,7 @@ TensorView Pretrained::view(const Wanted& wanted) const {
   std::vector<int64_t> shape{wanted.outputs * module.parts};
   if (!is_vector) shape.insert(module.inputs_first ? shape.begin() : shape.end(), wanted.inputs);
   if (tensor->shape != shape) {
-    throw InputError(fmt::format("{}: the tensor {} has the shape {}, but config.json makes it {}",
+    throw InputError(fmt::format("{}: the tensor {} has the shape {}, but config.json implies {}",
                                  tensor->file->name(), tensor->name, shown(tensor->shape),
                                  shown(shape)));
   }
@@ -84,9 +84,10 @@ void Pretrained::require_all_of(const std::set<const StoredTensor*>& used) const
     const auto ends_it = [&](const std::string& ending) { return tensor.name.ends_with(ending); };
     if (used.contains(&tensor) || std::ranges::any_of(unused_, ends_it)) continue;
     if (is_copy_of_embedding(tensor)) continue;
-    throw InputError(fmt::format(
-        "{} has the tensor {}, for which its config.json and the --scheme have no place",
-        tensor.file->name(), shown(tensor.name)));
+    throw InputError(
+        fmt::format("{} has the tensor {}, which is not part of the model that its config.json and "
+                    "the --scheme describe",
+                    tensor.file->name(), shown(tensor.name)));
   }
 }
 

@@ -108,7 +108,8 @@ void Safetensors::add_file(const std::string& origin, const std::filesystem::pat
   file.read_all(0, sizeof(length), &length);
   if (length > uint64_t(std::min(rest, kMostHeaderBytes))) {
     if (file.text(0, sizeof(length)) == "version ") {
-      throw InputError(file.name() + " is a pointer of Git LFS; fetch it with 'git lfs pull'");
+      throw InputError(file.name() +
+                       " is only a Git LFS pointer; fetch the real file with 'git lfs pull'");
     }
     throw InputError(fmt::format(
         "{} is damaged or cut short: it claims a header of {} bytes, but has room for {}, and at "
@@ -121,7 +122,7 @@ void Safetensors::add_file(const std::string& origin, const std::filesystem::pat
     tensor.offset += int64_t{sizeof(length)} + header_bytes;
     tensor.file = &file;
     if (tensors_.emplace(tensor.name, tensor).second) continue;
-    throw InputError(fmt::format("{} has the tensor {}, and so has another shard", file.name(),
+    throw InputError(fmt::format("{} has the tensor {}, which another shard also has", file.name(),
                                  shown(tensor.name)));
   }
 }
@@ -137,8 +138,8 @@ void Safetensors::add_shards(const std::string& origin, const std::filesystem::p
       return std::ranges::none_of(text, [](unsigned char c) { return c == '/' || c < ' '; });
     };
     if (!file.is_string() || !is_in_folder(file.get<std::string>())) {
-      throw InputError(
-          fmt::format("{} lists {}, which is no name of a file beside it", name, shown(file)));
+      throw InputError(fmt::format(
+          "{} lists {}, which is not the name of a file in the same folder", name, shown(file)));
     }
     files.insert(file.get<std::string>());
   }

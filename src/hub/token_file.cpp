@@ -65,7 +65,8 @@ TokenLayout parse_npy(std::string_view head, int64_t file_bytes, const std::stri
   std::string_view shape = npy_field(header, "shape", ')');
   if (!shape.starts_with('(')) throw InputError(name + " is damaged: its header has no shape");
   if (npy_field(header, "fortran_order", ',') != "False") {
-    throw InputError(name + " is stored by columns; save it with numpy.ascontiguousarray");
+    throw InputError(
+        name + " is stored in column-major (Fortran) order; save it with numpy.ascontiguousarray");
   }
   double count = 1;
   for (const std::string& item : comma_list(shape.substr(1))) {

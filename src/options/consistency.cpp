@@ -17,7 +17,8 @@ constexpr double kMostRunValues = 1e15;
 
 void check_size(double values, double most, const char* product) {
   if (values > most) {
-    throw InputError(fmt::format("{} is {:.3g}, but may be at most {:.3g}", product, values, most));
+    throw InputError(fmt::format("the run is too large: {} is {:.3g}, but may be at most {:.3g}",
+                                 product, values, most));
   }
 }
 
@@ -63,7 +64,7 @@ void check_precision(const Resolved& run) {
     const bool drawn = option.name == "init_std";  // weights are drawn in float32 in any precision
     const NumberRange range = number_range(drawn || run.options.precision != Precision::float64);
     if (range.holds(std::get<double>(value_of(option.domain, text)))) continue;
-    throw InputError(fmt::format("--{} is {}, but {} holds nothing between 0 and {:.3g}",
+    throw InputError(fmt::format("--{} is {}, but {} cannot represent numbers between 0 and {:.3g}",
                                  option.flag(), text, range.name, range.smallest));
   }
 }
@@ -74,11 +75,11 @@ void check_against_weights(const Resolved& run) {
     const std::string& needed = own != run.derived.end() ? own->second : option.fallback;
     const std::string& value = run.values.at(option.name);
     if (!option.shapes_weights || value == needed) continue;
-    throw InputError(fmt::format(
-        "--{} is {}{}, but the weights of --pretrained '{}' need {}; --config gives the "
-        "architecture alone, which any flag may change",
-        option.flag(), value, run.effective.contains(option.name) ? "" : " in this run",
-        run.values.at("pretrained"), needed));
+    throw InputError(
+        fmt::format("--{} is {}{}, but the weights of --pretrained '{}' need {}; to change the "
+                    "architecture, use --config instead, which initialises the weights randomly",
+                    option.flag(), value, run.effective.contains(option.name) ? "" : " in this run",
+                    run.values.at("pretrained"), needed));
   }
 }
 
@@ -101,7 +102,8 @@ void check_attention(const ModelOptions& model) {
   }
   if (model.rope_features() == 0) {
     throw InputError(
-        fmt::format("--rope-fraction {} of a head of {} features leaves no pair to turn",
+        fmt::format("--rope-fraction {} is too small for a head size of {}: RoPE needs at least 2 "
+                    "dimensions to rotate",
                     model.rope_fraction, model.features_per_head()));
   }
   const bool blends = model.rope_factor != 1 && model.rope_context > 0;
@@ -124,8 +126,9 @@ void check_positions(const RunOptions& run) {
 void check_saves_something(const RunOptions& run) {
   const auto check = [](const char* flag, const IndexSet& chosen, const char* what, int64_t last) {
     if (chosen.empty() || !chosen.up_to(last).empty()) return;
-    throw InputError(fmt::format("{} is {}, but a run's last {} is {}; `last` fits every run", flag,
-                                 chosen.text(), what, last));
+    throw InputError(fmt::format(
+        "{} is {}, but a run's last {} is {}; write `last` to mean the last one of each run", flag,
+        chosen.text(), what, last));
   };
   check("--activation-layers", run.record.activation_layers, "sublayer",
         architecture_of(run).sublayers() - 1);
@@ -148,9 +151,9 @@ void check_together(const Resolved& run) {
   if (options.data.task != TaskName::regression) check_positions(options);
   if (model.mup_base_width > 0 && options.training.steps > 0 &&
       options.training.optimizer != "adam") {
-    throw InputError(
-        fmt::format("--mup-base-width has the rules for adam, and not for --optimizer {}",
-                    options.training.optimizer));
+    throw InputError(fmt::format(
+        "--mup-base-width is implemented only for --optimizer adam, not for --optimizer {}",
+        options.training.optimizer));
   }
   check_sizes(options);
   if (options.record.save_activations) check_saves_something(options);

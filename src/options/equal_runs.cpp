@@ -59,13 +59,14 @@ const char* no_loops(const RunOptions& run) {
 
 constexpr std::array<Equivalence, 7> kEquivalences{{
     {"positions", idle_positions,
-     "sinusoids need an embedding, which regression lacks, and rope needs attention"},
+     "--task regression has no embedding to add positions to, and --block-type ffn has no "
+     "attention for RoPE to act on"},
     {"norm", idle_norm, "the scheme has no norm"},
-    {"eps", idle_eps, "none of its norms has an epsilon"},
-    {"qk_norm", qk_norm_of_one_head, "one head is the whole width"},
-    {"unique_blocks", no_loops, "every block has weights of its own in both"},
-    {"warmup", no_warmup, "the first update has the full rate in both"},
-    {"schedule", idle_schedule, "the run ends within the warm-up"},
+    {"eps", idle_eps, "the model has no norm that uses an epsilon"},
+    {"qk_norm", qk_norm_of_one_head, "a single attention head covers the whole width"},
+    {"unique_blocks", no_loops, "no blocks share weights in either case"},
+    {"warmup", no_warmup, "the first update uses the full learning rate in either case"},
+    {"schedule", idle_schedule, "the run ends before the learning rate starts to decay"},
 }};
 
 }  // namespace
@@ -87,7 +88,7 @@ void EqualRuns::add(const Resolved& last, const std::vector<RunSpec>& runs) {
     const std::string &earlier = values.at(rule.option), &own = last.values.at(rule.option);
     if (own == earlier || notes_.contains(rule.option)) continue;
     notes_[rule.option] =
-        fmt::format("--{} {} and {} give the same results, as in {}: {}",
+        fmt::format("--{} {} and {} give the same results (for example in {}), because {}",
                     find_option(rule.option)->flag(), earlier, own, runs.back().name, rule.reason);
   }
 }

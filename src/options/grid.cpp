@@ -1,6 +1,7 @@
 #include "options/grid.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include <unordered_map>
@@ -13,6 +14,8 @@
 
 namespace depthscope::options {
 namespace {
+
+constexpr int64_t kManySteps = 1000;  // enough for any option of training to have an effect
 
 using OrderedAxes = std::vector<std::pair<std::string, Axis>>;
 
@@ -62,6 +65,12 @@ Choices combination(const OrderedAxes& axes, size_t index) {
     index /= axis.values.size();
   }
   return typed;
+}
+
+// "a", "a and b", "a, b and c"
+std::string listed(const std::vector<std::string>& items) {
+  if (items.size() == 1) return items.front();
+  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
 }
 
 // The product of some axes: a variant, or its share for one model.
@@ -162,6 +171,7 @@ class Expansion {
     check_together(resolved);
     resolved.options.model.scheme = compiled(typed);
     for (const auto& option : resolved.effective) effective_.insert(option.first);
+    if (resolved.options.training.steps == 0) find_what_needs_steps(typed, resolved.options);
     changed_.insert(resolved.changed.begin(), resolved.changed.end());
     const std::string hash = hash_of(resolved.changed, *sources_);
     const std::string name = readable_name(resolved.changed) + "-" + hash;
@@ -172,8 +182,17 @@ class Expansion {
       equal_runs_.add(resolved, grid_.runs);
     } else if (first->second != label && shared_.emplace(label, first->second).second) {
       grid_.notes.push_back(fmt::format(
-          "the variant '{}' repeats runs of '{}'; they run once, under the earlier label", label,
-          first->second));
+          "the variant '{}' repeats runs of '{}'; each is run only once, under the earlier label",
+          label, first->second));
+    }
+  }
+
+  void find_what_needs_steps(const Choices& typed, const RunOptions& probe) {
+    RunOptions trained = probe;
+    trained.training.steps = kManySteps;
+    for (const Option& option : option_table()) {
+      if (!option.has_effect || !typed.contains(option.name)) continue;
+      if (!option.has_effect(probe) && option.has_effect(trained)) need_steps_.insert(option.name);
     }
   }
 
@@ -184,7 +203,7 @@ class Expansion {
     scheme = scheme::compile(sources_->catalogue.find(typed.at("scheme")), replacements);
     const std::string gap = scheme->observation_gap();
     if (!gap.empty() && noted_.insert(gap).second) {
-      grid_.notes.push_back(gap + "; `observe` sets what they see");
+      grid_.notes.push_back(gap + "; set `observe` in the scheme to choose what is measured");
     }
     return scheme;
   }
@@ -197,16 +216,26 @@ class Expansion {
   }
 
   void note_what_is_unused() {
+    std::vector<std::string> for_training;
     for (const auto& [name, origin] : origins_) {
       if (effective_.contains(name)) continue;
-      const bool needs_steps = name == "lr" || name == "optimizer" || name == "warmup";
-      grid_.notes.push_back(origin + " has no effect on any run" +
-                            (needs_steps ? ": --steps is 0" : ""));
+      if (need_steps_.contains(name)) {
+        for_training.push_back(origin);
+      } else {
+        grid_.notes.push_back(origin + " has no effect on any run");
+      }
+    }
+    if (!for_training.empty()) {
+      grid_.notes.push_back(
+          fmt::format("{} {} no effect on any run, because --steps is 0 and so nothing is trained",
+                      listed(for_training), for_training.size() == 1 ? "has" : "have"));
     }
     if (!study_.definitions.empty() && study_.variants.empty() &&
         !study_.top.axes.contains("scheme")) {
-      grid_.notes.push_back(fmt::format("'{}' is defined, but runs only if `scheme` lists it",
-                                        study_.definitions.front().name));
+      grid_.notes.push_back(
+          fmt::format("the scheme '{}' is defined, but will not run unless you list it in --scheme "
+                      "or the key `scheme`",
+                      study_.definitions.front().name));
     }
   }
 
@@ -216,11 +245,12 @@ class Expansion {
   EqualRuns equal_runs_;
   std::map<std::pair<std::string, scheme::Replacements>, std::shared_ptr<const scheme::Scheme>>
       schemes_;
-  std::unordered_map<std::string, std::string> labels_;    // by run name
-  std::set<std::pair<std::string, std::string>> shared_;   // labels that have a run in common
-  std::map<std::string, std::string> origins_;             // of the options that were given
-  std::set<std::string> noted_;                            // what has been said of the models
-  std::set<std::string> effective_;                        // options that change some run
+  std::unordered_map<std::string, std::string> labels_;   // by run name
+  std::set<std::pair<std::string, std::string>> shared_;  // labels that have a run in common
+  std::map<std::string, std::string> origins_;            // of the options that were given
+  std::set<std::string> noted_;                           // what has been said of the models
+  std::set<std::string> effective_;                       // options that change some run
+  std::set<std::string> need_steps_;  // options that would change a probe if it trained
   std::set<std::pair<std::string, std::string>> changed_;  // values that are not some run's default
 };
 

@@ -34,7 +34,8 @@ Choices options_of(const hub::Config& config) {
   const int64_t width = count_in(options, "width"), heads = count_in(options, "heads");
   if (!options.contains("head_size") && width % heads != 0) {
     throw InputError(
-        fmt::format("{}: its {} heads do not divide its width of {}", config.name, heads, width));
+        fmt::format("{}: the number of attention heads, {}, does not divide the hidden size, {}",
+                    config.name, heads, width));
   }
   options.try_emplace("ffn", std::to_string(4 * width));
   options.try_emplace("kv_heads", std::to_string(heads));
@@ -100,7 +101,7 @@ const ReleasedModel& Inputs::load_model(const OptionValue& named, const std::str
 
 void Inputs::load_data(const Choices& typed, const Choices& origins) {
   if (typed.contains("tokens") && typed.contains("data")) {
-    throw InputError(fmt::format("{} and {} both give the text; give one of them",
+    throw InputError(fmt::format("{} and {} both supply the input data; give only one of them",
                                  origins.at("data"), origins.at("tokens")));
   }
   const auto is_new = [&](const std::string& option) {
@@ -171,11 +172,10 @@ std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
   if (model == nullptr) return {};
   std::vector<std::string> notes;
   if (!model->dropout.empty()) {
-    notes.push_back(
-        fmt::format("the {} config has dropout ({}), which is left off as in evaluation; --dropout "
-                    "drops values "
-                    "of the embedding and the branches, and never attention weights",
-                    model->family, model->dropout));
+    notes.push_back(fmt::format(
+        "the {} config has dropout ({}), which is not applied, as in evaluation mode; --dropout "
+        "adds dropout to the embedding and the residual branches, but never to attention weights",
+        model->family, model->dropout));
   }
   const bool sets_init =
       typed.contains("init") || typed.contains("init_std") || typed.contains("mup_base_width");
@@ -184,12 +184,11 @@ std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
     const double own =
         std::stod(model->options.contains("init_std") ? model->options.at("init_std")
                                                       : find_option("init_std")->fallback);
-    notes.push_back(
-        fmt::format("at --width {} the config's weights make weaker branches than at its own {}; "
-                    "--init-std {:.3g} "
-                    "keeps their strength",
-                    typed.at("width"), own_width,
-                    own * std::sqrt(double(own_width) / double(count_in(typed, "width")))));
+    notes.push_back(fmt::format(
+        "at --width {}, the config's initialisation gives the residual branches smaller outputs "
+        "than at its own width of {}; add --init-std {:.3g} to correct for that",
+        typed.at("width"), own_width,
+        own * std::sqrt(double(own_width) / double(count_in(typed, "width")))));
   }
   return notes;
 }

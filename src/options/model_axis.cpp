@@ -19,16 +19,18 @@ Axis take_axis(Axes& axes, const std::string& name) {
 void add_own_tokenizer(Axes& axes, const ReleasedModel& model, const std::string& source,
                        const std::string& origin) {
   if (!axes.contains("data") && !axes.contains("tokens") && !axes.contains("task")) {
-    throw InputError(origin + " needs --data with a text, or --tokens with its ids");
+    throw InputError(origin +
+                     " needs --data with a text file, or --tokens with a file of token ids");
   }
   const bool masks = axes.contains("tokens") && model.options.contains("arch");
   if (axes.contains("tokenizer") || !(axes.contains("data") || masks)) return;
   if (exists(hub::locate(origin, source, hub::Need::tokenizer))) {
     axes["tokenizer"] = {origin, {source}};
   } else if (axes.contains("data")) {
-    throw InputError(fmt::format(
-        "{} '{}' has no tokenizer.json for --data; give --tokenizer, or the ids as --tokens",
-        origin, source));
+    throw InputError(
+        fmt::format("{} '{}' has no tokenizer.json to tokenise --data with; give --tokenizer, or "
+                    "give token ids with --tokens",
+                    origin, source));
   }
 }
 

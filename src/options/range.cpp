@@ -43,7 +43,8 @@ std::vector<std::string> range_items(const Domain& domain, const std::string& it
   const double factor =
       has_factor ? number({Domain::Type::number, 1.01, 1e6}, "factor", rest.substr(times + 1)) : 2;
   if (first > last) refuse("a range must start with its lower end");
-  if (!counts_up && !std::isnormal(first)) refuse("a range that multiplies must start above 0");
+  if (!counts_up && !std::isnormal(first))
+    refuse("this range grows by multiplying, so it must start above 0");
   if (counts_up && last - first >= kMaxRuns) {
     refuse(fmt::format("a range may have at most {} values", kMaxRuns));
   }

@@ -58,7 +58,8 @@ std::string model_source(const std::string& typed, const std::filesystem::path& 
   if (folded(typed) == kDefault) return std::string(kDefault);
   if (hub::is_hub_id(typed)) return typed;
   throw InputError(fmt::format(
-      "{} is '{}', which does not exist and is no hub id such as owner/name", origin, typed));
+      "{} is '{}', which is neither an existing path nor a Hugging Face hub id such as owner/name",
+      origin, typed));
 }
 
 }  // namespace
@@ -75,8 +76,9 @@ void add_axis(Axes& axes, const std::string& key, const std::vector<std::string>
   const auto add = [&](const std::string& value) {
     if (seen.insert(value).second) axis.values.push_back(value);
     if (seen.size() > kMaxRuns) {
-      throw InputError(fmt::format("{} has more than {} values, the most runs that a grid may have",
-                                   origin, kMaxRuns));
+      throw InputError(fmt::format(
+          "{} has more than {} values, which is the limit on the number of runs in a study", origin,
+          kMaxRuns));
     }
   };
   for (const std::string& text : typed) {

@@ -85,7 +85,8 @@ class StudyReader {
     if (name == "label") {
       variant.label = checked_label(scalar(node, origin), origin);
     } else if (name == "set") {
-      if (!node.is_table()) throw InputError(origin + " must name a constant: set.alpha = [1, 2]");
+      if (!node.is_table())
+        throw InputError(origin + " must name a constant, as in set.alpha = [1, 2]");
       for (const auto& [constant, values] : *node.as_table()) {
         read_axis(fmt::format("{}{}", kSetPrefix, constant.str()), values, variant.axes);
       }

@@ -17,7 +17,9 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"initializer-range", "init-std"},
       {"norm-eps layer-norm-eps layer-norm-epsilon rms-norm-eps", "eps"},
       {"hidden-act activation-fn activation-function", "activation"},
-      {"position-embedding-type no-token-positional-embeddings rope", "positions"},
+      {"position-embedding-type rope", "positions"},
+      {"layernorm-embedding", "embedding-norm"},
+      {"scale-embedding", "embedding-scale"},
       {"resid-pdrop embd-pdrop hidden-dropout-prob", "dropout"},
       {"attention-bias mlp-bias no-bias", "bias"},
       {"norm-first pre-norm encoder-normalize-before decoder-normalize-before", "scheme"},
@@ -62,16 +64,48 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"save-steps save-interval save-interval-updates", "checkpoint-every"}};
   // Where no single option of ours does the same.
   static const Synonyms advice{
-      {"betas adam-betas", "Adam's are --adam-beta1 and --adam-beta2"},
+      {"betas adam-betas", "give Adam's betas separately, as --adam-beta1 and --adam-beta2"},
       {"fp16 bf16 half amp autocast mixed-precision",
        "PyTorch's autocast is --precision bf16-mixed or fp16-mixed"},
-      {"epochs max-epoch num-train-epochs", "a run's length is its --steps"},
-      {"warmup-ratio", "--warmup takes a number of updates"},
-      {"min-lr end-learning-rate", "--min-lr-ratio takes the floor as a share of --lr"},
-      {"loops", "--unique-blocks K runs K blocks depth/K times"},
-      {"device cuda gpu cpu", "every run is on the CPU"},
-      {"resume resume-from-checkpoint restore-file", "the same command resumes by itself"},
-      {"gradient-accumulation-steps update-freq", "--batch is the whole batch of an update"}};
+      {"epochs max-epoch num-train-epochs",
+       "there are no epochs, so give the length of training as --steps"},
+      {"warmup-ratio", "give the warm-up as a number of steps, with --warmup"},
+      {"min-lr end-learning-rate",
+       "give the lowest learning rate as a fraction of --lr, with --min-lr-ratio"},
+      {"loops", "use --unique-blocks K, which repeats K blocks depth/K times"},
+      {"device cuda gpu cpu backend", "depthscope runs only on the CPU"},
+      {"resume resume-from-checkpoint restore-file", "to resume, repeat the same command"},
+      {"gradient-accumulation-steps update-freq",
+       "there is no gradient accumulation, so give the total number of sequences per update as "
+       "--batch"},
+      {"max-tokens", "--batch counts sequences, so divide the number of tokens by --seq"},
+      {"lr-decay-iters total-num-update",
+       "a learning rate decay always ends at the last of --steps, and --schedule chooses its "
+       "shape"},
+      {"lr-scheduler-kwargs power",
+       "the learning rate schedule is set by --schedule, --min-lr-ratio and --decay-fraction"},
+      {"model-type", "use --config with the model's config.json, or choose a --scheme"},
+      {"no-scale-embedding", "use --embedding-scale one"},
+      {"decoder-learned-pos encoder-learned-pos", "use --positions learned"},
+      {"no-token-positional-embeddings", "use --positions none"},
+      {"share-all-embeddings",
+       "--tie-embeddings ties the output layer to the decoder's embedding, but the encoder always "
+       "has its own"},
+      {"attention-dropout attn-pdrop attention-probs-dropout-prob",
+       "there is no dropout on attention weights, and --dropout acts only on the embedding and on "
+       "each residual branch's output"},
+      {"activation-dropout relu-dropout",
+       "there is no dropout inside the feed-forward network, and --dropout acts only on the "
+       "embedding and on each residual branch's output"},
+      {"layerdrop decoder-layerdrop encoder-layerdrop",
+       "dropping whole layers during training is not supported"},
+      {"label-smoothing label-smoothing-factor", "label smoothing is not supported"},
+      {"fp16-init-scale",
+       "dynamic loss scaling always starts at 65536, and --loss-scale N fixes the scale at N "
+       "instead"},
+      {"gradient-checkpointing checkpoint-activations",
+       "activation checkpointing is switched on automatically, and --memory sets the memory "
+       "limit"}};
   const std::string_view text = look_up(typed, advice);
   return text.empty() ? did_you_mean(typed, known, names) : "; " + std::string(text);
 }
@@ -95,6 +129,8 @@ const Synonyms& value_synonyms() {
                                {"nope", "none"},
                                {"fixed constant-with-warmup", "constant"},
                                {"rsqrt noam", "inverse-sqrt"},
+                               {"polynomial-decay", "linear"},
+                               {"cosine-with-min-lr", "cosine"},
                                {"warmup-stable-decay trapezoidal", "wsd"},
                                {"match-rms-adamw", "rms"},
                                {"glorot", "xavier"},

@@ -52,14 +52,15 @@ class Checker {
     for (int s = 0; s < std::ssize(formula_.statements); ++s) {
       const Statement& statement = formula_.statements[s];
       if (!is_rule() && (s > 0 || statement.target.size > 0)) {
-        formula_.refuse(span_of(statement), "this is one expression, with no '=' or ';'");
+        formula_.refuse(span_of(statement), "this must be a single expression, with no '=' or ';'");
       }
       for (; node <= statement.root; ++node) check_node(node);
       call = one_call(call, calls_[statement.root]);
       if (is_rule()) assign(s);
     }
     if (role_ == Role::update && call == kNoCall) {
-      formula_.refuse({}, "f is never called; a sublayer runs its branch exactly once");
+      formula_.refuse({},
+                      "f is never called; a sublayer must call its residual branch f exactly once");
     }
     if (is_rule()) find_outputs();
   }
@@ -114,7 +115,8 @@ class Checker {
     if (node.op >= Op::stop_gradient) {
       for (int i = 0; i < node.arity; ++i) {
         if (node.op == Op::sinkhorn && i > 0) {
-          need_number(operand(node, i), "sinkhorn takes a matrix, its rounds and its eps");
+          need_number(operand(node, i),
+                      "sinkhorn takes a matrix, a number of rounds and an epsilon");
         } else {
           need_stream(operand(node, i), fmt::format("'{}' takes tensors", text));
         }
@@ -133,7 +135,7 @@ class Checker {
         count(norm_sites_, kMaxNormSites, node, "norms");
         return need_stream(operand(node, 0), "norm takes a stream, such as x");
       case Op::power:
-        return need_number(operand(node, 1), "an exponent is a number");
+        return need_number(operand(node, 1), "an exponent must be a number");
       case Op::negate:
       case Op::add:
       case Op::subtract:
@@ -171,8 +173,8 @@ class Checker {
       formula_.refuse(node.token, "`observe` can read streams and numbers only");
     }
     if (!is_rule() && role_ != Role::constant && (node.reads & kReadsStep) != 0) {
-      formula_.refuse(node.token, fmt::format("'{}' changes with the step, and this is fixed "
-                                              "before the first one",
+      formula_.refuse(node.token, fmt::format("'{}' changes during training, but this formula is "
+                                              "evaluated only once, before the first step",
                                               name));
     }
     if (node.op == Op::slot) ++uses_[node.index];
@@ -204,19 +206,22 @@ class Checker {
   void check_choice(int at) {
     const Node& node = formula_.nodes[at];
     const Node& condition = operand(node, 0);
-    need_number(condition, "a condition is a number");
+    need_number(condition, "a condition must be a number");
     if (!node.stream) return;
-    if (role_ == Role::observe) formula_.refuse(node.token, "`observe` has no if over streams");
-    for (const int arm : {1, 2}) need_stream(operand(node, arm), "the other arm of this if is one");
+    if (role_ == Role::observe)
+      formula_.refuse(node.token, "`observe` cannot use an if to choose between streams");
+    for (const int arm : {1, 2})
+      need_stream(operand(node, arm), "the other case of this if is a stream");
     calls_[at] = calls_[node.operands[1]];
     if ((calls_[at] == kNoCall) != (calls_[node.operands[2]] == kNoCall)) {
-      formula_.refuse(
-          operand(node, calls_[at] == kNoCall ? 1 : 2).token,
-          "f is never called in this arm, but is in the other; write 0*f(x) to mute it");
+      formula_.refuse(operand(node, calls_[at] == kNoCall ? 1 : 2).token,
+                      "f is never called in this case of the if, but is in the other; write 0*f(x) "
+                      "to switch it off");
     }
-    count(choices_, kMaxChoices, node, "ifs over streams");
+    count(choices_, kMaxChoices, node, "ifs that choose between streams");
     if ((condition.reads & kReadsStep) != 0) {
-      count(step_choices_, kMaxStepChoices, node, "ifs over streams whose condition reads t");
+      count(step_choices_, kMaxStepChoices, node,
+            "ifs that choose between streams and depend on the step t");
     } else {
       formula_.fixed_conditions.push_back(node.operands[0]);
     }
@@ -227,7 +232,7 @@ class Checker {
     const Node& value = formula_.nodes[statement.root];
     const bool named = statement.target.size > 0;
     if (!named && s + 1 < std::ssize(formula_.statements)) {
-      formula_.refuse(value.token, "only the last statement can be without 'name ='");
+      formula_.refuse(value.token, "every statement except the last must start with 'name ='");
     }
     const std::string_view name = named ? formula_.spelling(statement.target) : "x";
     const auto found = names_.find(name);

@@ -35,7 +35,8 @@ class Compiler {
     program_.name = definition_.name;
     if (!definition_.formulas.contains("update")) {
       refuse(definition_.origin, "update",
-             "is missing; give the rule, such as \"x + f(norm(x))\", or a base");
+             "is missing; give a formula, such as \"x + f(norm(x))\", or name an existing scheme "
+             "as `base`");
     }
     declare_streams();
     declare_learned();
@@ -120,7 +121,7 @@ class Compiler {
     program_.stream_count = setting("stream_count");
     if (!program_.stream_count) return;
     need_fixed(*program_.stream_count, kReadsBlock | kReadsKind,
-               "the number of streams is the same in every sublayer");
+               "the number of streams must be the same in every sublayer");
   }
 
   // What neither rule mentions, as after overriding a base's, is no parameter.

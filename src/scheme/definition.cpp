@@ -115,17 +115,20 @@ LearnedDefinition read_learned(const Entry& entry) {
     }
   }
   if (learned.formulas.size() == learned.formulas.count("lr_scale")) {
-    entry.refuse("needs init, the value that it starts from, or gain or std for a random start");
+    entry.refuse(
+        "needs `init` for a fixed initial value, or `gain` or `std` for a random initialisation");
   }
   if (learned.formulas.contains("gain") && learned.sizes.size() < 2) {
-    entry.refuse("gain draws a matrix as --init does; a vector or a scalar takes std");
+    entry.refuse(
+        "`gain` scales a matrix that is initialised by --init; for a vector or a scalar, use "
+        "`std`");
   }
   return learned;
 }
 
 Names read_streams(const Entry& entry) {
   if (entry.node.is_number())
-    entry.refuse("lists names; to make x several streams, set stream_count");
+    entry.refuse("must be a list of names; to make x several parallel streams, set stream_count");
   const toml::array* array = entry.node.as_array();
   if (array == nullptr) return {entry.text()};
   Names names;

@@ -11,20 +11,20 @@ namespace {
 
 void need_ordinary(const Checked& formula, const Node& node) {
   if (node.form.is_earlier) {
-    formula.refuse(
-        node.token,
-        "`earlier` is never copied: it goes into append, rms and if, and is read with @, "
-        "as in softmax(earlier@w)@earlier");
+    formula.refuse(node.token,
+                   "`earlier` can only be passed to append, rms and if, or read with @, as in "
+                   "softmax(earlier@w)@earlier");
   }
   if (node.form.rank > 2) {
-    formula.refuse(node.token, "a learned value with three sizes can only stand after @");
+    formula.refuse(node.token,
+                   "a learned value with three axes can only be used on the right of @");
   }
 }
 
 Form of_choice(const Checked& formula, const Node& node) {
   const Form &a = formula.operand(node, 1).form, &b = formula.operand(node, 2).form;
   if (a.is_earlier != b.is_earlier || a.is_normalised != b.is_normalised || a.rank != b.rank) {
-    formula.refuse(node.token, "the arms of this if have different shapes");
+    formula.refuse(node.token, "the two cases of this if have different shapes");
   }
   if (!a.is_earlier) need_ordinary(formula, formula.operand(node, 1));
   if (a.is_earlier && (formula.operand(node, 0).reads & kReadsStep) != 0) {
@@ -41,7 +41,10 @@ Form of_product(const Checked& formula, const Node& node) {
   if (right.form.is_earlier) need_rank(formula, left, 1, "a weighting of `earlier`");
   if (!left.form.is_earlier) need_ordinary(formula, left);
   const int rank = left.form.rank + right.form.rank - 2;
-  if (rank > 2) formula.refuse(node.token, "this has three axes; a token has at most a matrix");
+  if (rank > 2) {
+    formula.refuse(node.token,
+                   "this has three axes, but a value can be at most a matrix per token");
+  }
   return {std::max(rank, 1), left.form.has_tokens || right.form.has_tokens};
 }
 
@@ -51,7 +54,9 @@ Form of_append(const Checked& formula, const Node& node) {
     formula.refuse(node.token, "append adds a row to `earlier`: write append(earlier, x)");
   }
   if (form.is_appended) {
-    formula.refuse(node.token, "keep one row before the next: earlier = append(earlier, x)");
+    formula.refuse(
+        node.token,
+        "assign each appended row before you append the next: earlier = append(earlier, x)");
   }
   need_rank(formula, formula.operand(node, 1), 1, "a row of `earlier`");
   form.is_appended = true;
@@ -107,7 +112,7 @@ Form form_of(const Checked& formula, const Node& node) {
     case Op::sum:
     case Op::mean:
       if (node.axis == Axis::features) return form;
-      need_matrix("going over streams");
+      need_matrix("an operation over the axis `streams`");
       return {1, form.has_tokens};
     case Op::sinkhorn:
       need_matrix("sinkhorn");

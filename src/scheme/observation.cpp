@@ -60,15 +60,17 @@ std::string observation_gap(const Program& program) {
   const std::vector<std::string> idle = names_of(program, seen & ~read);
   std::vector<std::string> parts;
   if (!missed.empty()) {
-    parts.push_back(fmt::format("`final` reads {}, which they leave out", fmt::join(missed, ", ")));
+    parts.push_back(
+        fmt::format("`final` reads {}, which the statistics leave out", fmt::join(missed, ", ")));
   }
   if (!idle.empty()) {
-    parts.push_back(
-        fmt::format("they watch {}, which `final` does not read", fmt::join(idle, ", ")));
+    parts.push_back(fmt::format("the statistics measure {}, which `final` does not read",
+                                fmt::join(idle, ", ")));
   }
   if (parts.empty()) return "";
-  return fmt::format("the statistics of {} do not see what reaches the head: {}", program.name,
-                     fmt::join(parts, ", and "));
+  return fmt::format(
+      "the statistics of the scheme {} do not measure what reaches the output layer: {}",
+      program.name, fmt::join(parts, ", and "));
 }
 
 }  // namespace depthscope::scheme

@@ -144,7 +144,8 @@ class Parser {
 
   void limit_nesting(int depth, Span span) const {
     if (depth <= kMaxNesting) return;
-    syntax_.refuse(span, fmt::format("nested more than {} deep; give a part a name", kMaxNesting));
+    syntax_.refuse(span, fmt::format("nested more than {} deep; assign part of it to a name first",
+                                     kMaxNesting));
   }
 
   int add(Op op, Span token, const std::vector<int>& operands = {}) {

@@ -105,8 +105,8 @@ class Rule : Terms {
 
   Shape limited(int node, Shape shape) const {
     if (shape.size() <= kMaxTokenValues) return shape;
-    refuse(node, fmt::format("a token has at most {} values, and this has {}", kMaxTokenValues,
-                             shape.size()));
+    refuse(node, fmt::format("a tensor may have at most {} values per token, and this has {}",
+                             kMaxTokenValues, shape.size()));
   }
 
   Value value(int node) {
@@ -304,7 +304,8 @@ class Rule : Terms {
 
   Value keep(int node, const Value& earlier) {
     const Vectors rows = rows_of(node, earlier);
-    if (rows.kept != kept_) refuse(node, "this lacks a row that `earlier` has kept already,");
+    if (rows.kept != kept_)
+      refuse(node, "this lacks a row that has already been appended to `earlier`,");
     if (rows.x != kNoStream) ops_.keep(rows.x, kept_++);
     return plain(kNoStream, earlier.shape);
   }

@@ -117,7 +117,7 @@ struct Reader::File {
     try {
       return calls();
     } catch (const h5::Error& error) {
-      throw refusal(fmt::format("is cut, damaged or no run file ({})", error.what()));
+      throw refusal(fmt::format("is truncated, damaged or not a run file ({})", error.what()));
     }
   }
 

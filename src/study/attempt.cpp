@@ -102,19 +102,20 @@ class Attempt {
     const std::vector<std::string> here = kernels::isa_names();
     if (std::find(here.begin(), here.end(), saved) == here.end()) {
       around_.progress.warn(fmt::format(
-          "{}: began with the isa {}, which this machine lacks; it goes on with {}, so its last "
-          "digits may differ from an undisturbed run's",
+          "{}: was started with the instruction set {}, which this CPU does not support; it "
+          "continues with {}, so its last digits may differ from those of an uninterrupted run",
           spec_.name, saved, isa_));
       return;
     }
     around_.progress.warn(
-        fmt::format("{}: keeps the isa that it began with, {}", spec_.name, saved));
+        fmt::format("{}: continues with the instruction set that it was started with (--isa {})",
+                    spec_.name, saved));
     isa_ = saved;
   }
 
   void pass_over_state(const std::string& obstacle) const {
-    around_.progress.warn(
-        fmt::format("{}: does not go on from a saved state: {}", spec_.name, obstacle));
+    around_.progress.warn(fmt::format(
+        "{}: cannot continue from the checkpoint of a shorter run: {}", spec_.name, obstacle));
   }
 
   // The states of runs that differ from this one in their steps alone, the furthest first.
@@ -134,9 +135,10 @@ class Attempt {
   }
 
   std::string why_it_starts_anew() const {
-    if (spec_.options.record.save_activations) return "it saves the earlier steps' activations too";
+    if (spec_.options.record.save_activations)
+      return "--save-activations needs the activations of the earlier steps too";
     if (!spec_.options.training.decays_to_the_end()) return "";
-    return fmt::format("under --schedule {} the rates depend on --steps",
+    return fmt::format("under --schedule {} the learning rates depend on --steps",
                        spec_.typed.at("schedule"));
   }
 
@@ -144,8 +146,9 @@ class Attempt {
     if (steps_ == 0) return false;
     for (const auto& [updates, path] : earlier_states()) {
       if (const std::string reason = why_it_starts_anew(); !reason.empty()) {
-        around_.progress.warn(fmt::format("{}: starts at step 0, not from the state at step {}: {}",
-                                          spec_.name, updates, reason));
+        around_.progress.warn(
+            fmt::format("{}: starts at step 0, not from the checkpoint at step {}, because {}",
+                        spec_.name, updates, reason));
         return false;
       }
       try {
@@ -167,7 +170,8 @@ class Attempt {
           save_progress();
         } catch (const std::runtime_error& error) {
           // The run's file is far smaller than its state, and may still fit.
-          around_.progress.warn(fmt::format("{}; the run goes on", error.what()));
+          around_.progress.warn(
+              fmt::format("{}; the run continues, and will try to save again later", error.what()));
         }
         last_save = Clock::now();
       }
@@ -249,7 +253,8 @@ Outcome attempt(const Job& job, const Surroundings& around) {
   try {
     return Attempt(job, around).carry_out();
   } catch (const std::bad_alloc&) {
-    around.progress.warn(job.run->name + ": out of memory; a lower --memory makes runs take less");
+    around.progress.warn(job.run->name +
+                         ": out of memory; give a lower --memory, so that runs use less");
   } catch (const std::exception& error) {
     around.progress.warn(error.what());
   }

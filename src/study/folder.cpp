@@ -43,8 +43,10 @@ std::string outdated_notice(const store::Reader& file, const options::RunSpec& r
   if (run.sources->catalogue.is_own(stored.name) ||
       !options::is_outdated(stored, run.typed, run.options))
     return "";
-  return fmt::format("'{}' was made with another definition of {} than this version has",
-                     file.path().string(), stored.name);
+  return fmt::format(
+      "'{}' was made with a different definition of the scheme {} than this version of depthscope "
+      "uses",
+      file.path().string(), stored.name);
 }
 
 fs::path Folder::run_file(const options::RunSpec& run) const { return path_ / (run.name + ".h5"); }

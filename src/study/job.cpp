@@ -82,7 +82,7 @@ void require_fit(const std::vector<Job>& jobs, const MemoryLimit& memory) {
   });
   const int64_t needed = memory.cap_for(largest.estimate.least_bytes);
   throw InputError(fmt::format(
-      "{} needs {} of memory, but {} allows {}{}", largest.run->name, size_text(needed),
+      "{} needs {} of memory, but {} allows only {}{}", largest.run->name, size_text(needed),
       memory.source, size_text(memory.cap),
       too_large > 1 ? fmt::format(" ({} runs do not fit; this is the largest)", too_large) : ""));
 }

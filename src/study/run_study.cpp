@@ -72,8 +72,9 @@ class StudyRun {
       settings_.folder.tidy(run);
       summary_.complete.push_back(&run);
       if (!run.label.empty() && state.label != run.label && relabelled_.insert(run.label).second) {
-        progress_.warn(fmt::format("runs of '{}' are complete already, under the label '{}'",
-                                   run.label, state.label));
+        progress_.warn(fmt::format(
+            "runs of '{}' are already complete under the label '{}', and keep that label",
+            run.label, state.label));
       }
     }
   }

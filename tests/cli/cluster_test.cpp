@@ -49,7 +49,7 @@ TEST_CASE("a hang-up saves the runs, unless it is ignored") {
   process.send(SIGTERM);
   const Result result = process.wait();
   CHECK(result.exit_code == 128 + (ignored ? SIGTERM : SIGHUP));
-  CHECK_THAT(result.err, Mentions("the same command resumes"));
+  CHECK_THAT(result.err, Mentions("repeat the same command to resume"));
 }
 
 TEST_CASE("OMP_PROC_BIND does not pin the threads of runs that share the processors") {

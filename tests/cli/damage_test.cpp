@@ -154,16 +154,16 @@ TEST_CASE("files of a scheme that has been corrected are not taken for the new o
       "--isa portable -o old ";
   // Its start changed up to 18 blocks, and not above.
   CHECK_THAT(expect(1, folder, study + "--depth 2 --steps 1").err,
-             Mentions("another definition of layerscale") && Mentions("remove it"));
+             Mentions("different definition of the scheme layerscale") && Mentions("remove it"));
   CHECK_THAT(expect(0, folder, "plan" + study.substr(3) + "--depth 2,19 --steps 1").out,
              Mentions("1 complete, 1 outdated"));
   CHECK_THAT(expect(0, folder, study + "--depth 2 --steps 2").err,
-             Mentions("another definition of layerscale") && !Mentions("resumes"));
+             Mentions("different definition of the scheme layerscale") && !Mentions("resumes"));
   CHECK_THAT(expect(0, folder, study + "--depth 19 --steps 2").err, Mentions("resumes at step 1"));
 
   const std::string shallow = files_in(folder / "old", ".h5").at(2).filename();
   REQUIRE(shallow.starts_with("layerscale_depth2_"));
-  CHECK_THAT(expect(0, folder, "run -o again old/" + shallow).err, Mentions("not the same run"));
+  CHECK_THAT(expect(0, folder, "run -o again old/" + shallow).err, Mentions("not be the same run"));
   CHECK_THAT(expect(0, folder, "compare old again").out,
              Mentions("layerscale-") && Mentions("corrected since: 1") && !Mentions("repeat"));
   CHECK_THAT(expect(0, folder, "export old again --table steps").out, Mentions(",scheme_id,"));

@@ -46,7 +46,7 @@ TEST_CASE("a comma inside a number is refused") {
   check_refused(folder, "study.toml", "study.toml:1: steps has '10,000'");
   CHECK_THAT(expect(2, folder, "export . --step 1,000").err, Mentions("--step has '1,000'"));
   CHECK_THAT(expect(0, folder, "plan --scheme pre-ln --depth 1 --steps 07,0 --lr 1,0.5,0").out,
-             Mentions("4 missing"));
+             Mentions("4 not started"));
 }
 
 TEST_CASE("a value that the precision cannot hold is refused") {
@@ -82,11 +82,29 @@ TEST_CASE("text that is not UTF-8 is refused before any work, or does no harm") 
              Mentions("caf\uFFFD/") && !Mentions("\xE9"));
 }
 
+TEST_CASE("a plan explains the strategies that it shows, and CSV keeps its values") {
+  const ScratchFolder folder;
+  const std::string plan = "plan --scheme pre-ln --depth 1000 --steps 500 --threads 1 --memory ";
+  CHECK_THAT(expect(0, folder, plan + "8G").out, Mentions("All activations are stored") &&
+                                                     !Mentions("keep N%") && !Mentions("streamed"));
+  CHECK_THAT(expect(0, folder, plan + "1G").out,
+             Mentions("keep N%") && !Mentions("All activations are stored"));
+  CHECK_THAT(expect(0, folder, plan + "8G --format csv").out,
+             Mentions(",missing,") && Mentions(",keep,"));
+}
+
 TEST_CASE("other tools' names lead to ours, and no hint leads elsewhere") {
   const ScratchFolder folder;
   folder.write("nanogpt.toml", "n_embd = 64");
   const std::vector<std::pair<std::string, std::string>> hints{
       {"--beta2 0.9", "'--adam-beta2'"},
+      {"--layernorm-embedding", "'--embedding-norm'"},
+      {"--no-scale-embedding", "use --embedding-scale one"},
+      {"--decoder-learned-pos", "use --positions learned"},
+      {"--lr_decay_iters=2000", "always ends at the last of --steps"},
+      {"--share-all-embeddings", "the encoder always has its own"},
+      {"--attn_pdrop 0.1", "no dropout on attention weights"},
+      {"--fp16-init-scale 128", "--loss-scale N"},
       {"--layers 4", "'--depth'"},
       {"--wd 0.1", "'--weight-decay'"},
       {"--fp16", "autocast is --precision bf16-mixed or fp16-mixed"},

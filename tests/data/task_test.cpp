@@ -187,7 +187,7 @@ TEST_CASE("text holds out its last tenth") {
   CHECK(make_task(options)->levels().baseline == Approx(std::log(4)));
   CHECK(make_task(options)->levels().one_token == 0);
   options.data.seq = 501;
-  CHECK_THROWS_WITH(check_data(options), Mentions("has 10000 bytes, and --seq 501 needs 10020"));
+  CHECK_THROWS_WITH(check_data(options), Mentions("has 10000 bytes, but --seq 501 needs 10020"));
 }
 
 TEST_CASE("a corpus larger than memory is read in windows") {
@@ -208,7 +208,7 @@ TEST_CASE("sentence pairs are padded, masked and cut") {
   CHECK(batch.target == Tokens{0xC3, 0xA9, '\n', -1});
   CHECK(pairs_of(options, Split::validation) == std::set<std::string>{"held>kept"});
   CHECK(make_task(options)->levels().baseline == Approx(std::log(3)));
-  CHECK_THAT(check_data(options).at(0), Mentions("--seq 4 cuts 1 of 2 lines"));
+  CHECK_THAT(check_data(options).at(0), Mentions("--seq 4 truncates 1 of the 2 lines"));
 }
 
 TEST_CASE("sentence pairs read alike however they were saved") {
@@ -235,7 +235,7 @@ TEST_CASE("a blank last line has a partner too") {
   const RunOptions options = pair_options(folder, "a1\n\na3\na4\n", "b1\nb2\nb3\n\n" + spare_lines);
   CHECK(pairs_of(options, Split::train) == std::set<std::string>{"a1>b1\n"});
   CHECK(pairs_of(options, Split::eval) == std::set<std::string>{"a3>b3\n"});
-  CHECK_THAT(check_data(options).at(0), Mentions("partner is blank: 2"));
+  CHECK_THAT(check_data(options).at(0), Mentions("the other file is blank: 2"));
 }
 
 TEST_CASE("no batch is read from sentence pairs that have changed") {

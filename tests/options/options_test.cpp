@@ -196,6 +196,18 @@ TEST_CASE("options are stored where the engine reads them") {
   CHECK_FALSE(run.record.stats.reads(stats::Reads::validation_loss));
 }
 
+TEST_CASE("one note names all the options that a probe ignores because it does not train") {
+  const Grid grid = grid_of("lr = 0.1\nclip = 1\nadam_beta2 = 0.9\nrope_base = 5\nz_loss = 1");
+  REQUIRE(grid.notes.size() == 2);
+  CHECK(grid.notes[0] == "study.toml:4: rope_base has no effect on any run");
+  CHECK_THAT(grid.notes[1],
+             Mentions("study.toml:3: adam_beta2, study.toml:2: clip and study.toml:1: lr have no "
+                      "effect on any run, because --steps is 0"));
+  CHECK(grid_of("lr = 0.1\nsteps = [0, 5]").notes.empty());
+  CHECK(grid_of("steps = 5\nmomentum = 0.5").notes ==
+        std::vector<std::string>{"study.toml:2: momentum has no effect on any run"});
+}
+
 TEST_CASE("options without effect stay out of the hash, and the user is told") {
   const Grid grid = grid_of("scheme = 'deepnorm'\ndepth = 6\nlr = [0.1, 0.2]\nencoder_depth = 2");
   CHECK(names_of(grid) == std::vector{run_with("").name});
@@ -395,9 +407,10 @@ TEST_CASE("docs/reference/options.md has every option, with its default and its 
   page << std::ifstream(DEPTHSCOPE_SOURCE_DIR "/docs/reference/options.md").rdbuf();
   for (const Option& option : option_table()) {
     const std::string values = allowed_values(option.domain);
-    const std::string row = fmt::format("| `--{}` | {}{} | {} | {} |", option.flag(),
-                                        option.scheme_may_choose ? "the scheme's, else " : "",
-                                        option.fallback, values, option.help);
+    const std::string row =
+        fmt::format("| `--{}` | {}{} | {} | {} |", option.flag(),
+                    option.scheme_may_choose ? "set by the scheme, or else " : "", option.fallback,
+                    values, option.help);
     CAPTURE(row);
     CHECK(page.str().find(row) != std::string::npos);
   }

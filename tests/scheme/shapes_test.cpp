@@ -40,7 +40,7 @@ TEST_CASE("shapes that do not fit are refused at their cause") {
       {"$outer(c, f(y))", "the result must be [4, 64], but is [3, 64]"},
       {"x + outer($x, f(y))", "a factor must be a vector"},
       {"x$@T + f(y)", "three axes"},
-      {"x + $T*f(y)", "can only stand after @"},
+      {"x + $T*f(y)", "can only be used on the right of @"},
       {"$sinkhorn(x@W, 3, 0)@x + f(y)", "square matrix of up to 32 rows, and this is [4, 5]"},
       {"sinkhorn(x@transpose(x), $101, 0)@x + f(y)", "whole number from 1 to 100"},
       {"x + $sum(y, streams)*f(y)", "takes a matrix"},
@@ -48,13 +48,14 @@ TEST_CASE("shapes that do not fit are refused at their cause") {
       {"$if(l > 1, x, y) + f(y)", "different shapes"},
       {"x + $2@f(y)", "a number where a stream is needed"},
       {"x + $detach(f(y))", "did you mean 'stop_gradient'?"},
-      {"x + tanh($earlier)@f(y)", "`earlier` is never copied"},
+      {"x + tanh($earlier)@f(y)", "`earlier` can only be passed to"},
       {"x + f(c$@earlier)", "the last axis of [3] and the first of [1, 64]"},
       {"x + f(a@$append(x, y))", "append adds a row to `earlier`"},
-      {"x + f(c@$append(append(earlier, y), y))", "keep one row before the next"},
+      {"x + f(c@$append(append(earlier, y), y))",
+       "assign each appended row before you append the next"},
       {"h = f(y); $earlier = earlier@h; x + h", "can only grow"},
       {"earlier = $if(t > 1, append(earlier, y), earlier); x + f(y)", "cannot depend on t"},
-      {"v = earlier; earlier = append(v, y); earlier = $v; x + f(y)", "kept already"},
+      {"v = earlier; earlier = append(v, y); earlier = $v; x + f(y)", "already been appended"},
   };
   for (auto [update, cause] : cases) {
     const size_t column = update.find('$');
@@ -84,7 +85,7 @@ TEST_CASE("bad sizes and starts are refused with their key") {
       {"final = 'norm(x)'", "define.mine.final: a matrix where the result must be a vector"},
       {"learn.B = { shape = 'matrix', init = 1 }", "or a list of sizes"},
       {"learn.B = { shape = [1, 1, 1, 1], init = 1 }", "one, two or three sizes"},
-      {"learn.B = { shape = ['n'], gain = 1 }", "takes std"},
+      {"learn.B = { shape = ['n'], gain = 1 }", "use `std`"},
       {"learn.B = { shape = ['n'], std = -1 }", "learn.B.std: cannot be negative"},
       {"learn.B = { shape = ['n'], init = 1, lr_scale = '1/0' }", "learn.B.lr_scale: 1 / 0"},
       {"learn.B = { shape = ['n'], init = '1/(j - 3)' }", "j = 3, k = 1"},
@@ -125,9 +126,9 @@ TEST_CASE("an observed value that is not what reaches the head is pointed out") 
   const auto gap = [](const std::string& lines) {
     return testing::own_scheme("base = 'residual-dual'\n" + lines)->observation_gap();
   };
-  CHECK_THAT(gap("observe = 'x'"), Mentions("`final` reads r, which they leave out"));
+  CHECK_THAT(gap("observe = 'x'"), Mentions("`final` reads r, which the statistics leave out"));
   CHECK_THAT(gap("observe = 'x + r'\nfinal = 'r'"),
-             Mentions("they watch x, which `final` does not"));
+             Mentions("the statistics measure x, which `final` does not"));
   CHECK(gap("observe = 'x + r'").empty());
 }
 

@@ -87,7 +87,7 @@ TEST_CASE("a chunk that is zeroed together with its checksum is noticed") {
   }
   Reader(folder / "a.h5").verify();
   folder.write("a.h5", folder.read("a.h5").replace(address, size, size, '\0'));
-  CHECK_THROWS_WITH(Reader(folder / "a.h5").verify(), Mentions("a.h5' is cut, damaged"));
+  CHECK_THROWS_WITH(Reader(folder / "a.h5").verify(), Mentions("a.h5' is truncated, damaged"));
 }
 
 TEST_CASE("arrays come back whole and by rows, wherever their chunks end") {

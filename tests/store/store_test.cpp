@@ -146,8 +146,9 @@ TEST_CASE("bad files are refused by name") {
   const std::string whole = folder.read("a.h5");
   for (const std::string& bytes : {std::string(), std::string("depth = 10\n"), whole.substr(0, 100),
                                    whole.substr(0, whole.size() - 1)}) {
-    CHECK_THROWS_WITH(Reader(folder.write("bad.h5", bytes)),
-                      Mentions("bad.h5' is cut, damaged or no run file") && !Mentions("\n"));
+    CHECK_THROWS_WITH(
+        Reader(folder.write("bad.h5", bytes)),
+        Mentions("bad.h5' is truncated, damaged or not a run file") && !Mentions("\n"));
   }
   CHECK_THROWS_WITH(Reader(folder / "none.h5"), Mentions("none.h5' cannot be read"));
 
