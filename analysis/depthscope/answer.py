@@ -9,6 +9,7 @@ import pandas as pd
 from depthscope import captions
 from depthscope.cells import (
     FAILURES,
+    LEAST_STEPS,
     brief,
     cosine_text,
     depth_text,
@@ -17,7 +18,6 @@ from depthscope.cells import (
     rows,
 )
 from depthscope.figures.labels import group_labels
-from depthscope.gallery import LEAST_STEPS
 from depthscope.sheet import MOST_DEPTHS
 from depthscope.study import Study
 

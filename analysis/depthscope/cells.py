@@ -11,6 +11,7 @@ Show = Callable[[Any], str]
 VERDICTS = ("trained", "stalled", "collapsed", "diverged", "probe", "interrupted")
 DIAGNOSES = ("healthy", "slow", "undecided", "unstable", "dead")
 FAILURES = ("unstable", "dead")
+LEAST_STEPS = 20  # shorter runs get the verdict "probe"
 
 
 def rows(table: pd.DataFrame) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from depthscope import captions
-from depthscope.cells import FAILURES, brief, depth_text, rows
+from depthscope.cells import FAILURES, LEAST_STEPS, brief, depth_text, rows
 from depthscope.figures.depth import (
     against_depth,
     against_option,
@@ -21,8 +21,6 @@ from depthscope.panels import MOST_LINES, MOST_PANELS, Panel, split_lines, sprea
 from depthscope.recording import Step
 from depthscope.sheet import Caption, Sheet, bands, bars, by_depth, drawing, of_dots, of_panels
 from depthscope.study import Study
-
-LEAST_STEPS = 20  # shorter runs get the verdict "probe"
 
 PROFILES_AT_START = ("stream_variance", "stream_grad_norm", "token_similarity", "angular_distance")
 PROFILES_AT_END = ("stream_grad_norm", "token_similarity", "angular_distance")

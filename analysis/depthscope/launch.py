@@ -67,7 +67,6 @@ class _Listener:
         self.files: list[str] = []
         self.messages: list[str] = []
         self._quiet = quiet
-        self._round = ""
         self._bar: Any = None
 
     def read(self, process: "subprocess.Popen[str]") -> None:
@@ -78,9 +77,8 @@ class _Listener:
             elif line.startswith(MESSAGE_PREFIX):
                 self.messages.append(line.removeprefix(MESSAGE_PREFIX))
             elif line.startswith("Round "):
-                self._round = f"{line.strip()}: "
-                if self._bar is not None:
-                    self._bar.reset()
+                self._shown_bar().set_description_str(f"{line.strip()}: ", refresh=False)
+                self._bar.reset()
             elif line.startswith(" ") and self.messages:
                 self.messages[-1] += line
         process.wait()
@@ -96,12 +94,14 @@ class _Listener:
         if "file" in event:
             self.files.append(event["file"])
             return
+        self._shown_bar().n = event["done"]
+        self._bar.set_postfix_str(f"{event['ended']} of {event['runs']} runs")
+
+    def _shown_bar(self) -> Any:
         self.show_messages()  # the study has begun, so these are notes, and not its refusal
         if self._bar is None:
             self._bar = tqdm(total=1, bar_format=_BAR, disable=self._quiet)
-        self._bar.n = event["done"]
-        self._bar.set_description_str(self._round, refresh=False)
-        self._bar.set_postfix_str(f"{event['ended']} of {event['runs']} runs")
+        return self._bar
 
     def show_messages(self, keep: int = 0) -> None:
         while len(self.messages) > keep:

@@ -4,7 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from depthscope.cells import Show, blocks, diagnosis_text, estimate, number, rows, shown_columns
+from depthscope.cells import (
+    LEAST_STEPS,
+    Show,
+    blocks,
+    diagnosis_text,
+    estimate,
+    number,
+    rows,
+    shown_columns,
+)
 
 _OF_GROUPS: dict[str, Show] = {
     "name": lambda row: row.name,
@@ -13,8 +22,9 @@ _OF_GROUPS: dict[str, Show] = {
     "learning rate": number("lr"),
     "seeds": number("runs"),
     "diagnosis": diagnosis_text,
-    "final loss": estimate("final_loss"),
-    "held-out loss": estimate("eval_loss"),
+}
+_OF_TRAINING = {"final loss": estimate("final_loss"), "held-out loss": estimate("eval_loss")}
+_AT_INITIALISATION = {
     "variance growth": number("variance_growth"),
     "gradient ratio": number("gradient_ratio"),
     "token similarity": number("token_similarity"),
@@ -34,8 +44,11 @@ _OF_SEARCHES = {
 def overview(groups: pd.DataFrame, search: pd.DataFrame) -> pd.DataFrame:
     """A row for each setting. After a search, its answers take the place of the runs tried."""
     if search.empty:
-        return pd.DataFrame(shown_columns(rows(groups), _OF_GROUPS))
+        trained = groups["steps"] >= LEAST_STEPS
+        shown = _OF_GROUPS | (_OF_TRAINING if trained.any() else {})
+        shown |= {} if trained.all() else _AT_INITIALISATION
+        return pd.DataFrame(shown_columns(rows(groups), shown))
     columns: dict[str, Any] = {"name": _OF_GROUPS["name"]}
     columns |= {heading: number(name) for name, heading in _OF_SEARCHES.items() if name in search}
-    columns["diagnosis there"] = lambda row: row.failing_diagnosis
+    columns["failure"] = lambda row: row.failing_diagnosis
     return pd.DataFrame(shown_columns(rows(search), columns))

@@ -459,8 +459,8 @@ const std::vector<Option>& option_table() {
        record<&RecordOptions::activation_steps>, saves_activations},
       {"save_activations", choice({"off", "on"}),
        "on with --activation-layers or --activation-steps, else off",
-       "Store each sublayer's output in the run file, along with the gradient of the loss with "
-       "respect to that output.",
+       "Store each sublayer's output, and the gradient of the loss with respect to it, in a "
+       "folder beside the run file.",
        record<&RecordOptions::save_activations>, nullptr, on_if_chosen,
        {"activation_layers", "activation_steps"}},
   };

@@ -1,8 +1,8 @@
 """Colours, lines and fonts, the same in every figure, and public for the user's own panels."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,9 +53,16 @@ STYLE: Any = {
 }
 
 
-def style() -> AbstractContextManager[None]:
+@contextmanager
+def style() -> Iterator[None]:
     """Within `with style():`, matplotlib has the report's settings, which are in STYLE."""
-    return matplotlib.rc_context(STYLE)
+    # rc_context would also undo what a notebook sets at its first figure, and hide later ones.
+    before = {key: matplotlib.rcParams[key] for key in STYLE}
+    matplotlib.rcParams.update(STYLE)
+    try:
+        yield
+    finally:
+        matplotlib.rcParams.update(before)
 
 
 def line_style(study: Study, scheme: str) -> dict[str, Any]:
