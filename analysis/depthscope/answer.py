@@ -31,11 +31,18 @@ Paragraph = tuple[str, str]  # the conclusion, and its evidence
 
 def answer(study: Study) -> list[Paragraph]:
     failures = _first_failures(study)
+    # Variants of one scheme tend to fail alike, so each scheme is explained once.
+    by_scheme: dict[str, Any] = {}
+    for group in failures:
+        by_scheme.setdefault(group.scheme, group)
+    explained = list(by_scheme.values())[:MOST_EXPLAINED]
+    others = [group for group in failures if group.group not in {one.group for one in explained}]
     paragraphs = [
         *map(_as_released, rows(study.pretrained)[:MOST_EXPLAINED]),
-        *(_why_it_fails(study, group) for group in failures[:MOST_EXPLAINED]),
-        *_other_failures(failures[MOST_EXPLAINED:]),
+        *(_why_it_fails(study, group) for group in explained),
+        *_other_failures(others),
         *_what_trains(study, failures),
+        *_against_option(study),
         *_learning_rates(study, says_why=not failures),
         *_rounding(study),
     ]
@@ -71,7 +78,9 @@ def leading_figures(study: Study, names: list[str]) -> list[str]:
         wanted += ["layers-token_similarity" + "-last" * (not from_the_start)]
         wanted += ["layers-stream_grad_norm-last"]
     elif failures:
-        wanted += ["steps-attention_max_logit" * bool(large_logits), "steps-model_update"]
+        # A run that overflows at its first update has no change of its output to show.
+        updated = any(np.isfinite(group.model_update) for group in failures)
+        wanted += ["steps-attention_max_logit" * bool(large_logits), "steps-model_update" * updated]
     wanted += ["differences", "depth-eval_loss", "layers-token_similarity"]
     wanted += ["layers-stream_grad_norm", "layers-stream_variance"]
     return [name for name in dict.fromkeys(wanted) if name in names][:MOST_LEADING]
@@ -132,7 +141,8 @@ def _why_it_fails(study: Study, group: Any) -> Paragraph:
     conclusion = (
         f"{group.series}{before} is {group.diagnosis} at {depth_text(group)}{seeds}{rates}."
     )
-    return conclusion, " ".join(filter(None, [_cause_at_start(study, group), group.reason]))
+    source = "The numbers in that sentence are from one seed." * (group.runs > 1)
+    return conclusion, " ".join(filter(None, [_cause_at_start(study, group), group.reason, source]))
 
 
 def _cause_at_start(study: Study, group: Any) -> str:
@@ -208,10 +218,13 @@ def _ranking(groups: pd.DataFrame) -> str:
     )
     best, *others = rows(rivals.sort_values("eval_loss"))
     loss = estimate("eval_loss")
-    text = f"After {best.steps:,} steps the held-out loss is {loss(best)} for {best.series}"
-    if others:
-        text += ", " + listed([f"{loss(other)} for {other.series}" for other in others], 4)
-    text += "."
+    text = f"After {best.steps:,} steps the held-out loss is "
+    if len(others) < captions.MOST_NAMED:
+        text += listed([f"{loss(group)} for {group.series}" for group in (best, *others)]) + "."
+    else:
+        text += (
+            f"between {loss(best)} ({best.series}) and {loss(others[-1])} ({others[-1].series})."
+        )
     if best.eval_loss > best.one_token_loss:
         text += (
             f" A model without blocks could reach {best.one_token_loss:.3f}, so this shows that "
@@ -222,6 +235,25 @@ def _ranking(groups: pd.DataFrame) -> str:
     elif others and best.eval_loss_high > others[0].eval_loss_low:
         text += " The intervals of the best two overlap."
     return text
+
+
+def _against_option(study: Study) -> Iterator[Paragraph]:
+    judged = _judged(study)
+    if study.against in ("depth", "lr") or judged.empty:
+        return
+    trends = []
+    known = judged[judged["x"].notna() & (judged["eval_loss_n"] > 0)].sort_values(
+        "x", kind="stable"
+    )
+    for curve, part in known.groupby("curve", sort=False):
+        first, last = rows(part)[0], rows(part)[-1]
+        if first.x < last.x:
+            trends.append(
+                f"for {curve} from {first.eval_loss:.3f} at {brief(first.x)} to "
+                f"{last.eval_loss:.3f} at {brief(last.x)}"
+            )
+    if trends:
+        yield f"As {study.against} grows,", f"the held-out loss goes {'; '.join(trends[:4])}."
 
 
 def _learning_rates(study: Study, says_why: bool) -> Iterator[Paragraph]:
@@ -256,7 +288,7 @@ def _rounding(study: Study) -> Iterator[Paragraph]:
     elif not study.rounding.empty and study.rounding["rounding_error_n"].any():
         error = brief(100 * study.rounding["rounding_error"].max())
         yield (
-            "Rounding to 16 bits raises no warning.",
+            "Rounding to 16 bits loses little here.",
             f"It changes the last sublayer's output by at most {error}%.",
         )
 
@@ -271,9 +303,15 @@ def _probes(study: Study, failures: list[Any]) -> Iterator[Paragraph]:
     growth = {name: x for name, x in zip(labels, groups["variance_growth"], strict=True) if x > 0}
     grows = "From the first sublayer to the last, the residual stream's variance is multiplied by"
     grows = f"{grows} {captions.each(growth, most=2 if len(labels) > 3 else 3)}. " if growth else ""
+    collapsed = [
+        name
+        for name, similarity in zip(labels, groups["token_similarity"], strict=True)
+        if similarity > captions.COLLAPSED
+    ]
+    however = f", but the tokens collapse in {listed(collapsed, 4)}" if collapsed else ""
     everyone = f"{'the other' if failures else 'all'} {len(labels)} models"
     who = listed(labels) if len(labels) == 1 or len(", ".join(labels)) < 60 else everyone
     yield (
-        f"At {depth_text(rows(groups)[0])} the gradient reaches the first block of {who}.",
+        f"At {depth_text(rows(groups)[0])} the gradient reaches the first block of {who}{however}.",
         f"{grows}Only a run of at least {LEAST_STEPS} steps can tell whether a model trains.",
     )

@@ -77,4 +77,7 @@ def _toml(value: Any) -> str:
         return "{ " + ", ".join(pairs) + " }"
     if pd.api.types.is_list_like(value):
         return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(np.asarray(value).item(), ensure_ascii=False)
+    item = np.asarray(value).item()
+    if not isinstance(item, str | int | float):
+        raise TypeError(f"a scheme's formulas are strings, such as 'x + f(norm(x))', not {value!r}")
+    return json.dumps(item, ensure_ascii=False)

@@ -23,7 +23,7 @@ from depthscope.study import Study
 
 MOST_NAMED = 4  # of more lines, a caption names the extremes
 COLLAPSED = 0.99  # token similarity, as in the evidence of `compare`
-VANISHED = 1e-3  # the first gradient over the last, as in the diagnosis
+VANISHED, WEAKENED = 1e-3, 0.1  # the first gradient over the last, as in the diagnosis
 EXPLODED = 1e4
 
 # Attention and feed-forward sublayers differ in these, so two ends would say little.
@@ -45,7 +45,7 @@ def along_layers(study: Study, stat: str, step: Step) -> str:
 
     where, lines = _deepest_lines(study, "model" if step == 0 else "series", read)
     if not lines:
-        return ""
+        return f"{where} no run has a finite value."
     if stat == "token_similarity":
         return _collapse(where, lines)
     if stat == "stream_grad_norm":
@@ -53,7 +53,7 @@ def along_layers(study: Study, stat: str, step: Step) -> str:
     if stat in _AVERAGED:
         means = {line.name: float(line.values.mean()) for line in lines}
         return f"{where} the mean over the sublayers is {each(means)}."
-    return f"{where}, from the first sublayer to the last, it goes {_ends(lines, stat)}."
+    return f"{where}, from the first sublayer to the last, it {_ends(lines, stat)}."
 
 
 def along_steps(study: Study, stat: str, reduce: Reduction) -> str:
@@ -64,7 +64,9 @@ def along_steps(study: Study, stat: str, reduce: Reduction) -> str:
         return values[1:] if stat == "model_update" else values
 
     where, lines = _deepest_lines(study, "series", read)
-    return f"{where} it goes {_ends(lines, stat)} during training." if lines else ""
+    if not lines:
+        return f"{where} no run has a finite value."
+    return f"{where}, over the course of training, it {_ends(lines, stat)}."
 
 
 def final_losses(groups: pd.DataFrame, column: str = "final_loss") -> str:
@@ -74,7 +76,9 @@ def final_losses(groups: pd.DataFrame, column: str = "final_loss") -> str:
         name: getattr(row, column) for name, row in named.items() if getattr(row, f"{column}_n")
     }
     text = f"At {depth_text(rows(deepest)[0])}"
-    text += f" the loss ends at {each(losses, '{:.2f}'.format)}." if losses else " no run finished."
+    text += (
+        f" the final loss is {each(losses, '{:.2f}'.format)}." if losses else " no run finished."
+    )
     if stuck := [name for name, row in named.items() if row.stalled == row.runs]:
         text += (
             f" For {listed(stuck)} it has not fallen clearly below that of a model without context."
@@ -90,7 +94,7 @@ def over_depth(groups: pd.DataFrame) -> str:
     lines = [Line(str(name), part.to_numpy()) for name, part in by_series if len(part) > 1]
     if not lines:
         return final_losses(groups, "eval_loss")
-    return f"From the shallowest network to the deepest, the loss goes {_ends(lines, 'loss')}."
+    return f"From the shallowest network to the deepest, the loss {_ends(lines, 'loss')}."
 
 
 def extremes(table: pd.DataFrame, column: str, subject: str) -> str:
@@ -107,7 +111,8 @@ def exponents(fits: pd.DataFrame) -> str:
     text = f"The fitted exponent is {each(values, shown.__getitem__)}." if fitted else ""
     if others := list(fits["name"][fits["exponent"].notna() & (fits["power_law"] == 0)].unique()):
         text += f" No power law fits {listed(others)}."
-    return text.strip() or f"Too few points can be fitted ({fits['note'].iloc[0]})."
+    unfitted = "No power law was fitted, because fewer than three points can be used."
+    return text.strip() or unfitted
 
 
 def best_rates(rates: pd.DataFrame) -> str:
@@ -172,11 +177,7 @@ def over_training(study: Study, runs: Sequence[Any], stat: str) -> str:
         known = [row[np.isfinite(row)] for row in ends if row is not None]
         if len(known) == 2 and all(len(row) for row in known):
             changes.append(Line(run.series, np.array([np.median(row) for row in known])))
-    return (
-        f"During training the median sublayer's value goes {_ends(changes, stat)}."
-        if changes
-        else ""
-    )
+    return f"During training the median sublayer's value {_ends(changes, stat)}." if changes else ""
 
 
 def _deepest_lines(
@@ -212,13 +213,15 @@ def _collapse(where: str, lines: list[Line]) -> str:
     last = f"last sublayer's similarity is {each(others, cosine_text)}." if others else ""
     if not collapsed:
         return f"{where} the tokens stay distinct: the {last}"
-    first, *later = sorted(set(collapsed.values()))
-    onset = f"{first:,}" + (f", or at the latest {later[-1]:,}," if later else "")
+    first, final = min(collapsed.values()), max(collapsed.values())
+    onset = (
+        f"sublayer {first:,}" if first == final else f"between sublayers {first:,} and {final:,}"
+    )
     text = (
         f"{where} the tokens collapse for {listed(list(collapsed), MOST_NAMED)}: their similarity "
-        f"stays above {COLLAPSED} from sublayer {onset} on."
+        f"stays above {COLLAPSED} from {onset} onwards."
     )
-    return f"{text} Elsewhere the {last}" if others else text
+    return f"{text} For the rest, the {last}" if others else text
 
 
 def _gradient_flow(where: str, lines: list[Line]) -> str:
@@ -230,6 +233,8 @@ def _gradient_flow(where: str, lines: list[Line]) -> str:
     fates = []
     if vanished := [name for name, ratio in ratios.items() if ratio < VANISHED]:
         fates.append(f"vanishes on its way back for {listed(vanished)}")
+    if weak := [name for name, ratio in ratios.items() if VANISHED <= ratio < WEAKENED]:
+        fates.append(f"shrinks on its way back for {listed(weak)}")
     if exploded := [name for name, ratio in ratios.items() if ratio > EXPLODED]:
         fates.append(f"explodes on its way back for {listed(exploded)}")
     return (
@@ -243,9 +248,21 @@ def _ends(lines: list[Line], stat: str) -> str:
     rest = ""
     if len(lines) > MOST_NAMED:
         ordered = sorted(lines, key=lambda line: float(line.values[-1]))
-        lines, rest = [ordered[0], ordered[-1]], f", and the other {len(lines) - 2} end in between"
-    ends = [f"from {show(x.values[0])} to {show(x.values[-1])} for {x.name}" for x in lines]
-    return listed(ends) + rest
+        lines, rest = [ordered[0], ordered[-1]], f". The other {len(lines) - 2} end in between"
+    by_ends: dict[tuple[str, str], list[str]] = {}
+    for line in lines:
+        by_ends.setdefault((show(line.values[0]), show(line.values[-1])), []).append(line.name)
+    parts = [
+        (f"stays at {start}" if start == end else f"goes from {start} to {end}")
+        + f" for {listed(names)}"
+        for (start, end), names in by_ends.items()
+    ]
+    return _joined(parts) + rest
+
+
+def _joined(phrases: list[str]) -> str:
+    """With a comma before the last "and", since a phrase may have an "and" of its own."""
+    return ", and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
 
 def each(values: dict[str, Any], show: Callable[[Any], str] = brief, most: int = MOST_NAMED) -> str:
@@ -257,5 +274,4 @@ def each(values: dict[str, Any], show: Callable[[Any], str] = brief, most: int =
     if len(parts) > most:
         (low, lowest), (high, highest) = parts[0], parts[-1]
         return f"between {low} ({lowest[0]}) and {high} ({highest[-1]})"
-    phrases = [f"{text} for {listed(names, 4)}" for text, names in parts]
-    return ", and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+    return _joined([f"{text} for {listed(names, 4)}" for text, names in parts])

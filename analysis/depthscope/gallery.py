@@ -78,7 +78,11 @@ def sheets(study: Study) -> Iterator[Sheet]:
         yield from _heat_maps(_having(trained, stat), stat)
     if len(trained):
         finding = captions.extremes(trained.groups, "seconds_per_step", "time in seconds")
-        caption = Caption("Time per step", finding, ("Runs shared the machine as they came.",))
+        caption = Caption(
+            "Time per step",
+            finding,
+            ("Several runs may have run at once, so these times are rough.",),
+        )
         yield of_dots(trained, "speed", ["seconds_per_step"], caption)
 
 
@@ -189,8 +193,8 @@ def _signal(best: Study) -> Sheet:
         "Signal propagation in each setting",
         captions.extremes(best.groups, "gradient_ratio", "gradient ratio"),
         (
-            "A ratio of 1 means that a size is the same at both ends of the network. The total "
-            "rotation is of the last step, and the other values are of step 0.",
+            "A ratio of 1 means that the first and the last sublayer have the same value. The "
+            "total rotation is measured at the last step, and the other values at step 0.",
         ),
     )
     known = [column for column in signal if best.groups[f"{column}_n"].any()]
@@ -245,7 +249,8 @@ def _rate_sheets(study: Study) -> Iterator[Sheet]:
             captions.stable_rates(study.rates),
             (
                 "A cell is coloured if every seed is healthy, and darker for a lower loss. The "
-                "frame marks the best learning rate of each depth. Blank cells were not run.",
+                "frame marks the best learning rate of a depth, if a run trained there. Blank "
+                "cells were not run.",
             ),
         )
         cells = swept.groups[["lr", "depth"]].nunique()

@@ -6,7 +6,8 @@ MEANINGS = {
     ),
     "stream_grad_norm": (
         "The gradient flows from the last sublayer to the first, and blocks that it does not "
-        "reach cannot learn."
+        "reach cannot learn. The diagnosis compares the gradients of the blocks' parameters, so "
+        "its ratio differs somewhat from this one."
     ),
     "token_similarity": (
         "At 1 all tokens of a sequence have the same vector (rank collapse), and the output "

@@ -66,7 +66,8 @@ def page(study: Study, pictures: Mapping[str, Picture]) -> Iterator[str]:
     yield '<h2 id="findings">Details</h2>'
     cards = "".join(map(_finding, findings(study)))
     yield _folded(
-        "Findings for each series", [f'<div class="findings">{cards}</div>'] * bool(cards)
+        "Findings for each scheme and variant",
+        [f'<div class="findings">{cards}</div>'] * bool(cards),
     )
     yield from _chapters(
         study, {name: one for name, one in pictures.items() if name not in leading}

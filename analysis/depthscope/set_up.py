@@ -10,6 +10,7 @@ import numpy as np
 import tomli
 
 from depthscope.cells import blocks, brief, depth_text, listed, rows
+from depthscope.figures.labels import MATRICES
 from depthscope.study import Study
 
 _GREEK = {"alpha": "α", "beta": "β", "gamma": "γ", "lambda": "λ", "omega": "ω"}
@@ -65,7 +66,7 @@ def schemes(study: Study) -> Iterator[Scheme]:
             (definition,) = tomli.loads(text)["define"].values()
             constants = {name: file.constant(name) for name in definition.get("let", {})}
         remarks = [_opening(definition.get("description", "")), *_gains(definition)]
-        remarks += _constants(constants, run)
+        remarks += _constants(constants, run) + _learned(definition)
         found.append(Scheme(run.scheme, _equations(definition), " ".join(remarks).strip()))
     yield from sorted(found, key=lambda scheme: list(study.schemes).index(scheme.name))
 
@@ -95,9 +96,18 @@ def _typeset(formula: str) -> str:
 def _gains(definition: dict[str, Any]) -> list[str]:
     by_gain: dict[str, list[str]] = {}
     for matrix, gain in definition.get("gain", {}).items():
-        by_gain.setdefault(_typeset(gain), []).append(matrix)
-    parts = [f"{listed(matrices, 8)} by {gain}" for gain, matrices in by_gain.items()]
-    return [f"It multiplies the initial weights {'; '.join(parts)}."] * bool(parts)
+        by_gain.setdefault(_typeset(gain), []).append(MATRICES.get(matrix, matrix))
+    parts = [f"the {listed(matrices, 8)} weights by {gain}" for gain, matrices in by_gain.items()]
+    return [f"At initialisation it multiplies {'; '.join(parts)}."] * bool(parts)
+
+
+def _learned(definition: dict[str, Any]) -> list[str]:
+    learned = definition.get("learn", {})
+    if len(learned) != 1:  # a design with many is too much for one line
+        return [f"It learns {listed(list(map(_typeset, learned)))}."] * bool(learned)
+    ((name, fields),) = learned.items()
+    start = f", which starts at {_typeset(fields['init'])}" if "init" in fields else ""
+    return [f"It learns {_typeset(name)}{start}."]
 
 
 def _constants(constants: dict[str, Any], run: Any) -> list[str]:

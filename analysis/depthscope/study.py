@@ -24,6 +24,7 @@ from depthscope.tables import frame_of, matching_values, rows_where
 __all__ = ["DepthscopeError", "PathLike", "Study", "executable", "load"]
 
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
+_SHOWN_AS = {"blocks": "depth", "learning_rate": "lr"}  # headings of the displayed table
 _MOST_SHOWN = 60  # rows
 _ADDED = "added"  # what `compare` is told that a statistic of the user's is called
 
@@ -58,7 +59,9 @@ class Study:
 
     def __repr__(self) -> str:
         table = self._overview().to_string(index=False, max_rows=_MOST_SHOWN)
-        return f"<Study of {len(self)} runs in {len(self.groups)} groups>\n{table}"
+        runs, groups = len(self), len(self.groups)
+        counts = f"{runs} run{'s' * (runs != 1)} in {groups} group{'s' * (groups != 1)}"
+        return f"<Study of {counts}>\n{table}"
 
     def _repr_html_(self) -> str:
         # MathJax would read what stands between two dollar signs in a label.
@@ -92,7 +95,8 @@ class Study:
         """
         exact = {}
         groups = self.groups
-        for column, wanted in where.items():
+        for name, wanted in where.items():
+            column = _SHOWN_AS.get(name, name)
             values = groups[column] if column in groups else self._option(column)
             exact[column] = matching_values(column, values, wanted)
             if column not in groups:
@@ -235,12 +239,13 @@ class Study:
         """What the figures read of a run file, with the statistics that were added to it."""
         return open_recording(file, self.added.get(file))
 
-    def layers(self, *stats: str, step: int | None = None) -> pd.DataFrame:
+    def layers(self, *stats: str, step: Step | None = None) -> pd.DataFrame:
         """One row for each run, recorded step and layer. Default: every statistic and step."""
 
         def table(run: xr.Dataset) -> pd.DataFrame:
             if step is not None:
-                run = run.isel(step=run["step"].to_numpy() == step)
+                steps = run["step"].to_numpy()
+                run = run.isel(step=steps == (steps.max(initial=0) if step == "last" else step))
             columns = {}
             for name, values in run.data_vars.items():
                 if values.dims == ("step", "layer"):
@@ -253,6 +258,8 @@ class Study:
             return xr.Dataset(wanted, coordinates).to_dataframe(["step", "layer"]).reset_index()
 
         tidy = self._tidy([table(run) for run in self._datasets()])
+        if tidy.empty and step is not None:
+            raise KeyError(f"no run has recorded step {step}; `record_every` chooses the steps")
         if unknown := set(stats) - set(tidy.columns):
             raise KeyError(f"no run has recorded {', '.join(sorted(unknown))} by layer")
         return tidy

@@ -76,6 +76,15 @@ def test_plot_says_how_to_install_what_is_missing(command, grid, tmp_path):
         assert "Traceback" not in done.stderr
 
 
+def test_the_command_says_when_its_evidence_is_one_of_several_seeds(command, tmp_path):
+    study = ["--scheme=pre-ln", "--depth=1", "--width=8", "--steps=20", "--lr=1e30"]
+    for seeds, says_so in [("0", False), ("0,1", True)]:
+        printed = " ".join(
+            command("run", *study, "--seed", seeds, "--out", tmp_path).stdout.split()
+        )
+        assert ("These numbers are from one seed." in printed) == says_so
+
+
 def test_bad_options_exit_with_2(command, grid):
     for arguments, named in [
         (["plot", grid, "--format", "jpg"], "jpg"),

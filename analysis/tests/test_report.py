@@ -125,3 +125,15 @@ def test_a_rate_that_is_too_high_is_not_blamed_on_the_scheme(run_study):
     ((conclusion, why),) = answer(study)
     assert conclusion == "deepnorm is unstable at 2 blocks."
     assert why == study.groups["reason"].item()
+
+
+def test_a_probe_whose_tokens_collapse_says_so(run_study):
+    study = depthscope.load(run_study("scheme = ['post-ln', 'deepnorm']\ndepth = 30"))
+    assert answer(study)[-1][0].endswith("but the tokens collapse in post-ln.")
+
+
+def test_a_sweep_of_an_option_says_what_it_does(run_study):
+    folder = run_study("scheme = 'pre-ln'\ndepth = 1\nsteps = 20\nwarmup = [2, 2000]")
+    study = depthscope.load(folder, against="warmup")
+    short, long = study.groups["eval_loss"]
+    assert f"from {short:.3f} at 2 to {long:.3f} at 2,000" in answer(study)[-1][1]

@@ -39,6 +39,9 @@ def test_tidy_tables_have_a_row_for_each_observation(study):
     assert (row["kind"], row["block"]) == ("ffn", 1)
     assert row["matrix_grad_norm_up"] == run["matrix_grad_norm"].sel(step=1, layer=3, matrix="up")
     steps = one.steps().query("run == @name")
+    assert one.layers(step="last").equals(one.layers(step=60))
+    with pytest.raises(KeyError, match="step 59"):
+        one.layers(step=59)
     assert steps["loss"].tolist() == run["loss"].values.tolist()
     assert steps.dropna(subset="model_update")["step"].tolist() == run["step"].values.tolist()
 

@@ -16,6 +16,18 @@ constexpr size_t kMostReasons = 8;
 
 bool is_probe(const Row& group) { return group.number("probe") > 0; }
 
+// A group has the worst diagnosis among its seeds, and the reason of one run that has it.
+std::string seeds_text(const Row& group) {
+  const double count = group.number(group.text("diagnosis")), runs = group.number("runs");
+  return has_failed(group) && count < runs ? fmt::format(" with {} of {} seeds", count, runs) : "";
+}
+
+std::string reason_text(const Row& group) {
+  const bool is_plain = is_probe(group) && !has_failed(group) && group.number("is_pretrained") == 0;
+  const bool has_others = group.number("runs") > 1 && !is_plain;
+  return group.text("reason") + (has_others ? " These numbers are from one seed." : "");
+}
+
 std::string depth_answer(const Row& limit) {
   const std::string stable = brief(limit.number("deepest_stable"));
   const std::string failing = brief(limit.number("failing_depth"));
@@ -66,8 +78,8 @@ Statements answers(const Comparison& comparison) {
     if (!of_probe.contains(series)) order.push_back(series);
     std::string lead = is_probe(group) ? "Probed" : "Not judged";
     if (has_failed(group)) lead = capitalised(group.text("diagnosis"));
-    of_probe[series] =
-        fmt::format("{} at {} blocks. {}", lead, blocks(group), group.text("reason"));
+    of_probe[series] = fmt::format("{} at {} blocks{}. {}", lead, blocks(group), seeds_text(group),
+                                   reason_text(group));
     if (is_probe(group) && !has_failed(group) && !group.text("warnings").empty()) {
       of_probe[series] += " Warning: " + group.text("warnings") + ".";
     }
@@ -101,9 +113,9 @@ Statements reasons(const Table& groups) {
   lines.reserve(chosen.size());
   for (const Row* group : chosen) {
     const std::string &diagnosis = group->text("diagnosis"), &warnings = group->text("warnings");
-    std::string said = fmt::format("{} at {} blocks, learning rate {}.", capitalised(diagnosis),
-                                   blocks(*group), brief(group->number("lr")));
-    if (diagnosis != "healthy") said += " " + group->text("reason");
+    std::string said = fmt::format("{} at {} blocks{}, learning rate {}.", capitalised(diagnosis),
+                                   blocks(*group), seeds_text(*group), brief(group->number("lr")));
+    if (diagnosis != "healthy") said += " " + reason_text(*group);
     if (!warnings.empty() && !has_failed(*group)) said += " Warning: " + warnings + ".";
     lines.emplace_back(group->text("series"), said);
   }

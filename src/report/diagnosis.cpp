@@ -306,7 +306,8 @@ std::string warning_signs(const Symptoms& run) {
   }
   if (run.stream_growth > kExplodedStream) {
     signs.push_back(
-        sentence("the residual stream's variance grew by a factor of {}", run.stream_growth));
+        sentence("during training the residual stream's variance grew by a factor of {}",
+                 run.stream_growth));
   }
   if (!run.spikes.empty())
     signs.push_back(sentence("the loss spiked at step {}", run.spikes.front()));

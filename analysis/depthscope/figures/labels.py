@@ -8,14 +8,14 @@ import pandas as pd
 from depthscope.cells import brief, depth_text, rows
 from depthscope.study import Study
 
-_MATRICES = {
-    "q": "query weights",
-    "k": "key weights",
-    "v": "value weights",
-    "o": "attention output weights",
-    "up": "FFN input weights",
-    "down": "FFN output weights",
-    "gate": "FFN gate weights",
+MATRICES = {
+    "q": "query",
+    "k": "key",
+    "v": "value",
+    "o": "attention output",
+    "up": "FFN input",
+    "down": "FFN output",
+    "gate": "FFN gate",
 }
 _QUANTITIES = {
     "loss": "training loss",
@@ -64,9 +64,13 @@ _QUANTITIES = {
     "eval_loss_difference": "difference in held-out loss",
     "model_update_factor": "first update, relative to the baseline",
     **{
-        f"matrix_grad_norm_{key}": f"gradient norm of the {name}" for key, name in _MATRICES.items()
+        f"matrix_grad_norm_{key}": f"gradient norm of the {name} weights"
+        for key, name in MATRICES.items()
     },
-    **{f"matrix_std_{key}": f"standard deviation of the {name}" for key, name in _MATRICES.items()},
+    **{
+        f"matrix_std_{key}": f"standard deviation of the {name} weights"
+        for key, name in MATRICES.items()
+    },
 }
 _REDUCTIONS = {
     "first": "first sublayer",
