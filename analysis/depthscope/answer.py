@@ -62,7 +62,8 @@ def leading_figures(study: Study, names: list[str]) -> list[str]:
     large_logits = (failing["peak_attention_logit"] > LARGE_LOGIT).any()
     wanted = [name for name in names if name.startswith("pretrained-")][:MOST_EXPLAINED]
     if wanted:
-        return [*wanted, "loss" if "loss" in names else "layers-token_similarity"][: len(names)]
+        wanted.append("loss" if "loss" in names else "layers-token_similarity")
+        return [name for name in wanted if name in names]
     if not _rounding_findings(study).empty:
         lost = (study.rounding["residual_unchanged"] > 0.1).any()
         wanted += ["layers-residual_unchanged"] * int(lost) + ["layers-rounding_error"]

@@ -100,6 +100,14 @@ def test_a_checkpoint_leads_with_its_blocks(browse, tmp_path):
     assert page["figures"][0] == "pretrained-0"
 
 
+def test_a_checkpoint_with_few_statistics_has_a_report(tmp_path):
+    data = {"tokens": FAMILIES / "tokens.npy", "seq": 8, "batch": 2, "stats": "basic"}
+    study = depthscope.run(pretrained=FAMILIES / "llama", **data, out=tmp_path)
+    assert '<figure id="pretrained-0"' in depthscope.write_report(study, tmp_path).read_text(
+        "utf-8"
+    )
+
+
 def test_the_answers_numbers_are_the_runs(like_the_demo):
     run = like_the_demo[next(iter(like_the_demo.select(scheme="post-ln", depth=100)))]
     degrees = 180 * run["angular_distance"].sel(step=0).mean().item()
