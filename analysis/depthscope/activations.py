@@ -1,6 +1,6 @@
 """Reads what `--save-activations` stored, one sublayer at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,11 +45,13 @@ def read_step(file: Path, of: Source, only: int | None = None) -> Iterator[tuple
         ) from error
 
 
-def measure(run_file: str, function: Callable[[Activation], Any], of: Source) -> Values:
+def measure(
+    run_file: str, saved: Mapping[int, Path], function: Callable[[Activation], Any], of: Source
+) -> Values:
     """The function's values as [recorded step, sublayer], with NaN where nothing was saved."""
     with open_recording(run_file) as run:
         steps, values = run.steps, np.full((len(run.steps), run.layers), np.nan)
-    for step, file in saved_steps(run_file).items():
+    for step, file in saved.items():
         row = values[steps.index(step)]
         for layer, activation in read_step(file, of):
             value = np.asarray(function(activation))

@@ -20,6 +20,7 @@ from depthscope.cells import (
 from depthscope.figures.labels import group_labels
 from depthscope.sheet import MOST_DEPTHS
 from depthscope.study import Study
+from depthscope.tables import longest, rounding_findings
 
 MOST_EXPLAINED = 2  # series whose failure gets a paragraph
 MOST_LEADING = 3  # figures
@@ -64,7 +65,7 @@ def leading_figures(study: Study, names: list[str]) -> list[str]:
     if wanted:
         wanted.append("loss" if "loss" in names else "layers-token_similarity")
         return [name for name in wanted if name in names]
-    if not _rounding_findings(study).empty:
+    if not rounding_findings(study.rounding).empty:
         lost = (study.rounding["residual_unchanged"] > 0.1).any()
         wanted += ["layers-residual_unchanged"] * int(lost) + ["layers-rounding_error"]
         wanted += ["steps-loss_scale", "layers-weights_unchanged", "layers-grad_rounding_error"]
@@ -92,10 +93,7 @@ def _at_best(study: Study) -> pd.DataFrame:
     groups = study.groups[
         (study.groups["best_rate"] == 1) & (study.groups["runs"] > study.groups["interrupted"])
     ]
-    longest = groups.sort_values("steps", kind="stable").drop_duplicates(
-        ["series", "depth"], keep="last"
-    )
-    return longest.sort_index()
+    return longest(groups, ["series", "depth"])
 
 
 def _judged(study: Study) -> pd.DataFrame:
@@ -271,13 +269,8 @@ def _as_released(model: Any) -> Paragraph:
     return f"{model.title} has a loss of {brief(model.loss)}.", " ".join(filter(None, sentences))
 
 
-def _rounding_findings(study: Study) -> pd.DataFrame:
-    table = study.rounding
-    return table if table.empty else table[(table["finding"] != "") & (table["best_rate"] == 1)]
-
-
 def _rounding(study: Study) -> Iterator[Paragraph]:
-    found = _rounding_findings(study)
+    found = rounding_findings(study.rounding)
     if not found.empty:
         worst = rows(
             found.sort_values(["depth", "rounding_error"], kind="stable", na_position="first")

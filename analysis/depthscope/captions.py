@@ -13,18 +13,22 @@ from depthscope.cells import (
     cosine_text,
     depth_text,
     exponent_text,
+    joined,
     listed,
     rows,
 )
 from depthscope.figures.labels import group_labels
-from depthscope.figures.training import Reduction, reduced_curve
+from depthscope.figures.training import Reduction, curve_of
 from depthscope.recording import Recording, Step, Values
 from depthscope.study import Study
+from depthscope.tables import distinct_models
 
 MOST_NAMED = 4  # of more lines, a caption names the extremes
 COLLAPSED = 0.99  # token similarity, as in the evidence of `compare`
 VANISHED, WEAKENED = 1e-3, 0.1  # the first gradient over the last, as in the diagnosis
 EXPLODED = 1e4
+
+_BETWEEN_PHRASES = ", and "  # a phrase may have an "and" of its own
 
 # Attention and feed-forward sublayers differ in these, so two ends would say little.
 _AVERAGED = ("angular_distance", "residual_unchanged", "weights_unchanged")
@@ -58,10 +62,7 @@ def along_layers(study: Study, stat: str, step: Step) -> str:
 
 def along_steps(study: Study, stat: str, reduce: Reduction) -> str:
     def read(run: Recording) -> Values | None:
-        if not run.has(stat):
-            return None
-        values = (reduced_curve(run, stat, reduce) if run.is_by_layer(stat) else run.curve(stat))[1]
-        return values[1:] if stat == "model_update" else values
+        return curve_of(run, stat, reduce)[1] if run.has(stat) else None
 
     where, lines = _deepest_lines(study, "series", read)
     if not lines:
@@ -169,7 +170,7 @@ def peak_logits(groups: pd.DataFrame) -> str:
 
 
 def over_training(study: Study, runs: Sequence[Any], stat: str) -> str:
-    """For a heat map: the run whose typical sublayer changed most."""
+    """For a heat map: how each run's median sublayer changed."""
     changes = []
     for run in runs:
         with study.recording(run.file) as recording:
@@ -185,11 +186,7 @@ def _deepest_lines(
 ) -> tuple[str, list[Line]]:
     groups = study.groups[study.groups["depth"] == study.groups["depth"].max()]
     if name == "model":
-        groups = (
-            groups.sort_values("runs", kind="stable")
-            .drop_duplicates(name, keep="last")
-            .sort_index()
-        )
+        groups = distinct_models(groups)
     lines = []
     labels = group_labels(groups, name, rates=name != "model")
     for group, label in zip(groups["group"], labels, strict=True):
@@ -257,12 +254,7 @@ def _ends(lines: list[Line], stat: str) -> str:
         + f" for {listed(names)}"
         for (start, end), names in by_ends.items()
     ]
-    return _joined(parts) + rest
-
-
-def _joined(phrases: list[str]) -> str:
-    """With a comma before the last "and", since a phrase may have an "and" of its own."""
-    return ", and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+    return joined(parts, _BETWEEN_PHRASES) + rest
 
 
 def each(values: dict[str, Any], show: Callable[[Any], str] = brief, most: int = MOST_NAMED) -> str:
@@ -274,4 +266,4 @@ def each(values: dict[str, Any], show: Callable[[Any], str] = brief, most: int =
     if len(parts) > most:
         (low, lowest), (high, highest) = parts[0], parts[-1]
         return f"between {low} ({lowest[0]}) and {high} ({highest[-1]})"
-    return _joined([f"{text} for {listed(names, 4)}" for text, names in parts])
+    return joined([f"{text} for {listed(names, 4)}" for text, names in parts], _BETWEEN_PHRASES)

@@ -43,7 +43,11 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     """Such as "a, b and c", or "a, b and 7 more"."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return joined(items, " and ")
+
+
+def joined(items: Sequence[str], before_last: str) -> str:
+    return before_last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def blocks(group: Any) -> str:

@@ -21,6 +21,7 @@ from depthscope.cells import (
 )
 from depthscope.figures.labels import quantity_name
 from depthscope.study import Study
+from depthscope.tables import rounding_findings
 
 MOST_NAMED = 24
 
@@ -84,14 +85,12 @@ def _as_released(model: Any) -> Finding:
 
 
 def _rounding(settings: pd.DataFrame) -> Iterator[Finding]:
-    if settings.empty:
+    if (found := rounding_findings(settings)).empty:
         return
-    found = settings[(settings["finding"] != "") & (settings["best_rate"] == 1)]
     deepest = found.sort_values("depth", kind="stable").drop_duplicates("series", keep="last")
     lines = [(row.name, f"at {depth_text(row)}: {row.finding}") for row in rows(deepest)]
-    if lines:
-        remark = "Each series is shown at its greatest depth and last step. Blocks count from 0."
-        yield Finding("What rounding does", lines, remark)
+    remark = "Each series is shown at its greatest depth and last step. Blocks count from 0."
+    yield Finding("What rounding does", lines, remark)
 
 
 def _deepest(deepest: pd.DataFrame) -> Finding:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tomli
 
-from depthscope.cells import blocks, brief, depth_text, listed, rows
+from depthscope.cells import blocks, brief, depth_text, joined, listed, rows
 from depthscope.figures.labels import MATRICES
 from depthscope.study import Study
 
@@ -182,4 +182,4 @@ def _values(runs: list[Options], option: str, names: Mapping[str, str] | None = 
 def _either(values: list[str]) -> str:
     if len(values) > 4:
         return f"{values[0]} to {values[-1]}" if values[0][0].isdigit() else listed(values, 4)
-    return " or ".join(filter(None, [", ".join(values[:-1]), *values[-1:]]))
+    return joined(values, " or ")

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -144,7 +145,7 @@ class Study:
         """
         saved = self._saved_steps()
         self._check_new_name(name)
-        values = {file: activations.measure(file, function, of) for file in saved}
+        values = {file: activations.measure(file, saved[file], function, of) for file in saved}
         if step is None:
             step = min(set.intersection(*map(set, saved.values())), default="last")
         self._fit(name, values, reduce, step)
@@ -172,8 +173,8 @@ class Study:
         files = self.runs["file"]
         return list(dict.fromkeys(name for file in files for name in self.added.get(file, ())))
 
-    def _saved_steps(self) -> dict[str, list[int]]:
-        steps = {file: list(activations.saved_steps(file)) for file in self.runs["file"]}
+    def _saved_steps(self) -> dict[str, dict[int, Path]]:
+        steps = {file: activations.saved_steps(file) for file in self.runs["file"]}
         saved = {file: own for file, own in steps.items() if own}
         if not saved:
             raise DepthscopeError(

@@ -1,4 +1,4 @@
-"""The command's JSON as DataFrames, and rows of them chosen by value."""
+"""The command's JSON as DataFrames, and choices among their rows."""
 
 import math
 from collections.abc import Mapping
@@ -67,3 +67,22 @@ def _same(value: Any, wanted: Any) -> bool:
         return math.isclose(float(value), float(wanted), rel_tol=1e-9)
     except (TypeError, ValueError):
         return str(value).lower().replace("_", "-") == str(wanted).lower().replace("_", "-")
+
+
+def longest(groups: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Of groups that differ only in their steps, the one that trained longest."""
+    by_steps = groups.sort_values("steps", kind="stable")
+    return by_steps.drop_duplicates(keys, keep="last").sort_index()
+
+
+def distinct_models(groups: pd.DataFrame) -> pd.DataFrame:
+    """Of groups that are the same at step 0, the one with the most seeds."""
+    by_seeds = groups.sort_values("runs", ascending=False, kind="stable")
+    return by_seeds.drop_duplicates(["model", "depth"]).sort_index()
+
+
+def rounding_findings(rounding: pd.DataFrame) -> pd.DataFrame:
+    """The settings, at their best rates, in which rounding gives a warning."""
+    if rounding.empty:
+        return rounding
+    return rounding[(rounding["finding"] != "") & (rounding["best_rate"] == 1)]

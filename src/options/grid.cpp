@@ -15,8 +15,6 @@
 namespace depthscope::options {
 namespace {
 
-constexpr int64_t kManySteps = 1000;  // enough for any option of training to have an effect
-
 using OrderedAxes = std::vector<std::pair<std::string, Axis>>;
 
 Axis scheme_axis(const Axis& typed, const scheme::Catalogue& catalogue) {

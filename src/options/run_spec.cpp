@@ -181,8 +181,7 @@ std::string name_with_steps(const RunSpec& run, int64_t steps) {
 }
 
 std::string lineage(const RunSpec& run) {
-  constexpr int64_t kSteps = 1000;  // enough for every option to have its effect
-  return hash_of(changed_with_steps(run, kSteps), *run.sources);
+  return hash_of(changed_with_steps(run, kManySteps), *run.sources);
 }
 
 }  // namespace depthscope::options

@@ -12,6 +12,10 @@
 
 namespace depthscope::options {
 
+// Enough for every option to have its effect. It is part of a checkpoint's lineage, so it is
+// frozen.
+inline constexpr int64_t kManySteps = 1000;
+
 // What runs have in common.
 struct Sources {
   scheme::Catalogue catalogue;

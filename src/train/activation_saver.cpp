@@ -47,13 +47,14 @@ double ActivationSaver<T>::disk_bytes(const RunOptions& options, const model::St
 
 template <class T>
 bool ActivationSaver<T>::begin_pass(const History& history) {
+  if (!options_.record.save_activations) return false;
   file_.reset();
   const options::IndexSet& steps = options_.record.activation_steps;
   const int64_t step = history.steps_done();
   const bool chosen = steps.empty() ? history.due() : steps.contains(step, options_.training.steps);
-  if (!options_.record.save_activations || !chosen) return false;
+  if (!chosen) return false;
   std::filesystem::create_directories(folder_);
-  file_.emplace(folder_ / fmt::format("step-{}.h5", step));
+  file_ = std::make_unique<store::Writer>(folder_ / fmt::format("step-{}.h5", step));
   file_->attribute("step", step);
   return true;
 }
@@ -80,7 +81,7 @@ void ActivationSaver<T>::save_outputs(const Worker& worker, const model::Taps<T>
   const std::vector<int> sublayers = chosen_sublayers(taps.info);
   if (sublayers.empty()) return;
   worker.barrier();  // for the rows that other workers compute
-  if (worker.index != 0 || !file_) return;
+  if (worker.index != 0) return;
   const auto [batch, seq] = stages_.shape().rows;
   const int64_t width = stages_.shape().width;
   for (const int sublayer : sublayers) {
@@ -99,7 +100,7 @@ void ActivationSaver<T>::save_outputs(const Worker& worker, const model::Taps<T>
 // The chain has had a barrier since the derivatives ran. Several streams lie side by side.
 template <class T>
 void ActivationSaver<T>::save_gradients(const Worker& worker, const model::Taps<T>& taps) {
-  if (worker.index != 0 || !file_) return;
+  if (worker.index != 0) return;
   const auto [batch, seq] = stages_.shape().rows;
   const int64_t columns = stages_.observed_streams() * stages_.shape().width;
   for (const int sublayer : chosen_sublayers(taps.info)) {

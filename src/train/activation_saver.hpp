@@ -3,7 +3,7 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <memory>
 
 #include "model/pass.hpp"
 #include "store/writer.hpp"
@@ -24,7 +24,7 @@ class ActivationSaver {
 
   // Starts the file of the step in progress, or starts it again, if that step is to be saved.
   bool begin_pass(const History& history);
-  // Every worker calls these, and the first writes all rows. A barrier must follow.
+  // If it is, every worker calls these, and the first writes all rows. A barrier must follow.
   void save_outputs(const Worker& worker, const model::Taps<T>& taps);
   void save_gradients(const Worker& worker, const model::Taps<T>& taps);
   void finish_step();
@@ -37,7 +37,7 @@ class ActivationSaver {
   const RunOptions& options_;
   const model::StageMap& stages_;
   const std::filesystem::path folder_;
-  std::optional<store::Writer> file_;
+  std::unique_ptr<store::Writer> file_;
   std::vector<T> output_;
   std::vector<double> gradient_;  // wider than T, since it takes in the power of two beside it
 };

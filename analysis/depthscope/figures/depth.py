@@ -21,6 +21,7 @@ from depthscope.figures.labels import as_text, axis_label, group_labels, is_loga
 from depthscope.figures.lines import cap_losses, draw_estimates, draw_levels, mark
 from depthscope.figures.style import GREY, pens
 from depthscope.study import Study
+from depthscope.tables import longest
 
 _BEST = -1.0  # stands for a learning rate that was the best of several
 
@@ -76,7 +77,7 @@ def against_depth(study: Study, column: str = "eval_loss", ax: Axes | None = Non
     A line joins two depths only if they were trained alike: for as many steps, and either at one
     learning rate or each at the best of several.
     """
-    groups = _longest(study.groups[study.groups["best_rate"] == 1], ["series", "depth"])
+    groups = longest(study.groups[study.groups["best_rate"] == 1], ["series", "depth"])
     swept = {(row.series, row.depth, row.steps) for row in rows(study.rates)}
     training = [
         (row.steps, _BEST if (row.series, row.depth, row.steps) in swept else np.nan_to_num(row.lr))
@@ -119,7 +120,7 @@ def against_option(study: Study, column: str = "eval_loss", ax: Axes | None = No
 
 def rate_curves(study: Study, column: str = "final_loss", ax: Axes | None = None) -> Axes:
     """A column of `study.groups` against the learning rate, for each series and depth."""
-    groups = _longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
+    groups = longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
     keys = ["series", "depth"]
     lines = [part for _, part in groups.groupby(keys, sort=False)]
     labels = group_labels(groups.drop_duplicates(keys), rates=False)
@@ -133,7 +134,7 @@ def stability_map(
 
     Cells in which every seed is healthy are coloured by their loss, between `limits`.
     """
-    groups = _longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
+    groups = longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
     if groups["series"].nunique() != 1:
         names = ", ".join(groups["series"].unique())
         raise ValueError(f"a map shows one series that trained: select(series=...) from {names}")
@@ -166,12 +167,6 @@ def stability_map(
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return finish(ax, axis_label("lr"), axis_label("depth"))
-
-
-def _longest(groups: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Of groups that differ only in their steps, the one that trained longest."""
-    by_steps = groups.sort_values("steps", kind="stable")
-    return by_steps.drop_duplicates(keys, keep="last").sort_index()
 
 
 def _draw_against(

@@ -15,6 +15,7 @@ from depthscope.figures.lines import bucket_edges, draw_seeds, lines_of
 from depthscope.figures.style import GREY
 from depthscope.recording import Step, Values
 from depthscope.study import Study
+from depthscope.tables import distinct_models
 
 NON_FINITE = "#E4002B"
 MOST_CELLS = 300  # along each side of a heat map
@@ -33,8 +34,7 @@ def layer_profile(
     name = "series"
     if step == 0:  # training options make no difference yet
         name = "model"
-        groups = groups.sort_values("runs", ascending=False, kind="stable")
-        groups = groups.drop_duplicates(["model", "depth"]).sort_index()
+        groups = distinct_models(groups)
     relative = groups["depth"].nunique() > 1
 
     ax = prepare(ax)
@@ -83,18 +83,19 @@ def heat_map(
         steps = recording.steps
         if not recording.has(stat) or not steps:
             raise KeyError(f"the run has not recorded {stat}")
+        logarithmic = is_logarithmic(study, stat)
         parts = []
         for block in recording.blocks(stat):
             layer_edges = bucket_edges(block.shape[1], MOST_CELLS)
-            parts.append(_extremes(block, layer_edges, is_logarithmic(study, stat)))
+            parts.append(_extremes(block, layer_edges, logarithmic))
     step_edges = bucket_edges(len(steps), MOST_CELLS)
-    values = _extremes(np.concatenate(parts).T, step_edges, is_logarithmic(study, stat))
+    values = _extremes(np.concatenate(parts).T, step_edges, logarithmic)
 
     ax = prepare(ax)
     ax.grid(False)
     x, y = step_edges - 0.5, layer_edges - 0.5
     shown = np.ma.masked_invalid(values)
-    scale = _colour_scale(shown.compressed(), stat, is_logarithmic(study, stat))
+    scale = _colour_scale(shown.compressed(), stat, logarithmic)
     mesh = ax.pcolormesh(x, y, shown, norm=scale, rasterized=True)
     if np.isinf(values).any():
         broken = np.ma.masked_where(~np.isinf(values), np.ones_like(values))
@@ -104,7 +105,7 @@ def heat_map(
     ax.xaxis.set_major_formatter(FuncFormatter(lambda index, _: str(names.get(index, ""))))
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     if colorbar:
-        bar = ax.figure.colorbar(mesh, ax=ax, label=wrapped(axis_label(stat), 28))
+        bar = ax.figure.colorbar(mesh, ax=ax, label=wrapped(axis_label(stat)))
         if isinstance(scale, FuncNorm):
             nines = [0.0, 0.5, *(1 - 10.0**-digits for digits in range(1, 7))]
             low, high = mesh.get_clim()

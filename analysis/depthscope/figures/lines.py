@@ -74,12 +74,13 @@ def draw_seeds(
 
     middle = np.nanmedian(y, axis=0) if len(x) else x
     style = pen.line(markers=len(x) == 1)
-    if _is_zigzag(ax, middle) and smooth:
+    zigzags = _is_zigzag(ax, middle)
+    if zigzags and smooth:
         _draw_outliers(ax, x, middle, pen.colour)
         x, y = _bucket_means(x[None])[0], _bucket_means(y, ax.get_yscale() == "log")
         middle = np.nanmedian(y, axis=0)
         ax.set_gid(SMOOTHED)
-    elif _is_zigzag(ax, middle):
+    elif zigzags:
         style |= {"lw": 0.7, "zorder": 1.9}
     kept = thin(middle)
     ax.plot(x[kept], middle[kept], label=as_text(label), **style)

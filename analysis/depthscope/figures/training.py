@@ -61,9 +61,7 @@ def _draw_curves(study: Study, stat: str, reduce: Reduction, ax: Axes) -> bool:
                 if not run.has(stat):
                     continue
                 by_layer = run.is_by_layer(stat)
-                steps, values = reduced_curve(run, stat, reduce) if by_layer else run.curve(stat)
-                start = 1 if stat == "model_update" else 0  # it is 0 at step 0 by definition
-                seeds.append((steps[start:], values[start:]))
+                seeds.append(curve_of(run, stat, reduce))
         if seeds:
             draw_seeds(ax, seeds, pen, label)
     if by_layer is None:
@@ -71,7 +69,14 @@ def _draw_curves(study: Study, stat: str, reduce: Reduction, ax: Axes) -> bool:
     return by_layer
 
 
-def reduced_curve(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Values]:
+def curve_of(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Values]:
+    """The steps and values of any statistic."""
+    steps, values = _reduced(run, stat, reduce) if run.is_by_layer(stat) else run.curve(stat)
+    start = 1 if stat == "model_update" else 0  # it is 0 at step 0 by definition
+    return steps[start:], values[start:]
+
+
+def _reduced(run: Recording, stat: str, reduce: Reduction) -> tuple[Values, Values]:
     start = run.first_decoder_layer()
     parts = [_reduce_rows(rows[:, start:], reduce) for rows in run.blocks(stat)]
     return np.array(run.steps, dtype=np.float64), np.concatenate([np.empty(0), *parts])
