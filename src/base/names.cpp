@@ -84,6 +84,11 @@ size_t one_of(std::string_view what, std::string_view name, const std::vector<st
                                fmt::join(allowed, ", "), did_you_mean(name, allowed, synonyms)));
 }
 
+std::string listed(const std::vector<std::string>& items) {
+  if (items.size() == 1) return items.front();
+  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
+}
+
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));

@@ -25,6 +25,9 @@ std::string did_you_mean(std::string_view name, const std::vector<std::string>& 
 size_t one_of(std::string_view what, std::string_view name, const std::vector<std::string>& allowed,
               const Synonyms& synonyms = {});
 
+// "a", "a and b", "a, b and c". There must be an item.
+std::string listed(const std::vector<std::string>& items);
+
 // Without the white space around it.
 std::string_view trimmed(std::string_view text);
 

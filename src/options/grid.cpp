@@ -1,7 +1,6 @@
 #include "options/grid.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <set>
 #include <unordered_map>
@@ -63,12 +62,6 @@ Choices combination(const OrderedAxes& axes, size_t index) {
     index /= axis.values.size();
   }
   return typed;
-}
-
-// "a", "a and b", "a, b and c"
-std::string listed(const std::vector<std::string>& items) {
-  if (items.size() == 1) return items.front();
-  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
 }
 
 // The product of some axes: a variant, or its share for one model.

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "base/names.hpp"
 #include "options/option.hpp"
 #include "report/analyses.hpp"
 #include "report/brief.hpp"
@@ -42,8 +43,7 @@ std::string block_list(const std::vector<int64_t>& blocks) {
     parts.push_back(last > first ? fmt::format("{} to {}", blocks[first], blocks[last])
                                  : std::to_string(blocks[first]));
   }
-  if (parts.size() == 1) return parts.front();
-  return fmt::format("{} and {}", fmt::join(parts.begin(), parts.end() - 1, ", "), parts.back());
+  return listed(parts);
 }
 
 struct Peak {
