@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(depthscope VERSION 0.1.0 LANGUAGES C CXX
+project(depthscope VERSION 0.3.0 LANGUAGES C CXX
         DESCRIPTION "Measures whether a Transformer stays stable as it gets deep")
 
 option(DEPTHSCOPE_TESTS "Build the tests and the benchmark" OFF)

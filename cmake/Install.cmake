@@ -39,7 +39,7 @@ add_dependencies(depthscope depthscope_engine public_headers)  # so that any bui
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/depthscope)
 install(EXPORT depthscope-targets NAMESPACE depthscope:: DESTINATION ${package} COMPONENT engine)
-write_basic_package_version_file(depthscope-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(depthscope-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/depthscope-config.cmake ${PROJECT_BINARY_DIR}/depthscope-config-version.cmake
         DESTINATION ${package} COMPONENT engine)
 

@@ -1,5 +1,6 @@
 """Runs depthscope's studies, loads their run files, and draws them."""
 
+from depthscope.executable import DepthscopeError
 from depthscope.figures.depth import (
     against_depth,
     against_option,
@@ -15,7 +16,7 @@ from depthscope.figures.summary import dot_plot
 from depthscope.figures.training import against_step, loss_curves
 from depthscope.launch import run, search
 from depthscope.report import write_report
-from depthscope.study import DepthscopeError, Study, load
+from depthscope.study import Study, load
 
 __all__ = [
     "CORE_COLOURS",

@@ -6,8 +6,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from depthscope.executable import DepthscopeError
 from depthscope.report import write_report
-from depthscope.study import DepthscopeError, load
+from depthscope.study import load
 
 
 def main(argv: Sequence[str]) -> int:

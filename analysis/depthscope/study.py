@@ -17,12 +17,10 @@ import xarray as xr
 
 from depthscope import activations
 from depthscope.activations import Activation, Source
-from depthscope.executable import DepthscopeError, PathLike, compare, executable
+from depthscope.executable import DepthscopeError, PathLike, compare
 from depthscope.overview import overview
 from depthscope.recording import Recording, Step, Values, open_dataset, open_recording
 from depthscope.tables import frame_of, matching_values, rows_where
-
-__all__ = ["DepthscopeError", "PathLike", "Study", "executable", "load"]
 
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
 _SHOWN_AS = {"blocks": "depth", "learning_rate": "lr"}  # headings of the displayed table

@@ -58,7 +58,7 @@ def test_a_file_that_the_user_has_open_can_be_read(probe):
 def test_xarray_gives_text_as_text_in_each_format(probe, old):
     study = depthscope.load(FIXTURES / "format-1" if old else probe)
     run = study[next(iter(study))]
-    assert run.attrs["format_version"] == (1 if old else 2)
+    assert run.attrs["format_version"] == (1 if old else 3)
     assert (run.attrs["status"], run.attrs["failure_pass"]) == ("complete", "")
     assert run["kind"].values[:2].tolist() == ["attn", "ffn"]
     assert depthscope.layer_profile(study, "matrix_grad_norm_up").lines

@@ -11,7 +11,7 @@ Chain<T>::Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads)
       arena_(plan.bytes),
       saved_(arena_.data() + plan.largest.scratch),
       encoder_memory_(saved_ + plan.largest.saved),
-      streams_(shape, plan, encoder_memory_ + (shape.has_encoder_memory() ? 2 * plan.stream : 0)),
+      streams_(shape, plan, encoder_memory_ + (shape.has_encoder_memory ? 2 * plan.stream : 0)),
       kept_(arena_.data() + plan.bytes - plan.kept),
       bank_(Bank<T>::in(kept_ - plan.bank, shape.rows.count(), shape.bank_slots, shape.width)),
       loss_(shape.rows),
@@ -47,7 +47,7 @@ Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, in
     ports.out[s] = {streams_.values(sets.out, s, Side::out),
                     streams_.gradient(passing_set(index + 1), s)};
   }
-  if (shape_.has_encoder_memory()) {
+  if (shape_.has_encoder_memory) {
     ports.in.back() = ports.out.back() = {reinterpret_cast<T*>(encoder_memory_),
                                           reinterpret_cast<T*>(encoder_memory_ + plan_.stream)};
   }

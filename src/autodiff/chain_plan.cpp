@@ -37,7 +37,7 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
       Bank<float>::bytes(shape.rows.count(), shape.bank_slots, shape.width, element);
   plan.bank = whole_lines(static_cast<int64_t>(std::min(bank, 0x1p61)));
   const auto bytes_at = [&](int64_t stride) {
-    const int64_t encoder_memory = shape.has_encoder_memory() ? 2 * plan.stream : 0;
+    const int64_t encoder_memory = shape.has_encoder_memory ? 2 * plan.stream : 0;
     return stream_set_bytes(shape, stride, plan.stream) +
            double(plan.bank + encoder_memory + plan.largest.saved + plan.largest.scratch);
   };

@@ -12,7 +12,6 @@
 namespace depthscope::autodiff {
 
 using kernels::ActivationFunction;
-using kernels::Curve;
 using kernels::NormKind;
 
 // A tensor that may be null.

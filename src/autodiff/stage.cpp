@@ -58,13 +58,13 @@ Tensor<T> Stage<T>::output(Tensor<T> x, int stream) {
 
 template <class T>
 Tensor<T> Stage<T>::publish(Tensor<T> x) {
-  if (!shape_.has_encoder_memory()) throw std::invalid_argument("the chain has no encoder memory");
+  if (!shape_.has_encoder_memory) throw std::invalid_argument("the chain has no encoder memory");
   return send(x, kEncoderMemory);
 }
 
 template <class T>
 Tensor<T> Stage<T>::encoder_memory() {
-  if (!shape_.has_encoder_memory()) throw std::invalid_argument("the chain has no encoder memory");
+  if (!shape_.has_encoder_memory) throw std::invalid_argument("the chain has no encoder memory");
   return receive(kEncoderMemory);
 }
 

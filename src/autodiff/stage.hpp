@@ -19,14 +19,13 @@ struct ChainShape {
   int streams = 1;
   // Whether one stage publishes a tensor [rows, width] that any later stage may read, as a
   // decoder's blocks read the encoder's output. The gradients of all its readers add up.
-  bool has_side = false;
+  bool has_encoder_memory = false;
   Formats formats = {};  // of every stage's tape; the streams are in that of the activations
   int64_t copies = 1;    // stream 0 holds this many vectors side by side: [rows, copies × width]
   int64_t bank_slots = 0;
 
   int64_t width_of(int stream) const { return stream == 0 ? copies * width : width; }
   int64_t vectors() const { return copies + streams - 1; }  // of a row, in all streams
-  bool has_encoder_memory() const { return has_side; }  // the field keeps its name from release 1
 };
 
 template <class T>
@@ -53,7 +52,6 @@ class Stage {
   Tensor<T> publish(Tensor<T> x);
   // What an earlier stage gave to publish().
   Tensor<T> encoder_memory();
-  Tensor<T> side() { return encoder_memory(); }  // the name in release 1
   // Writes x [rows, width] to a slot of the bank, for later ops and stages to read as Vectors.
   void keep(Tensor<T> x, int64_t slot);
   const Bank<T>& bank() const { return bank_; }
@@ -121,8 +119,5 @@ class StageVisitor {
   virtual void forward_shared(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
   virtual void backward_shared(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/) {}
 };
-
-template <class T>
-using Stages = StageVisitor<T>;  // the name in release 1
 
 }  // namespace depthscope::autodiff

@@ -22,7 +22,6 @@ struct Worker {
   T* workspace;
   kernels::Lookahead& lookahead;
   Barrier& team_barrier;
-  Barrier& meeting = team_barrier;  // the name in release 1
 
   // Returns true on every worker if the team was asked to stop.
   bool barrier() const { return team_barrier.wait(count); }

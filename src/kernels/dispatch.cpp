@@ -69,7 +69,6 @@ void fill_table(Kernels<T>& table) {
            .sum_squares = sum_squares<T>,
            .angle_sum = angle_sum<T>,
            .cosine_sum = cosine_sum<T>,
-           .update = update<T>,
            .draw = draw<T>,
            .sgd_update = sgd_update<T>,
            .adamw_update = adamw_update<T>,

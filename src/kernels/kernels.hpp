@@ -44,7 +44,6 @@ inline constexpr int64_t kWorkspace = 256 * (512 + 64);
 enum class NormKind { layer, rms, length };
 
 // out = gain ⊙ normalized + bias, where `normalized` is each row of z = a·x + b·y, normalised.
-// Here and below, the second name in a union is the one that release 1 had for the same field.
 template <class T>
 struct Normalize {
   NormKind kind;
@@ -53,12 +52,8 @@ struct Normalize {
   const T *x, *y;        // [rows, width]; y may be null
   const T *gain, *bias;  // [width]; either may be null
   T* out;                // [rows, width]
-  union {
-    T *normalized, *unit;  // [rows, width]; may be null
-  };
-  union {
-    T *rstd, *inverse;  // [rows]: the reciprocal of what z was divided by
-  };
+  T* normalized;  // [rows, width]; may be null
+  T* rstd;  // [rows]: the reciprocal of what z was divided by
   T* length;  // [rows]: ‖z‖
 };
 
@@ -68,19 +63,13 @@ struct NormalizeGradient {
   int64_t rows, width;
   T eps, a, b;
   const T *d_out, *gain;
-  union {
-    const T *normalized, *unit;
-  };
-  union {
-    const T *rstd, *inverse;
-  };
+  const T *normalized, *rstd;
   const T* length;
   T *d_x, *d_y;        // either may be null
   T *d_gain, *d_bias;  // [width], summed over these rows; both may be null
 };
 
 enum class ActivationFunction { gelu, relu, silu, tanh, gelu_tanh, sigmoid };
-using Curve = ActivationFunction;  // the name in release 1
 
 // One head of one sequence. Probabilities are stored by key, so that the softmax runs down
 // columns and needs no sums across a vector.
@@ -210,10 +199,7 @@ struct Kernels {
   // Returns log Σ exp(logits) − logits[target].
   double (*softmax_loss)(int64_t n, const T* logits, int64_t target, T* probabilities);
   // out = function(x). `derivative` receives the function's derivative at x, and may be null.
-  using Activate = void (*)(ActivationFunction, int64_t n, const T* x, T* out, T* derivative);
-  union {
-    Activate activate, curve;
-  };
+  void (*activate)(ActivationFunction, int64_t n, const T* x, T* out, T* derivative);
   // out = a·x + b·y; y may be null, and out may be x or y.
   void (*combine)(int64_t n, T a, const T* x, T b, const T* y, T* out);
   void (*multiply)(int64_t n, const T* x, const T* y, T* out);
@@ -227,8 +213,6 @@ struct Kernels {
   // Σ over ordered pairs of different rows of their cosine. `sum` is working space [width].
   double (*cosine_sum)(int64_t rows, int64_t width, const T* x, double* sum);
 
-  // As in release 1: sgd_update if Update::m is null, and otherwise adamw_update.
-  UpdateSummary (*update)(const Update<T>&);
   // out[i] = scale × element (first + i), the product rounded to float32.
   void (*draw)(Distribution, DrawKey, int64_t first, int64_t n, float scale, T* out);
   UpdateSummary (*sgd_update)(const Update<T>&);

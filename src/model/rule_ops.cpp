@@ -123,8 +123,8 @@ class RuleOps : scheme::StreamOps {
     return handle(is_muted ? autodiff::sum<T>({0, tensor(x)}) : layers_.branch(tensor(x)), true);
   }
 
-  Stream learned(int index, Shape stored, int64_t size) override {
-    return handle(autodiff::broadcast(parameter(index, stored), size));
+  Stream learned(int index, Shape stored) override {
+    return handle(autodiff::broadcast(parameter(index, stored), stored.size()));
   }
   Stream project(Stream x, int index, Shape stored) override {
     return derived(autodiff::linear_by_parts(tensor(x), parameter(index, stored)), x);

@@ -225,7 +225,10 @@ class Expansion {
           fmt::format("{} {} no effect on any run, because --steps is 0 and so nothing is trained",
                       listed(for_training), for_training.size() == 1 ? "has" : "have"));
     }
-    if (!study_.definitions.empty() && study_.variants.empty() &&
+    const bool runs_own = std::ranges::any_of(grid_.runs, [&](const RunSpec& run) {
+      return sources_->catalogue.is_own(run.typed.at("scheme"));
+    });
+    if (!study_.definitions.empty() && study_.variants.empty() && !runs_own &&
         !study_.top.axes.contains("scheme")) {
       grid_.notes.push_back(
           fmt::format("the scheme '{}' is defined, but will not run unless you list it in --scheme "

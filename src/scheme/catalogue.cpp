@@ -42,16 +42,6 @@ const Definition& builtin_definition(const std::string& name) {
   return entry.base.empty() ? entry : builtins().at(entry.base);
 }
 
-// Studies that are older than any other scheme may use its name, and must keep working.
-bool is_in_release_1(std::string_view name) {
-  static const std::set<std::string_view> names{
-      "admin",         "b2t",       "branchnorm", "completep", "deepnorm", "deepnorm-adam",
-      "deepnorm-skip", "deepscale", "depth-mup",  "gpt2",      "keel",     "layerscale",
-      "ln-scaling",    "mix-ln",    "olmo2",      "post-ln",   "pre-ln",   "residual-dual",
-      "rezero",        "sandwich",  "sub-ln",     "t-fixup"};
-  return names.contains(name);
-}
-
 [[noreturn]] void refuse(const Definition& definition, std::string_view cause) {
   throw InputError(fmt::format("{}: define.{}: {}", definition.origin, definition.name, cause));
 }
@@ -75,7 +65,11 @@ std::string suggest_scheme(std::string_view name, const std::vector<std::string>
 void resolve(Definition& start, Definitions& own, const std::vector<std::string>& names) {
   std::vector<Definition*> chain{&start};
   std::set<std::string> seen{start.name};
-  while (own.contains(chain.back()->base)) {
+  // A definition that shadows a built-in scheme may have that scheme as its base.
+  const auto has_own_base = [&](const Definition& child) {
+    return own.contains(child.base) && !(child.base == child.name && is_builtin(child.name));
+  };
+  while (has_own_base(*chain.back())) {
     const Definition& child = *chain.back();
     if (!seen.insert(child.base).second) {
       refuse(child, fmt::format("base '{}' leads back to this definition", child.base));
@@ -122,9 +116,8 @@ Catalogue::Catalogue(const std::vector<Definition>& own) : names_(builtin_names(
     refuse(own.back(), fmt::format("a study defines at most {} schemes", kMaxDefinitions));
   }
   for (const Definition& definition : own) {
-    if (is_in_release_1(definition.name) || definition.name == "all") {
-      refuse(definition, fmt::format("this name is built in; choose another, such as 'my-{}'",
-                                     definition.name));
+    if (definition.name == "all") {
+      refuse(definition, "this name means every scheme; choose another");
     }
     if (!own_.emplace(definition.name, definition).second) {
       refuse(definition, "is defined twice; case, '-' and '_' do not tell names apart");

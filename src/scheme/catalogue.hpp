@@ -26,7 +26,7 @@ class Catalogue {
 
   // Built-in names first.
   const std::vector<std::string>& names() const { return names_; }
-  // Whether the study defines it. Its own comes before a scheme that was built in after release 1.
+  // Whether the study defines it. Its own shadows a built-in scheme of that name.
   bool is_own(const std::string& name) const { return own_.contains(name); }
   // With its base resolved. `name` is folded first. Throws InputError, with a suggestion.
   const Definition& find(std::string_view name) const;

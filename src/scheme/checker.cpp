@@ -29,7 +29,7 @@ class Checker {
  public:
   Checker(Checked& formula, Role role, const Program& program)
       : formula_(formula), role_(role), program_(program), calls_(formula.nodes.size(), kNoCall) {
-    // A definition's own names come later, and so replace the ones that yield.
+    // A definition's own names come later, and so shadow these.
     if (is_rule()) names_["earlier"] = {Op::earlier, 0, true, 0, {2, true, true}};
     for (int i = 0; i < std::ssize(kVariables); ++i) {
       if (kVariables[i].reads == kReadsEntry && role != Role::start) continue;
@@ -105,7 +105,6 @@ class Checker {
     if (node.op == Op::name) return resolve(node);
     check_operands(at);
     if (node.stream) node.form = form_of(formula_, node);
-    formula_.has_shapes = formula_.has_shapes || node.op >= Op::matmul;
   }
 
   // Which of them must be numbers, and which tensors.
@@ -181,9 +180,6 @@ class Checker {
     if (node.op == Op::slot && node.index < kMaxStreams) formula_.streams_read.set(node.index);
     if (node.op == Op::learned) formula_.learned_read.set(node.index);
     if (node.op == Op::earlier) formula_.reads_earlier = true;
-    if (node.form.rank > 1 || (node.op == Op::learned && program_.learned[node.index].has_sizes)) {
-      formula_.has_shapes = true;
-    }
     if (node.op == Op::constant) {
       formula_.constants |= program_.constants[node.index].constants;
       formula_.constants.set(node.index);
@@ -192,6 +188,9 @@ class Checker {
 
   [[noreturn]] void refuse_unknown(Span token) const {
     const std::string_view name = formula_.spelling(token);
+    if (is_function(name)) {
+      formula_.refuse(token, fmt::format("'{0}' is a function: write {0}(...)", name));
+    }
     std::vector<std::string> known;
     for (const auto& entry : names_) {
       // Any letter is one edit from any other: only a change of case is a likely slip.
@@ -238,7 +237,7 @@ class Checker {
     const auto found = names_.find(name);
     const bool declared = found != names_.end() &&
                           (found->second.op == Op::constant || found->second.op == Op::learned);
-    if (declared || (is_reserved(name) && name != "x")) {
+    if (declared || is_operator(name)) {
       formula_.refuse(statement.target, fmt::format("'{}' is taken; choose another name", name));
     }
     if (std::count(program_.streams.begin(), program_.streams.end(), name) != 0) {
@@ -301,11 +300,6 @@ Checked check(Syntax syntax, Role role, const Program& program) {
   return formula;
 }
 
-bool is_reserved(std::string_view name) {
-  return name == "x" || is_keyword(name) ||
-         std::any_of(kVariables.begin(), kVariables.end(), [&](const Variable& variable) {
-           return variable.name == name && !variable.yields;
-         });
-}
+bool is_reserved(std::string_view name) { return name == "x" || is_operator(name); }
 
 }  // namespace depthscope::scheme

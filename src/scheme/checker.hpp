@@ -19,7 +19,7 @@ enum class Role {
 // `program` has its names, and has checked the constants that `syntax` mentions.
 Checked check(Syntax syntax, Role role, const Program& program);
 
-// Whether the language gives `name` a meaning of its own.
+// Whether a definition cannot use `name`. Its own names shadow the variables and the functions.
 bool is_reserved(std::string_view name);
 
 }  // namespace depthscope::scheme

@@ -105,7 +105,6 @@ class Compiler {
       program_.learned.push_back({.name = name,
                                   .vector = learned.vector,
                                   .shared = learned.shared,
-                                  .has_sizes = !learned.sizes.empty(),
                                   .rank = std::max(1, static_cast<int>(learned.sizes.size()))});
     }
   }

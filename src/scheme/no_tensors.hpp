@@ -10,7 +10,7 @@ class NoTensors : public StreamOps {
   Stream sum(const Sum& /*terms*/) override { return 0; }
   Stream norm(int /*site*/, const Sum& /*terms*/) override { return 0; }
   Stream branch(Stream /*x*/) override { return 0; }
-  Stream learned(int /*index*/, Shape /*stored*/, int64_t /*size*/) override { return 0; }
+  Stream learned(int /*index*/, Shape /*stored*/) override { return 0; }
   Stream multiply(Stream /*x*/, Stream /*y*/) override { return 0; }
   Stream map(Function /*function*/, Stream /*x*/, double /*c*/) override { return 0; }
   bool choose(bool condition) override { return condition; }

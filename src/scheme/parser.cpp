@@ -42,7 +42,6 @@ struct Callable {
   std::string_view name;
   Op op;
   int arity;
-  bool yields = false;  // its name is a function only before a bracket
 };
 
 constexpr std::array<Callable, 25> kCallables{{
@@ -58,19 +57,19 @@ constexpr std::array<Callable, 25> kCallables{{
     {"min", Op::min, 2},
     {"max", Op::max, 2},
     {"mod", Op::mod, 2},
-    {"sigmoid", Op::sigmoid, 1, true},
-    {"silu", Op::silu, 1, true},
-    {"abs", Op::abs, 1, true},
-    {"stop_gradient", Op::stop_gradient, 1, true},
-    {"rms", Op::rms, 1, true},
-    {"softmax", Op::softmax, 1, true},
-    {"sinkhorn", Op::sinkhorn, 3, true},
-    {"sum", Op::sum, 2, true},
-    {"mean", Op::mean, 2, true},
-    {"outer", Op::outer, 2, true},
-    {"transpose", Op::transpose, 1, true},
-    {"flat", Op::flat, 1, true},
-    {"append", Op::append, 2, true},
+    {"sigmoid", Op::sigmoid, 1},
+    {"silu", Op::silu, 1},
+    {"abs", Op::abs, 1},
+    {"stop_gradient", Op::stop_gradient, 1},
+    {"rms", Op::rms, 1},
+    {"softmax", Op::softmax, 1},
+    {"sinkhorn", Op::sinkhorn, 3},
+    {"sum", Op::sum, 2},
+    {"mean", Op::mean, 2},
+    {"outer", Op::outer, 2},
+    {"transpose", Op::transpose, 1},
+    {"flat", Op::flat, 1},
+    {"append", Op::append, 2},
 }};
 
 template <class Entry, size_t kSize>
@@ -201,22 +200,17 @@ class Parser {
       syntax_.nodes[literal].value = token.value;
       return literal;
     }
-    const Callable* callable = find_in(kCallables, text);
-    const bool is_called = next_text() == "(" && !next().starts_line;
-    if (callable != nullptr && (is_called || !callable->yields)) {
+    // A name is a function only before a bracket.
+    if (next().starts_line || !accept("(")) return add(Op::name, token.span);
+    if (const Callable* callable = find_in(kCallables, text)) {
       return call(*callable, token.span, depth);
     }
-    if (is_called) {
-      syntax_.refuse(token.span,
-                     fmt::format("unknown function '{}'{}", text, suggest_function(text)));
-    }
-    return add(Op::name, token.span);
+    syntax_.refuse(token.span,
+                   fmt::format("unknown function '{}'{}", text, suggest_function(text)));
   }
 
+  // What follows "name(".
   int call(const Callable& callable, Span token, int depth) {
-    if (!accept("(")) {
-      syntax_.refuse(token, fmt::format("'{0}' is a function: write {0}(...)", callable.name));
-    }
     if (callable.op == Op::sum || callable.op == Op::mean) return reduction(callable, token, depth);
     std::vector<int> operands;
     do {
@@ -260,10 +254,10 @@ Syntax parse(std::string label, std::string text) {
   return syntax;
 }
 
-bool is_keyword(std::string_view name) {
-  const Callable* callable = find_in(kCallables, name);
-  return name == "not" || find_in(kInfixes, name) != nullptr ||
-         (callable != nullptr && !callable->yields);
+bool is_operator(std::string_view name) {
+  return name == "not" || find_in(kInfixes, name) != nullptr;
 }
+
+bool is_function(std::string_view name) { return find_in(kCallables, name) != nullptr; }
 
 }  // namespace depthscope::scheme

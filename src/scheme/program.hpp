@@ -27,7 +27,6 @@ struct Checked : Syntax {
   std::bitset<kMaxStreams> streams_read;   // as they come in
   std::bitset<kMaxLearned> learned_read;
   bool reads_earlier = false;
-  bool has_shapes = false;  // else every tensor is a stream of d features
 
   int root() const { return statements.back().root; }
   const Node& operand(const Node& node, int i) const { return nodes[node.operands[i]]; }

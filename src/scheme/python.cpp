@@ -17,7 +17,8 @@ const std::set<std::string>& reserved_words() {
     std::istringstream text(
         "False None True as assert async await break class continue def del elif else except "
         "finally for from global import in is lambda nonlocal pass raise return try while with "
-        "yield "
+        "yield if "
+        "f layer_of max min "
         "abs append arguments bool dataclass embeddings eps float inner_norm int kind math nn "
         "normalise other_blocks p parameter per_token property rms scales self shared sinkhorn "
         "start super "

@@ -164,12 +164,10 @@ class Rule : Terms {
     }
   }
 
-  // A formula without shapes gives a scalar the stream's width at once, as release 1 did.
   Value learned(int node) {
     const int index = rule_.nodes[node].index;
-    const Shape stored = learned_shape(program_, index, place_).stored();
-    const Shape shape = rule_.has_shapes ? limited(node, stored) : stream_;
-    return plain(ops_.learned(index, stored, shape.size()), shape);
+    const Shape shape = limited(node, learned_shape(program_, index, place_).stored());
+    return plain(ops_.learned(index, shape), shape);
   }
 
   // Repeats both operands to one shape, as NumPy would.

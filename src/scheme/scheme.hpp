@@ -20,7 +20,6 @@ struct Learned {
   std::string name;
   bool vector = false;     // one value a feature
   bool shared = false;     // one a block, else one a sublayer
-  bool has_sizes = false;  // its shape is a list of formulas
   int rank = 1;            // a scalar is a vector of one entry
   bool in_update = false;  // `final` has a value of its own under each name that it reads
   bool is_weight = false;  // it stands after an @, and so is subject to weight decay

@@ -43,9 +43,8 @@ class StreamOps {
   // kMaxNormSites.
   virtual Stream norm(int site, const Sum& terms) = 0;
   virtual Stream branch(Stream x) = 0;
-  // Scheme::learned()[index], which is `stored` so, repeated over tokens. Each token gets `size`
-  // values, which for a scalar may be more than one.
-  virtual Stream learned(int index, Shape stored, int64_t size) = 0;
+  // Scheme::learned()[index], which is `stored` so, repeated over tokens.
+  virtual Stream learned(int index, Shape stored) = 0;
   virtual Stream multiply(Stream x, Stream y) = 0;
   virtual Stream map(Function function, Stream x, double c) = 0;
   // Asked for each `if` over streams whose condition depends on t; the arm returned is taken.

@@ -116,8 +116,7 @@ struct Syntax {
 
 Syntax parse(std::string label, std::string text);
 
-// Whether the language has taken `name` for a function or an operator. The functions that came
-// after release 1 take no name, since older formulas may use it for a value.
-bool is_keyword(std::string_view name);
+bool is_operator(std::string_view name);
+bool is_function(std::string_view name);
 
 }  // namespace depthscope::scheme

@@ -15,9 +15,6 @@ struct Variable {
   std::string_view name;
   unsigned reads;
   double (*value)(const Place&);
-  // A definition may use this name for something of its own, as it could before the variable
-  // existed.
-  bool yields = false;
 };
 
 inline constexpr std::array<Variable, 18> kVariables{{
@@ -37,9 +34,9 @@ inline constexpr std::array<Variable, 18> kVariables{{
     {"is_decoder", 0, [](const Place& p) -> double { return p.stack == Stack::decoder; }},
     {"two_stacks", 0,
      [](const Place& p) -> double { return p.encoder_blocks > 0 && p.decoder_blocks > 0; }},
-    {"loops", 0, [](const Place& p) { return p.loops; }, true},
-    {"j", kReadsEntry, [](const Place& p) -> double { return p.j; }, true},
-    {"k", kReadsEntry, [](const Place& p) -> double { return p.k; }, true},
+    {"loops", 0, [](const Place& p) { return p.loops; }},
+    {"j", kReadsEntry, [](const Place& p) -> double { return p.j; }},
+    {"k", kReadsEntry, [](const Place& p) -> double { return p.k; }},
 }};
 
 }  // namespace depthscope::scheme

@@ -12,7 +12,7 @@ namespace depthscope::stats {
 namespace {
 
 // This order is frozen, because run hashes and the columns of `export` follow it. Add nothing here.
-constexpr std::array<std::string_view, 19> kRelease1{"loss",
+constexpr std::array<std::string_view, 19> kFirstDatasets{"loss",
                                                      "grad_norm",
                                                      "step_lr",
                                                      "stream_mean",
@@ -32,20 +32,19 @@ constexpr std::array<std::string_view, 19> kRelease1{"loss",
                                                      "probe_loss",
                                                      "model_update"};
 
-size_t place_in_release_1(std::string_view name) {
-  return std::find(kRelease1.begin(), kRelease1.end(), name) - kRelease1.begin();
+size_t place_of(std::string_view name) {
+  return std::find(kFirstDatasets.begin(), kFirstDatasets.end(), name) - kFirstDatasets.begin();
 }
 
 std::vector<Entry> entries_of(const std::vector<Definition>& definitions) {
   std::vector<Entry> entries;
   for (const Definition& definition : definitions) {
     for (size_t i = 0; i < definition.statistics.size(); ++i) {
-      entries.push_back(
-          {&definition, i, place_in_release_1(definition.statistics[i].name) < kRelease1.size()});
+      entries.push_back({&definition, i});
     }
   }
   std::ranges::sort(entries, {}, [](const Entry& entry) {
-    return std::pair(place_in_release_1(entry.statistic().name), entry.statistic().name);
+    return std::pair(place_of(entry.statistic().name), entry.statistic().name);
   });
   return entries;
 }
@@ -103,10 +102,10 @@ bool Selection::reads(Reads what) const {
   });
 }
 
-// In release 1, a list of all its statistics was the run `all`, and it keeps that name.
 std::string Selection::text() const {
-  const bool is_all = std::ranges::all_of(
-      catalogue(), [&](const Entry& entry) { return !entry.in_release_1 || has(entry); });
+  const bool is_all = std::ranges::all_of(catalogue(), [&](const Entry& entry) {
+    return entry.definition->tier != Tier::all || has(entry);
+  });
   std::string text = is_all ? "all" : "basic";
   for (const Entry& entry : catalogue()) {
     if (!has(entry) || entry.definition->tier <= (is_all ? Tier::all : Tier::basic)) continue;

@@ -11,12 +11,11 @@ namespace depthscope::stats {
 struct Entry {
   const Definition* definition;
   size_t position;    // in Definition::statistics
-  bool in_release_1;  // a run file or checkpoint may lack any other, even under --stats all
 
   const Statistic& statistic() const { return definition->statistics[position]; }
 };
 
-// In the order of a run file's datasets: those of release 1, and then the others by name.
+// In the order of a run file's datasets.
 const std::vector<Entry>& catalogue();
 
 // The statistics that a run records. The `basic` ones are always among them.

@@ -11,7 +11,7 @@
 
 namespace depthscope::store {
 
-inline constexpr int64_t kFormatVersion = 2;
+inline constexpr int64_t kFormatVersion = 3;
 
 using Attribute = std::variant<int64_t, double, std::string>;
 using Shape = std::vector<int64_t>;

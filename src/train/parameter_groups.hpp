@@ -20,7 +20,7 @@ class ParameterGroups {
   const optim::Optimizer<T>& optimizer(const model::Parameter& parameter) const {
     return parameter.is_block_matrix() ? *matrices_ : *rest_;
   }
-  // Frozen parameters have state too, as they do in the checkpoints of release 1.
+  // Frozen parameters have state too, which is part of a checkpoint's layout.
   typename model::ParameterStore<T>::StateTensors state_tensors() const {
     return
         [this](const model::Parameter& parameter) { return optimizer(parameter).state_tensors(); };

@@ -85,7 +85,8 @@ void Trainer<T>::load_state(const store::Reader& file) {
   history_.resume_at(updates);
   for (Series& series : history_.series()) {
     // A statistic that is newer than the checkpoint stays NaN up to here.
-    if (!series.entry->in_release_1 && !file.has("state/" + series.name)) continue;
+    const bool is_basic = series.definition().tier == stats::Tier::basic;
+    if (!is_basic && !file.has("state/" + series.name)) continue;
     load<double>(file, series.name,
                  std::span(series.values).first(history_.count_before(series, updates)));
     load<double>(file, "last_" + series.name, series.of_last_update);

@@ -188,9 +188,9 @@ TEMPLATE_TEST_CASE("Adam and SGD agree with their equations", "", float, double)
 
       // Finite, but its square is not: Adam would silently stop moving this weight.
       gs.back() = 100 * std::sqrt(std::numeric_limits<T>::max());
-      CHECK(kernels.update(update).finite == !adam);
+      CHECK((adam ? kernels.adamw_update : kernels.sgd_update)(update).finite == !adam);
       gs.back() = T(kNan);
-      CHECK_FALSE(kernels.update(update).finite);
+      CHECK_FALSE((adam ? kernels.adamw_update : kernels.sgd_update)(update).finite);
     }
   }
 }

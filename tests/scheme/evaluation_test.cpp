@@ -30,7 +30,7 @@ class ScalarOps final : public NoTensors {
   Stream branch(Stream x) override {
     return make(fmt::format("f(#{})", x), RandomRule::branch(values.at(x)));
   }
-  Stream learned(int index, Shape /*stored*/, int64_t /*size*/) override {
+  Stream learned(int index, Shape /*stored*/) override {
     return make("learned", parameters.at(index));
   }
   Stream multiply(Stream x, Stream y) override {
@@ -130,16 +130,24 @@ TEST_CASE("scaling and adding reach the model as one call") {
         calls_of(*builtin("post-ln")));
 }
 
-TEST_CASE("a formula of release 1 may use the newer words for its own values") {
+TEST_CASE("a definition's own names shadow the language's") {
   const std::string plain = calls_of("h = f(x); c = 2; x + c*h");
   for (const char* word : {"earlier", "sum", "mean", "rms", "softmax", "sigmoid", "abs", "append",
-                           "outer", "flat", "j", "k", "streams", "features"}) {
+                           "outer", "flat", "j", "k", "streams", "features", "N", "t", "f", "norm", "if"}) {
     INFO(word);
     CHECK(calls_of(fmt::format("{0} = f(x); c = 2; x + c*{0}", word)) == plain);
     CHECK(calls_of(fmt::format("h = f(x); {0} = 2; x + {0}*h", word)) == plain);
     CHECK(calls_of(*own_scheme(fmt::format("let.{0} = 2\nupdate = 'x + {0}*f(x)'", word))) ==
           plain);
   }
+}
+
+TEST_CASE("a definition shadows a built-in scheme, and may build on it") {
+  const Catalogue catalogue(parse_definitions(
+      "[define.deepnorm]\nbase = 'deepnorm'\nupdate = 'x + f(x)'", "study.toml"));
+  CHECK(calls_of(*compile(catalogue.find("deepnorm"))) == calls_of("x + f(x)"));
+  CHECK(compile(catalogue.find("deepnorm"))->constant_names() ==
+        builtin("deepnorm")->constant_names());
 }
 
 TEST_CASE("a named value is computed once") {

@@ -44,7 +44,7 @@ TEST_CASE("a gradient is seen at its true size") {
   CHECK(Gradient<float>({&kernels, nullptr, 1, 2}, 0).moments().norm() == 0);
 }
 
-TEST_CASE("a choice of statistics has one spelling, and those of release 1 keep theirs") {
+TEST_CASE("a choice of statistics has one spelling") {
   const auto spelling = [](std::initializer_list<const char*> words) {
     Selection chosen = Selection::basic();
     for (const char* word : words) chosen.add(word);
@@ -55,9 +55,11 @@ TEST_CASE("a choice of statistics has one spelling, and those of release 1 keep 
         "basic+probe_loss+attention_sink+stream_max_abs");
   CHECK(spelling({"all", "attention_sink"}) == "all");
   CHECK(spelling({"effective_rank", "all"}) == "all+effective_rank");
-  CHECK(spelling({"matrix_std", "update_ratio", "token_similarity", "angular_distance",
-                  "attention_entropy", "attention_max_logit", "probe_loss", "model_update"}) ==
-        "all");
+  Selection listed = Selection::basic();
+  for (const Entry& entry : catalogue()) {
+    if (entry.definition->tier == Tier::all) listed.add(entry.statistic().name);
+  }
+  CHECK(listed.text() == "all");
 }
 
 }  // namespace depthscope::stats

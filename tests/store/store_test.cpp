@@ -62,7 +62,7 @@ TEST_CASE("what is written is read back") {
   write_sample(folder / "a.h5", 2, 3, -7);
   const Reader file(folder / "a.h5");
   CHECK(folder.entries() == 1);
-  CHECK(file.integer("format_version") == 2);
+  CHECK(file.integer("format_version") == 3);
   CHECK(file.number("seed") == -7);
   CHECK(file.text("label") == "α, \"β\"");
   CHECK(std::isnan(file.number("eval_loss")));

@@ -66,7 +66,3 @@ UpdateSummary adamw_update(const Update<T>& u) {
   return update_by<true>(u);
 }
 
-template <class T>
-UpdateSummary update(const Update<T>& u) {
-  return u.m == nullptr ? sgd_update(u) : adamw_update(u);
-}
