@@ -33,6 +33,7 @@ dependencies:
   - numpy >=1.24
   - pandas
   - pillow
+  - pyarrow >=12
   - pytest
   - scikit-build-core >=0.10
   - tokenizers >=0.20

@@ -30,11 +30,16 @@ if [[ ${1:-} == search ]]; then
   shift
 fi
 
+# A task uses all the processors that it was given, unless the arguments have --threads.
+if [[ -n ${SLURM_CPUS_PER_TASK:-${SLURM_CPUS_ON_NODE:-}} ]]; then
+  export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}
+fi
+
 # Until the study can save its runs it ignores the warning. Dying of it would look like progress.
 trap '' USR1
 # A batch script gets the signals itself, and handles them only while it waits.
 "${DEPTHSCOPE:-depthscope}" "$command" "$@" --shard "$((SLURM_ARRAY_TASK_ID % shards))/$shards" \
-    --threads "${SLURM_CPUS_PER_TASK:-1}" --require-progress &
+    --require-progress &
 study=$!
 trap 'signalled=1; kill -USR1 $study' USR1
 trap 'signalled=1; kill -TERM $study' TERM

@@ -1,6 +1,6 @@
 """Reads what `--save-activations` stored, one sublayer at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +21,19 @@ def saved_steps(run_file: str) -> dict[int, Path]:
     with open_recording(run_file) as run:
         files = {step: folder / f"step-{step}.h5" for step in run.steps}
     return {step: file for step, file in files.items() if file.exists()}
+
+
+def why_none(run_files: Sequence[str]) -> str:
+    """A run that is complete is never repeated, even if its activations are gone."""
+    for file in run_files:
+        with open_recording(file) as run:
+            if run.attribute("save_activations") == "on":
+                folder = Path(file).with_suffix(".activations")
+                return (
+                    f"the saved activations in '{folder}' are gone; to make them again, repeat "
+                    "the study with another `out` folder, or remove its run files first"
+                )
+    return "no run of this study has saved its activations; run it with save_activations=True"
 
 
 def read_step(file: Path, of: Source, only: int | None = None) -> Iterator[tuple[int, Activation]]:
@@ -45,6 +58,14 @@ def read_step(file: Path, of: Source, only: int | None = None) -> Iterator[tuple
         ) from error
 
 
+def without_padding(values: Activation) -> Activation:
+    """The real tokens as one sequence, since most of NumPy's functions ignore a mask."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    tokens: Activation = values.compressed().reshape(1, -1, values.shape[2])
+    return tokens
+
+
 def measure(
     run_file: str, saved: Mapping[int, Path], function: Callable[[Activation], Any], of: Source
 ) -> Values:
@@ -54,7 +75,7 @@ def measure(
     for step, file in saved.items():
         row = values[steps.index(step)]
         for layer, activation in read_step(file, of):
-            value = np.asarray(function(activation))
+            value = np.asarray(function(without_padding(activation)))
             if value.size != 1 or value.dtype.kind not in "biuf":
                 what = f"an array of shape {value.shape}" if value.ndim else repr(value.item())
                 raise TypeError(f"a statistic must return one real number, but it returned {what}")

@@ -82,7 +82,8 @@ def _as_released(model: Any) -> Finding:
         ("training", model.on_initialisation),
     ]
     remark = f"Its loss is {brief(model.loss)}. Blocks count from 0."
-    return Finding(f"As released: {model.title}", [line for line in lines if line[1]], remark)
+    state = f"Altered by {model.alterations}" if model.alterations else "As released"
+    return Finding(f"{state}: {model.title}", [line for line in lines if line[1]], remark)
 
 
 def _rounding(settings: pd.DataFrame) -> Iterator[Finding]:

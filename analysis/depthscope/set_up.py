@@ -30,6 +30,7 @@ _OPTIONS = (
     *(
         "arch",
         "width",
+        "proxy_width",
         "ffn",
         "heads",
         "block_type",
@@ -139,11 +140,17 @@ def _model(study: Study, runs: list[Options]) -> str:
     attending = [run for run in runs if run["block_type"] != "ffn"]
     heads = f"{_values(attending, 'heads')} attention heads " if attending else ""
     released = sorted({PurePath(run["pretrained"]).name for run in runs if run["pretrained"]})
+    proxies = [run for run in runs if run["proxy_width"]]
+    stand_in = (
+        f" In {'every run' if len(proxies) == len(runs) else 'some runs'}, a proxy of width "
+        f"{_values(proxies, 'proxy_width')} stands in for it, at the real model's learning rates."
+    )
+    weights = f" The released weights are those of {listed(released, 4)}."
     return (
         f"The model is a Transformer {_values(runs, 'arch')} with {_either(list(depths))} blocks, "
         f"width {_values(runs, 'width')}, {heads}and feed-forward size {_values(runs, 'ffn')}, in "
-        f"{_values(runs, 'precision')}."
-    ) + f" The released weights are those of {listed(released, 4)}." * bool(released)
+        f"{_values(runs, 'precision')}.{stand_in * bool(proxies)}{weights * bool(released)}"
+    )
 
 
 def _data(runs: list[Options]) -> str:

@@ -25,7 +25,6 @@ from depthscope.tables import frame_of, matching_values, rows_where
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
 _SHOWN_AS = {"blocks": "depth", "learning_rate": "lr"}  # headings of the displayed table
 _MOST_SHOWN = 60  # rows
-_ADDED = "added"  # what `compare` is told that a statistic of the user's is called
 
 
 @dataclass(repr=False, eq=False)
@@ -52,6 +51,7 @@ class Study:
     search: pd.DataFrame = field(default_factory=pd.DataFrame)  # from `depthscope.search`
     # The user's own statistics, by run file and then by name, each as [step, layer].
     added: Mapping[str, Mapping[str, Values]] = field(default_factory=dict)
+    added_as: Mapping[str, str] = field(default_factory=dict)  # each one's `compare --stat`
     # The files and options with which it was loaded. A selection keeps those of the whole.
     loaded_files: Sequence[str] = ()
     loaded_with: Mapping[str, object] = field(default_factory=dict)
@@ -137,18 +137,23 @@ class Study:
         """Computes a statistic of your own from saved activations, and returns this study.
 
         `function` gets each saved output, or gradient, as an array [batch, seq, width], and
-        returns one number. The name then works in `layers` and in the figures. The statistic is
-        also fitted against depth, at `step` (by default the first that all runs saved) and with
-        the sublayers reduced by `reduce`, as in `compare --stat NAME:HOW`.
+        returns one number. A padded batch arrives without its padding, as [1, tokens, width].
+        The name then works in `layers`, in the figures and in `to_latex`. The statistic is also
+        fitted against depth, at `step` (by default the first that all runs saved) and with the
+        sublayers reduced by `reduce`, as in `compare --stat NAME:HOW`.
         """
         saved = self._saved_steps()
         self._check_new_name(name)
-        values = {file: activations.measure(file, saved[file], function, of) for file in saved}
         if step is None:
             step = min(set.intersection(*map(set, saved.values())), default="last")
-        self._fit(name, values, reduce, step)
+        elif step != "last" and not any(step in steps for steps in saved.values()):
+            known = sorted(set().union(*saved.values()))
+            raise KeyError(f"no run has saved step {step}; the saved steps are {known}")
+        values = {file: activations.measure(file, saved[file], function, of) for file in saved}
         own = {file: {**self.added.get(file, {}), name: values[file]} for file in values}
-        self.added = {**self.added, **own}
+        added, quantity = {**self.added, **own}, f"{name}:{reduce}@{step}"
+        self._fit(name, quantity, added)
+        self.added, self.added_as = added, {**self.added_as, name: quantity}
         return self
 
     def activation(
@@ -175,10 +180,7 @@ class Study:
         steps = {file: activations.saved_steps(file) for file in self.runs["file"]}
         saved = {file: own for file, own in steps.items() if own}
         if not saved:
-            raise DepthscopeError(
-                "no run of this study has a folder RUN.activations beside its file; "
-                "run it with save_activations=True"
-            )
+            raise DepthscopeError(activations.why_none(list(steps)))
         if missing := len(steps) - len(saved):
             message = f"{missing} of {len(steps)} runs have no saved activations, and are left out"
             warnings.warn(message, stacklevel=3)
@@ -195,28 +197,35 @@ class Study:
                 if run.has(name) or name in self.runs:
                     raise ValueError(f"{name!r} is a built-in statistic or column; choose another")
 
-    def _fit(self, name: str, values: Mapping[str, Values], reduce: str, step: Step) -> None:
-        """`compare` makes the rows of `fits`, `points` and `stats`, as for any statistic."""
-        cells = {}
-        for file, table in values.items():
+    def _compare(
+        self,
+        files: Sequence[str],
+        added: Mapping[str, Mapping[str, Values]],
+        options: Mapping[str, object],
+    ) -> str:
+        """`compare` with the options of `load`, and the statistics that were added."""
+        cells: dict[str, dict[str, list[list[float]]]] = {}
+        for file, tables in added.items():
             with open_recording(file) as run:
-                index = len(run.steps) - 1 if step == "last" else np.searchsorted(run.steps, step)
-                known = np.argwhere(np.isfinite(table))
-                rows = [[run.steps[s], int(i), table[s, i]] for s, i in known if s == index]
-                cells[run.attribute("run")] = {_ADDED: rows}
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".json") as added:
-            json.dump(cells, added)
-            added.flush()
-            options = {"format": "json", "added": added.name, "stat": f"{_ADDED}:{reduce}"}
-            answer = compare(self.loaded_files, {**self.loaded_with, **options, "step": step})
-        tables = json.loads(answer)
+                cells[run.attribute("run")] = {
+                    name: [[run.steps[s], int(i), v[s, i]] for s, i in np.argwhere(np.isfinite(v))]
+                    for name, v in tables.items()
+                }
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".json") as values:
+            json.dump(cells, values)
+            values.flush()
+            return compare(files, {**self.loaded_with, "added": values.name, **options})
+
+    def _fit(self, name: str, quantity: str, added: Mapping[str, Mapping[str, Values]]) -> None:
+        """`compare` makes the rows of `fits`, `points` and `stats`, as for any statistic."""
+        options = {"format": "json", "stat": quantity}
+        tables = json.loads(self._compare(self.loaded_files, added, options))
         for table_name in ("fits", "points", "stats"):
             old, new = getattr(self, table_name), frame_of(tables[table_name])
             if not old.empty:
                 old = old[old["quantity"].str.partition(":")[0] != name]
             if not new.empty:
                 new = rows_where(new, {"group": self.groups["group"]})
-                new = new.assign(quantity=f"{name}:{reduce}")
             parts = [part for part in (old, new) if not part.empty]
             setattr(self, table_name, pd.concat(parts, ignore_index=True) if parts else old)
 
@@ -229,10 +238,12 @@ class Study:
         return self._typeset("markdown", table)
 
     def _typeset(self, markup: str, table: str | None) -> str:
-        options = {**self.loaded_with, "format": markup, "table": table}
+        options: dict[str, object] = {"format": markup, "table": table}
+        if own := [self.added_as[name] for name in self.added_names]:
+            options["stat"] = ",".join([str(self.loaded_with.get("stat") or "default"), *own])
         if not self.groups["name"].isin(list(self.pairs.get("baseline", []))).any():
             options["baseline"] = None  # a selection has left those runs out
-        return compare(list(self.runs["file"]), options)
+        return self._compare(list(self.runs["file"]), self.added, options)
 
     def recording(self, file: str) -> AbstractContextManager[Recording]:
         """What the figures read of a run file, with the statistics that were added to it."""

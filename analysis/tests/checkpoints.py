@@ -8,6 +8,7 @@ import h5py
 
 FAMILIES = Path(__file__).resolve().parents[2] / "tests" / "reference" / "families"
 TOKENS = ["--tokens", FAMILIES / "tokens.npy"]
+NO_PYTHON = {"DEPTHSCOPE_PYTHON": "/no/python"}
 
 
 def copy_of(name, folder, **config):

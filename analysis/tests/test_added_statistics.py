@@ -34,11 +34,17 @@ def test_an_added_statistic_equals_the_built_in_one_everywhere(folder):
         ("my variance:last", "stream_variance:last"),
         ("length:ratio", "stream_grad_norm:ratio"),
     ]:
-        for table in (study.fits, study.points, study.stats):
+        for table in (study.fits, study.points):
             a, b = (table[table["quantity"] == name] for name in (own, built_in))
             a, b = (t.drop(columns="quantity").reset_index(drop=True) for t in (a, b))
             assert len(a) > 0
             pd.testing.assert_frame_equal(a, b, check_exact=False, atol=1e-4, rtol=1e-3)
+
+    last = layers[(layers["step"] == 0) & (layers["layer"] == 2 * layers["depth"] - 1)]
+    means = last.groupby(["scheme", "depth"])["stream_variance"].mean()
+    own = study.stats[study.stats["quantity"] == "my variance:last"]
+    own = own.set_index(["scheme", "depth"])["value"].sort_index()
+    np.testing.assert_allclose(own, means, rtol=1e-5)
 
     one = study.select(scheme="pre-ln", depth=4)
     for draw in (depthscope.layer_profile, depthscope.against_step):
@@ -95,6 +101,41 @@ def test_padding_is_masked(tmp_path):
     )
     assert study.activation(next(iter(study)), 0).mask.any()
     layers = study.add_statistic("variance", np.var).layers()
+    np.testing.assert_allclose(layers["variance"], layers["stream_variance"], rtol=1e-5)
+    real = study.activation(next(iter(study)), 0).compressed()
+    assert study.add_statistic("median", np.median).layers()["median"][0] == np.median(real)
+
+
+def test_a_mean_over_seeds_is_arithmetic(tmp_path):
+    grid = {"scheme": "pre-ln", "depth": 1, "seed": range(4), "activation_layers": "last"}
+    values = iter([0, 0.008, 0.016, 0.04])
+    study = depthscope.run(**grid, out=tmp_path, **TINY).add_statistic("a", lambda _: next(values))
+    for table in (study.stats, study.points):
+        assert table[table["quantity"] == "a:last"]["value"].item() == pytest.approx(0.016)
+
+
+def test_an_added_statistic_is_typeset(folder):
+    study = depthscope.load(folder).add_statistic("My peak", np.max, reduce="mean", step=2)
+    for text in (study.to_latex(), study.to_markdown(), study.to_markdown("fits")):
+        assert "My peak" in text and "variance" in text
+    with pytest.raises(KeyError, match="no run has saved step 77"):
+        study.add_statistic("late", np.max, step=77)
+
+
+def test_the_advice_on_deleted_activations_works(tmp_path):
+    grid = {"scheme": "pre-ln", "depth": 1, "save_activations": True, "out": tmp_path}
+    study = depthscope.run(**grid, **TINY)
+    shutil.rmtree(*tmp_path.glob("*.activations"))
+    with pytest.raises(depthscope.DepthscopeError, match="remove its run files"):
+        study.add_statistic("peak", np.max)
+    Path(study.runs["file"][0]).unlink()
+    assert depthscope.run(**grid, **TINY).add_statistic("peak", np.max).added_names == ["peak"]
+
+
+def test_activations_of_format_2_open():
+    study = depthscope.load(Path(__file__).parents[2] / "tests" / "fixtures" / "format-2")
+    layers = study.add_statistic("variance", np.var).layers().dropna(subset="variance")
+    assert len(layers) == 4
     np.testing.assert_allclose(layers["variance"], layers["stream_variance"], rtol=1e-5)
 
 

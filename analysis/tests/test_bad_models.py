@@ -42,10 +42,6 @@ def test_a_cut_or_lying_header(command, tmp_path, damage, said):
         ({NORM: ("BF16", [4, 4], bytes(32))}, "has the shape [4,4], but config.json implies [16]"),
         ({NORM: ("I8", [16], bytes(16))}, '"I8", but must be'),
         ({"model.norm.bias": ("BF16", [16], bytes(32))}, '"model.norm.bias", which is not part of'),
-        (
-            {"lm_head.weight": ("BF16", [24, 16], bytes(768))},
-            '"lm_head.weight", which is not part of',
-        ),
     ],
 )
 def test_a_tensor_that_does_not_fit(command, tmp_path, changes, said):
@@ -72,13 +68,12 @@ def test_missing_shards_and_pickles(command, tmp_path):
     ("name", "config", "said"),
     [
         ("llama", {"model_type": "mixtral"}, 'model_type is "mixtral"'),
-        ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("llama", {"is_causal": False}, "is_causal"),
         ("llama", {"hidden_act": "relu2"}, 'hidden_act is "relu2"'),
         ("llama", {"hidden_size": "wide"}, "hidden_size"),
         ("llama", {"num_hidden_layers": 0}, "num_hidden_layers"),
         ("llama", {"rope_parameters": {"rope_type": "yarn"}}, 'rope_type is "yarn"'),
-        ("llama", {"rope_theta": 7}, "the file also gives it"),
-        ("olmo2", {"rope_scaling": {"mrope_section": [1]}}, "mrope_section"),
+        ("roberta", {"pad_token_id": -1}, "pad_token_id"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ("gemma2", {"layer_types": ["full_attention", "linear_attention"]}, "layer_types"),
@@ -101,12 +96,48 @@ def test_what_a_config_asks_for_is_refused_by_name(command, tmp_path, name, conf
         ("llama", [*TOKENS, "--seq", 80], "has 800 tokens, but --seq 80 needs 810"),
         ("gpt2", [*TOKENS, "--seq", 41], "learned positions for 40 tokens"),
         ("roberta", [*TOKENS, "--seq", 39], "learned positions for 38 tokens"),
-        ("gpt2/config.json", TOKENS, "give the folder"),
+        ("gpt2/config.json", TOKENS, "give a folder"),
+        ("gpt2", [*TOKENS, "--mup-base-width", 16], "--mup-base-width is 16, but the weights"),
+        ("gpt2", [*TOKENS, "--embedding-scale", "sqrt-width"], "--embedding-scale is sqrt-width"),
+        ("llama", [*TOKENS, "--rope-layout", "pairs"], "--rope-layout is pairs"),
+        ("llama", [*TOKENS, "--eps", 0.1], "--eps is 0.1"),
+        ("llama", [*TOKENS, "--proxy-width", 8], "--proxy-width is 8"),
+        ("roberta", [*TOKENS, "--pad-token", 3], "--pad-token is 3"),
+        ("bert", [*TOKENS, "--mask-token", 24], "--mask-token"),
         ("absent", TOKENS, "neither an existing path"),
     ],
 )
 def test_flags_that_contradict_a_checkpoint(command, name, flags, said):
     assert_refused(command("plan", "--pretrained", FAMILIES / name, *flags), said)
+
+
+def test_every_key_that_is_not_implemented_is_in_the_one_message(command, tmp_path):
+    config = {"hidden_act": "relu2", "is_causal": False, "rope_scaling": {"type": "yarn"}}
+    assert_refused(
+        command("plan", "--config", copy_of("llama", tmp_path, **config)),
+        *config.keys() - {"rope_scaling"},
+        "yarn",
+    )
+
+
+def test_quantisation_matters_only_to_the_weights(command, tmp_path):
+    copy = copy_of("llama", tmp_path, quantization_config={"bits": 4})
+    assert command("plan", "--config", copy).returncode == 0
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "quantization_config")
+
+
+def test_an_adapter_a_pickle_and_a_missing_head_are_named(command, tmp_path):
+    copy = copy_of("bert", tmp_path)
+    file = copy / "model.safetensors"
+    write_tensors(file, {n: t for n, t in read_tensors(file).items() if not n.startswith("cls.")})
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "no masked-LM head")
+    (copy / "adapter_config.json").write_text("{}")
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "merge it")
+    (copy / "config.json").unlink()
+    assert_refused(command("plan", "--pretrained", copy, *TOKENS), "merge it")
+    (tmp_path / "x.pt").write_bytes(bytes(2 << 20))
+    for flag in ("--pretrained", "--config"):
+        assert_refused(command("plan", flag, tmp_path / "x.pt", *TOKENS), "safetensors")
 
 
 def test_a_config_is_no_study_file(command):

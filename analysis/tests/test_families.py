@@ -63,7 +63,7 @@ def test_fresh_weights_are_drawn_as_transformers_draws_them(command, tmp_path):
         assert list(np.flatnonzero(~table.any(axis=1))) == [1]
 
 
-def test_a_narrow_proxy_keeps_the_heads_and_the_ratios(command):
+def test_a_narrower_model_keeps_the_heads_and_the_ratios(command):
     flags = ["--config", FAMILIES / "qwen3", "--width", 64, "--depth", "3,9", "--norm", "layer"]
     runs = planned(command, *flags)
     assert [run["depth"] for run in runs] == [3, 9]
@@ -109,6 +109,112 @@ def test_older_names_and_buffers_change_nothing(command, tmp_path):
     flags = [FAMILIES / "study.toml", "--pretrained", file.parent]
     with only_run(command, tmp_path / "out", *flags) as run:
         np.testing.assert_allclose(run["loss"], EXPECTED["bert"]["loss"], 2e-5)
+
+
+def loss_of(command, folder, *flags):
+    out = folder / f"out-{len(list(folder.iterdir()))}"
+    with only_run(command, out, FAMILIES / "study.toml", "--pretrained", folder, *flags) as run:
+        return run["loss"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "embedding", "head"),
+    [
+        ("gpt2-large-vocab", "transformer.wte", "lm_head"),
+        ("bert", "bert.embeddings.word_embeddings", "cls.predictions.decoder"),
+    ],
+)
+def test_a_stored_head_is_used_if_any_value_differs(command, tmp_path, name, embedding, head):
+    tied = copy_of(name, tmp_path / "tied")
+    apart = copy_of(name, tmp_path / "apart", tie_word_embeddings=False)
+    tensors = read_tensors(tied / "model.safetensors")
+    dtype, shape, values = table = tensors[f"{embedding}.weight"]
+    want = pytest.approx(EXPECTED[name]["loss"][0], rel=2e-5)
+
+    write_tensors(tied / "model.safetensors", tensors | {f"{head}.weight": table})
+    assert loss_of(command, tied) == want
+    alone = {key.replace(embedding, head): tensor for key, tensor in tensors.items()}
+    write_tensors(tied / "model.safetensors", alone)
+    assert loss_of(command, tied) == want
+
+    other = np.frombuffer(values, np.float32).copy()
+    other[-2:] = [30, -30]
+    for folder in (tied, apart):
+        stored = {f"{head}.weight": (dtype, shape, other.tobytes())}
+        write_tensors(folder / "model.safetensors", tensors | stored)
+    assert loss_of(command, tied) == loss_of(command, apart) != want
+
+
+@pytest.mark.parametrize("prefix", ["_orig_mod.", "module.", "module._orig_mod."])
+def test_the_names_of_a_wrapped_model_load(command, tmp_path, prefix):
+    file = copy_of("gpt2", tmp_path) / "model.safetensors"
+    write_tensors(file, {prefix + name: tensor for name, tensor in read_tensors(file).items()})
+    assert loss_of(command, file.parent) == pytest.approx(EXPECTED["gpt2"]["loss"][0], rel=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "flags"),
+    [
+        # rope_scaling replaces rope_parameters whole, and the top level fills in the rest.
+        (
+            "llama",
+            {"rope_scaling": {"type": "linear", "factor": 2}, "rope_theta": 7},
+            {"--rope-base": 7, "--rope-factor": 2, "--rope-context": None},
+        ),
+        ("llama", {"rope_theta": 7}, {"--rope-base": 100}),
+        ("llama", {"pad_token_id": -1}, {"--pad-token": 23}),
+        ("gpt2", {"num_hidden_layers": 5}, {"--depth": 5}),
+        ("gpt_neox", {"rope_parameters": None, "rope_theta": 7}, {"--rope-base": None}),
+        # Of heads of 8, 3 features are asked for and 4 are rotated, at frequencies 1000^(-2i/3).
+        (
+            "gpt_neox",
+            {"rope_parameters": None, "num_attention_heads": 2}
+            | {"rotary_pct": 0.4, "rotary_emb_base": 1000},
+            {"--rope-fraction": 0.5, "--rope-base": 10000},
+        ),
+    ],
+)
+def test_a_config_is_read_as_transformers_reads_it(command, tmp_path, name, config, flags):
+    (run,) = planned(command, "--config", copy_of(name, tmp_path, **config), *TOKENS)
+    words = run["model_options"].split()
+    got = dict(zip(words[::2], words[1::2], strict=True))
+    for flag, want in flags.items():
+        assert flag not in got if want is None else float(got[flag]) == pytest.approx(want), flag
+
+
+def test_a_key_that_transformers_ignores_is_named_and_changes_nothing(command, tmp_path):
+    copy = copy_of("llama", tmp_path, max_sequence_length=1024, rope_interleaved=True)
+    done = command("plan", "--config", copy, "--config", FAMILIES / "llama")
+    assert '"max_sequence_length", "rope_interleaved"' in done.stdout
+    assert "1 not started" in done.stdout
+
+
+def test_a_result_says_how_it_differs_from_the_released_model(command, tmp_path):
+    copy = copy_of("mistral", tmp_path, max_position_embeddings=16)
+    (copy / "model.safetensors.index.json").write_text("{}")
+    done = command("run", "--pretrained", copy, *TOKENS, "--window", 2, "--out", tmp_path / "out")
+    answer = " ".join(done.stdout.split())
+    assert "Altered by --window 2" in answer and "As released" not in answer
+    assert "--seq 32 is beyond the 16 positions" in answer and "the single file was read" in answer
+
+
+def test_a_config_at_its_own_base_width_is_the_standard_model(command, tmp_path):
+    flags = ["--config", FAMILIES / "gemma2", "--steps", 2]
+    with (
+        only_run(command, tmp_path / "plain", *flags) as plain,
+        only_run(command, tmp_path / "mup", *flags, "--mup-base-width", 16) as mup,
+    ):
+        assert list(plain["loss"]) == list(mup["loss"])
+
+
+def test_a_proxy_of_a_config_says_what_it_stands_for(command, tmp_path):
+    flags = ["--config", FAMILIES / "qwen3", "--proxy-width", 8]
+    with only_run(command, tmp_path / "out", *flags) as run:
+        assert (run.attrs["width"], run.attrs["proxy_width"]) == (16, 8)
+    assert "A proxy with the sizes  --width 8 " in command("plan", *flags).stdout
+    study = depthscope.load(tmp_path / "out")
+    assert "width 8 for qwen3 of width 16" in study.notes[0]
+    assert "a proxy of width 8" in depthscope.write_report(study, tmp_path / "report").read_text()
 
 
 def test_the_report_finds_a_planted_activation_and_an_idle_block(command, tmp_path):

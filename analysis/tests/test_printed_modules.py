@@ -63,3 +63,20 @@ def test_bad_requests_are_refused(command):
         done = command("schemes", *arguments)
         assert (done.returncode, done.stdout) == (2, "")
         assert cause in done.stderr
+
+
+def test_a_local_value_hides_none_of_the_modules_own_names(command, tmp_path):
+    def module_with(name):
+        (tmp_path / "own.toml").write_text(
+            f'[define.own]\nupdate = "{name} = 1/N; x + {name}*f(norm(x))"\n'
+            f'let.c = 2\ninner_norm = "c"\ngain.v = "c"\n'
+        )
+        return symtable.symtable(printed(command, "own", tmp_path / "own.toml"), name, "exec")
+
+    def local_names(table):
+        own = table.get_locals() if isinstance(table, symtable.Function) else ()
+        return set(own).union(*map(local_names, table.get_children()))
+
+    for name in global_names(module_with("mine")):
+        table = module_with(name)
+        assert name in global_names(table) and name not in local_names(table), name

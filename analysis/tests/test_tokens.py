@@ -1,40 +1,17 @@
-"""Token files, tokenizers, and downloads from a hub that the test serves itself."""
+"""Token files and corpora, as other programs write them."""
 
-import hashlib
-import io
+import csv
 import json
-import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import shutil
+import struct
 
 import numpy as np
+import pandas as pd
 import pytest
-from checkpoints import FAMILIES, TOKENS, assert_refused, copy_of, only_run, planned
+from checkpoints import FAMILIES, assert_refused, only_run, planned
 
-from depthscope import hub
-
-WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghij"]
-TEXT = "a b c d e\nf g h i j\n" * 60
-NO_PYTHON = {"DEPTHSCOPE_PYTHON": "/no/python"}
-
-
-def write_tokenizer(folder):
-    """Like BERT's, and saved with truncation on, as many are."""
-    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    vocab = {word: number for number, word in enumerate(WORDS)}
-    description = {
-        "version": "1.0",
-        "truncation": {"max_length": 8, "strategy": "LongestFirst", "stride": 0},
-        "added_tokens": [
-            {"id": number, "content": word, "special": True, **plain}
-            for number, word in enumerate(WORDS[:5])
-        ],
-        "pre_tokenizer": {"type": "Whitespace"},
-        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
-        "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "[UNK]"},
-    }
-    (folder / "tokenizer.json").write_text(json.dumps(description))
-    return folder
+ONE_BLOCK = ["--scheme", "pre-ln", "--depth", 1]
+DOCUMENTS = [f'Это "text", number {n}\nand its second line' for n in range(40)]
 
 
 def test_every_kind_of_token_file_gives_the_same_run(command, tmp_path):
@@ -56,103 +33,125 @@ def test_every_kind_of_token_file_gives_the_same_run(command, tmp_path):
                 assert window.astype(np.uint8).tobytes() in part.tobytes()
 
 
-def test_a_masked_model_gets_its_special_tokens(command, tmp_path):
-    model = write_tokenizer(copy_of("bert", tmp_path))
-    (tmp_path / "clean.txt").write_text(TEXT)
-    (tmp_path / "windows.txt").write_text(TEXT, encoding="utf-8-sig", newline="\r\n")
-
-    def batch(out, *data, **environment):
-        flags = ["--pretrained", model, *data, "--replay"]
-        with only_run(command, tmp_path / out, *flags, **environment) as run:
-            return run["replay/input"][0], run["replay/target"][0]
-
-    tokens, targets = batch("first", "--data", tmp_path / "clean.txt")
-    assert (tokens[:, 0] == 2).all() and (tokens[:, -1] == 3).all()
-    assert ((tokens == 4) == (targets >= 0)).all()
-    words = np.where(targets >= 0, targets, tokens)[:, 1:-1]
-    assert (np.diff(words) % 10 == 1).all()
-    assert (batch("cached", "--data", tmp_path / "clean.txt", **NO_PYTHON)[0] == tokens).all()
-    assert (batch("windows", "--data", tmp_path / "windows.txt")[0] == tokens).all()
-
-    tokens, targets = batch("ids", *TOKENS, **NO_PYTHON)
-    assert set(tokens[targets >= 0]) == {4}
-    (model / "tokenizer.json").unlink()
-    tokens, targets = batch("no-tokenizer", *TOKENS)
-    assert set(tokens[targets >= 0]) == {23}
+def llm_c_shard(ids, magic, dtype):
+    return np.pad(np.int32([magic, 1, len(ids)]), (0, 253)).tobytes() + ids.astype(dtype).tobytes()
 
 
-def test_a_decoder_starts_with_the_special_token_and_does_not_end_with_one(command, tmp_path):
-    (tmp_path / "text.txt").write_text(TEXT)
-    flags = ["--scheme", "pre-ln", "--depth", 1, "--data", tmp_path / "text.txt", "--replay"]
-    with only_run(command, tmp_path / "o", *flags, "--tokenizer", write_tokenizer(tmp_path)) as run:
-        assert run.attrs["vocab"] == len(WORDS)
-        assert set(run["replay/input"][0, :, 0]) == {2}
-        assert run["replay/target"][()].min() >= 5
+@pytest.mark.parametrize("vocab", [4, 300, 50257, 151936])
+def test_the_type_of_bare_ids_is_found(command, tmp_path, vocab):
+    ids = np.random.default_rng(0).integers(vocab, size=2000)
+    np.save(tmp_path / "ids.npy", ids)
+    files = {"32.bin": ids.astype("<u4").tobytes(), "64.bin": ids.astype("<i8").tobytes()}
+    files["llm32.bin"] = llm_c_shard(ids, 20240801, "<u4")
+    if vocab < 1 << 16:
+        files["16.bin"] = ids.astype("<u2").tobytes()
+        files["llm16.bin"] = llm_c_shard(ids, 20240520, "<u2")
+    if vocab < 1 << 8:
+        files["indexed.bin"] = ids.astype("u1").tobytes()
+        (tmp_path / "indexed.idx").write_bytes(b"MMIDIDX\0\0" + struct.pack("<QB", 1, 1))
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "shards").mkdir()
+    (tmp_path / "shards" / "a.bin").write_bytes(llm_c_shard(ids[:777], 20240801, "<u4"))
+    (tmp_path / "shards" / "meta.pkl").write_bytes(b"other")
+    np.save(tmp_path / "shards" / "b.npy", ids[777:])
+    paths = ",".join(str(tmp_path / name) for name in ["ids.npy", "shards", *files])
+    assert len(planned(command, *ONE_BLOCK, "--tokens", paths)) == 1
 
 
-def test_text_that_cannot_be_tokenised(command, tmp_path):
-    text = tmp_path / "latin.txt"
-    text.write_text("café " + TEXT, encoding="latin-1")
-    flags = ["plan", "--data", text, "--tokenizer"]
-    assert_refused(command(*flags, write_tokenizer(tmp_path)), "latin.txt", "UTF-8")
-    assert_refused(command(*flags, tmp_path, **NO_PYTHON), "needs the Python package")
-    assert_refused(command(*flags, FAMILIES / "bert" / "config.json"), "is not a tokenizer")
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("text.bin", b"plain words\n" * 99, "holds text"),
+        ("torch.bin", b"PK\3\4" + bytes(999), "torch.save"),
+        ("cut.bin", llm_c_shard(np.arange(999), 20240520, "<u2")[:-2], "cut short"),
+        ("odd.bin", np.arange(999, dtype="<u4").tobytes()[:-2], "32-bit"),
+        ("big.bin", np.arange(999, dtype=">u4").tobytes(), "little-endian"),
+        ("ids.idx", b"MMIDIDX\0\0", "give the .bin"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_holds_no_ids_is_refused(command, tmp_path, name, content, said):
+    (tmp_path / name).write_bytes(content)
+    assert_refused(command("plan", *ONE_BLOCK, "--tokens", tmp_path / name), name, said)
 
 
-def test_a_long_text_is_cut_between_words(monkeypatch):
-    monkeypatch.setattr(hub, "PIECE", 13)
-    text = "one two,  three\n\nfour five six " * 9
-    pieces = list(hub.pieces(io.StringIO(text)))
-    assert "".join(pieces) == text and len(pieces) > 9
-    assert all(piece[-1].isalpha() for piece in pieces[:-1])
-    assert all(piece[0] == " " and piece[1].isalpha() for piece in pieces[1:])
+def losses(command, out, *flags):
+    with only_run(command, out, *ONE_BLOCK, "--steps", 2, *flags) as run:
+        return [*run["loss"], run.attrs["baseline_loss"]]
 
 
-class TinyHub(BaseHTTPRequestHandler):
-    """Serves the stored checkpoints as tiny/NAME."""
-
-    def do_HEAD(self):
-        parts = self.path.split("/")
-        folder = FAMILIES / parts[2]
-        file = folder / parts[-1]
-        content = file.read_bytes() if file.is_file() else b""
-        self.send_response(200 if content else 404)
-        if not content:
-            self.send_header("X-Error-Code", "EntryNotFound" if folder.is_dir() else "RepoNotFound")
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.send_header("ETag", hashlib.sha256(content).hexdigest())
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        return content
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
-
-    def log_message(self, *arguments):
-        pass
+def test_bare_ids_under_the_name_of_an_array_need_their_type(command, tmp_path):
+    np.load(FAMILIES / "tokens.npy").astype("<u2").tofile(tmp_path / "olmo.npy")
+    flags = ["--tokens", tmp_path / "olmo.npy"]
+    assert_refused(command("plan", *flags), "--token-type uint16")
+    want = losses(command, tmp_path / "want", "--tokens", FAMILIES / "tokens.npy")
+    assert losses(command, tmp_path / "got", *flags, "--token-type", "uint16") == want
 
 
-def hub_at(port, home):
-    address = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "NO_PROXY": "127.0.0.1"}
-    return address | {"HF_HUB_CACHE": str(home), "HF_HOME": str(home), "HF_HUB_OFFLINE": "0"}
+def test_padding_is_left_out_of_rows(command, tmp_path):
+    random = np.random.default_rng(0)
+    rows = [np.r_[5, random.integers(0, 30, random.integers(40)), 7] for _ in range(900)]
+    np.save(tmp_path / "joined.npy", np.concatenate(rows))
+    padded = [
+        np.pad(row, (64 - len(row), 0) if n % 3 == 2 else (0, 64 - len(row)))
+        for n, row in enumerate(rows)
+    ]
+    np.save(tmp_path / "padded.npy", padded)
+    flags = ["--pad-token", 0, "--tokens"]
+    want = losses(command, tmp_path / "want", *flags, tmp_path / "joined.npy")
+    assert losses(command, tmp_path / "got", *flags, tmp_path / "padded.npy") == want
+    assert "give --pad-token 0" in command("plan", "--tokens", tmp_path / "padded.npy").stderr
 
 
-def test_a_hub_id_is_downloaded_once(command, tmp_path):
-    flags = ["--pretrained", "tiny/llama", *TOKENS]
-    with ThreadingHTTPServer(("127.0.0.1", 0), TinyHub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        environment = hub_at(server.server_port, tmp_path)
-        runs = planned(command, *flags, **environment)
-        assert_refused(command("plan", "--config", "tiny/absent", **environment), "no such model")
-        server.shutdown()
-    assert runs[0]["run"] == planned(command, "--pretrained", FAMILIES / "llama", *TOKENS)[0]["run"]
-    assert planned(command, *flags, **environment, **NO_PYTHON)[0]["run"] == runs[0]["run"]
+def test_a_run_of_format_2_that_read_padding_is_not_complete(command, tmp_path):
+    shutil.copytree(FAMILIES.parents[1] / "fixtures" / "format-2-tokens", tmp_path / "old")
+    np.save(tmp_path / "rows.npy", np.tile([1, 2, 3, 0], (50, 1)))
+    flags = [*ONE_BLOCK, "--width", 2, "--seq", 2, "--stats", "basic", "--out", tmp_path / "old"]
+    runs = planned(command, *flags, "--tokens", tmp_path / "rows.npy", "--pad-token=-1,0")
+    assert [run["status"] for run in runs] == ["complete", "outdated"]
 
 
-def test_no_network(command, tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        environment = hub_at(closed.getsockname()[1], tmp_path)
-        assert_refused(
-            command("plan", "--config", "tiny/llama", **environment), "cannot be reached"
-        )
+def test_documents_give_the_run_of_their_text(command, tmp_path):
+    (tmp_path / "plain.txt").write_text("".join(text + "\n" for text in DOCUMENTS))
+    want = losses(command, tmp_path / "want", "--data", tmp_path / "plain.txt")
+    lines = [json.dumps({"id": 1, "text": text}) + "\n\n" for text in DOCUMENTS]
+    (tmp_path / "a.JSONL").write_text("".join(lines), encoding="utf-8-sig", newline="\r\n")
+    with (tmp_path / "a.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([("Text", "id"), *((text, 1) for text in DOCUMENTS)])
+    pd.DataFrame({"body": [*DOCUMENTS, None]}).to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / ".hidden").write_bytes(b"\0")
+    for number, text in enumerate(DOCUMENTS):
+        (tmp_path / "folder" / f"{number:02}.txt").write_text(text)
+    for name, *flags in (["a.JSONL"], ["a.csv"], ["a.parquet", "--text-field", "body"], ["folder"]):
+        assert losses(command, tmp_path / f"{name}-out", "--data", tmp_path / name, *flags) == want
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2 of 'a.jsonl' must be"),
+        ("a.jsonl", '{"body": "a"}', "only 'body'; name one with --text-field"),
+        ("a.jsonl", '{"text": [1]}', "has no text"),
+        ("a.csv", "text,id\na,b,c", "line 2 of 'a.csv' has 3 fields"),
+        ("a.parquet", "no table", "cannot be read as Parquet"),
+    ],
+)
+def test_a_bad_table_is_refused(command, tmp_path, name, content, said):
+    (tmp_path / name).write_text(content)
+    assert_refused(command("plan", "--data", tmp_path / name), said)
+
+
+def test_a_pattern_and_a_mixed_folder_are_named(command, tmp_path):
+    files = [tmp_path / name for name in ("a.txt", "b.txt", "c.jsonl")]
+    for file in files:
+        file.write_text("text")
+    assert_refused(command("plan", "--data", *files[:2]), "give their folder")
+    assert_refused(command("plan", "--data", tmp_path), "c.jsonl", "a.txt")
+
+
+def test_each_field_is_a_run_of_its_own(command, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": "a" * 400, "body": "b" * 400}))
+    flags = [*ONE_BLOCK, "--data", tmp_path / "a.jsonl", "--text-field", "text,body"]
+    assert len(planned(command, *flags)) == 2

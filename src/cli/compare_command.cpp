@@ -27,9 +27,10 @@ Usage compare_usage() {
         "label or OPTION=VALUE"},
        {"against", "OPTION",
         "the numeric option against which power laws are fitted (default: depth)"},
-       {"stat", "NAME[:HOW],...",
+       {"stat", "NAME[:HOW][@STEP],...",
         "the statistics to tabulate and fit. HOW reduces the sublayers to one number: last (the "
-        "default), first, ratio (first / last), growth (last / first), mean or max. Default: "
+        "default), first, ratio (first / last), growth (last / first), mean or max. STEP "
+        "replaces --step for this statistic. The name `default` stands for: "
         "stream_variance, matrix_grad_norm_down, stream_grad_norm:ratio, model_update"},
        {"step", "first|last|N",
         "the training step at which those statistics are read (default: 0, or 1 for a statistic of "

@@ -58,6 +58,7 @@ Row run_row(const study::Job& job, study::Status status, const study::MemoryLimi
   row.add("work", job.work).add("memory_bytes", job.estimate.bytes + memory.overhead);
   row.add("least_memory_bytes", memory.cap_for(job.estimate.least_bytes));
   row.add("strategy", job.fits(memory) ? job.estimate.strategy : kDoesNotFit);
+  row.add("width", model.width).add("proxy_width", model.is_proxy() ? model.proxy_width : 0);
   row.add("model_options", model_flags(*job.run));
   return row;
 }
@@ -123,7 +124,9 @@ std::string status_text(const std::string& name) {
   return name == study::status_name(study::Status::missing) ? "not started" : name;
 }
 
-void print_runs(const Table& runs) {
+void print_runs(const Table& runs, const std::vector<options::RunSpec>& specs) {
+  std::map<std::string, std::string> titles;
+  for (const options::RunSpec& run : specs) titles[run.name] = options::title_of(run);
   size_t width = std::string("strategy").size();
   for (const Row& run : runs) width = std::max(width, run.text("strategy").size());
   constexpr std::string_view kLine = "{:<11} {:>7} {:>9} {:>10} {:>7} {:>7}  {:<{}}  {}\n";
@@ -135,7 +138,7 @@ void print_runs(const Table& runs) {
         kLine, status_text(run.text("status")), std::llround(run.number("blocks")),
         std::llround(run.number("sublayers")), with_prefix(run.number("parameters")),
         size_in(run, "memory_bytes"), with_prefix(run.number("work")), run.text("strategy"), width,
-        run.text("run") + (label == run.text("scheme") ? "" : " (" + label + ")"));
+        titles.at(run.text("run")) + (label == run.text("scheme") ? "" : " (" + label + ")"));
   }
 }
 
@@ -201,7 +204,31 @@ void print_models(const std::vector<options::RunSpec>& runs) {
       std::cout << "  " << rest.substr(0, end) << "\n";
       rest.erase(0, end + 1);
     }
+    if (!model->ignored_keys.empty()) {
+      std::cout << fmt::format("These keys of its config are ignored, as in transformers: {}.\n",
+                               fmt::join(model->ignored_keys, ", "));
+    }
+    const std::string remarks = run.sources->inputs.remarks_on(run.typed);
+    if (!remarks.empty()) std::cout << remarks << "\n";
     std::cout << "\n";
+  }
+}
+
+void print_proxies(const std::vector<options::RunSpec>& runs) {
+  const auto sizes = [](const ModelOptions& model) {
+    const std::string heads = fmt::format(" --heads {} --kv-heads {} --head-size {}", model.heads,
+                                          model.key_heads(), model.features_per_head());
+    return fmt::format("--width {} --ffn {}{}", model.width, model.ffn,
+                       model.block_type == BlockType::ffn ? "" : heads);
+  };
+  std::set<std::string> printed;
+  for (const options::RunSpec& run : runs) {
+    const ModelOptions& real = run.options.model;
+    if (!real.is_proxy()) continue;
+    const std::string text =
+        fmt::format("A proxy with the sizes  {}\nstands for a model with {}\n\n",
+                    sizes(as_trained(real)), sizes(real));
+    if (printed.insert(text).second) std::cout << text;
   }
 }
 
@@ -221,7 +248,8 @@ void print_disk_space(const Plan& plan, const study::Folder& folder) {
 void print_plan(const Plan& plan, const StudyRequest& request) {
   const study::Settings& settings = request.settings;
   print_models(request.runs);
-  print_runs(plan.runs);
+  print_proxies(request.runs);
+  print_runs(plan.runs, request.runs);
   std::cout << "\n";
   print_strategies(plan.runs);
   for (int shard = 0; shard < settings.shards; ++shard) {

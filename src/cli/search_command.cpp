@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <set>
 
 #include "base/error.hpp"
 #include "cli/carrying_out.hpp"
@@ -51,8 +52,11 @@ Rounds carry_out(std::vector<Search>& searches, const StudyRequest& request) {
   Rounds total;
   while (!study::stop_requested()) {
     std::vector<options::RunSpec> runs;
+    std::set<std::string> names;  // two labels may ask for one run
     for (Search& search : searches) {
-      for (const options::RunSpec& run : search.next_runs(request.memory)) runs.push_back(run);
+      for (const options::RunSpec& run : search.next_runs(request.memory)) {
+        if (names.insert(run.name).second) runs.push_back(run);
+      }
     }
     if (runs.empty()) break;
     ++total.begun;
@@ -76,6 +80,7 @@ int search_command(const std::vector<std::string>& args) {
   StudyRequest request =
       study_request(*arguments, [&](options::Study& study) { keep_range_ends(study, option); });
   request.settings.command = command_line("search", args);
+  request.runs.insert(request.runs.end(), request.repeats.begin(), request.repeats.end());
   std::vector<Search> searches = make_searches(request.runs, option, request.settings);
 
   if (searches.empty()) std::cerr << "depthscope: this shard has no setting to search\n";
@@ -90,15 +95,16 @@ int search_command(const std::vector<std::string>& args) {
   std::vector<report::Searched> found;
   found.reserve(searches.size());
   for (const Search& search : searches) found.push_back(search.so_far());
-  const report::Table table = report::search_table(option, found);
+  const report::SearchResults results = report::search_results(option, found);
+  const report::Table& table = results.table;
   if (const report::Layout* layout = report::layout_of(format)) {
-    report::write_search_text(std::cout, option, table, *layout);
+    report::write_search_text(std::cout, option, results, *layout);
   }
   if (format == "csv") report::write_csv(std::cout, table);
   if (format == "json") {
     std::cout << "{\n  \"search\": ";
     report::write_json(std::cout, table);
-    std::cout << "\n}\n";
+    std::cout << ",\n  \"notes\": " << report::json_list(results.notes) << "\n}\n";
   }
   if (summary.failed == 0) return 0;
   std::cerr << fmt::format("depthscope: {} of {} searches ended early, because a run failed\n",

@@ -47,7 +47,7 @@ Search::Search(std::string option, std::vector<options::RunSpec> seeds, double l
     : option_(std::move(option)),
       seeds_(std::move(seeds)),
       grid_(options::geometric_range(lowest, highest, 2)),
-      searched_{{}, lowest, highest} {}
+      searched_{seeds_.front().label, {}, lowest, highest} {}
 
 std::optional<double> Search::next_value() const {
   if (failed_) return std::nullopt;
@@ -123,7 +123,7 @@ void keep_range_ends(options::Study& study, const std::string& option) {
 
 std::vector<Search> make_searches(const std::vector<options::RunSpec>& ends,
                                   const std::string& option, const study::Settings& settings) {
-  std::map<std::string, Ends> by_setting;
+  std::map<std::pair<std::string, std::string>, Ends> by_setting;  // and by label
   for (const options::RunSpec& run : ends) {
     if (run.options.training.steps < stats::kStepsToJudge) {
       throw InputError(fmt::format("--steps is {}{}, but a search needs at least {} to judge a run",
@@ -131,8 +131,14 @@ std::vector<Search> make_searches(const std::vector<options::RunSpec>& ends,
                                    run.label.empty() ? "" : " in '" + run.label + "'",
                                    stats::kStepsToJudge));
     }
+    if (const TrainOptions& training = run.options.training; training.warmup > training.steps) {
+      throw InputError(fmt::format(
+          "--warmup is {}{}, but --steps is {}, so no run would reach its learning rate; shorten "
+          "the warm-up, or train for longer",
+          training.warmup, run.label.empty() ? "" : " in '" + run.label + "'", training.steps));
+    }
     const options::RunSpec first_seed = options::with_value(run, "seed", "0");
-    Ends& setting = by_setting[options::with_value(first_seed, option, "1").name];
+    Ends& setting = by_setting[{options::with_value(first_seed, option, "1").name, run.label}];
     setting.values.insert(searched_value(run, option));
     setting.by_seed.insert_or_assign(run.options.seed, run);
   }

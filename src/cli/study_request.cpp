@@ -13,6 +13,7 @@
 #include "options/grid.hpp"
 #include "report/stored_run.hpp"
 #include "store/reader.hpp"
+#include "study/job.hpp"
 #include "study/run_study.hpp"
 #include "study/system_files.hpp"
 
@@ -138,8 +139,26 @@ void require_same_files(const Arguments& arguments, const options::FileDigests& 
   }
 }
 
+// The shell gives a flag the first file that matches a pattern, and leaves the others standing.
+void refuse_glob(const Arguments& arguments) {
+  const fs::path stray = arguments.positional.back();
+  for (const char* flag : {"data", "target-data", "tokens"}) {
+    if (!arguments.has(flag)) continue;
+    const fs::path given = arguments.flags.at(flag).front();
+    const bool is_alike = given.extension() == stray.extension() &&
+                          (stray.has_extension() || given.parent_path() == stray.parent_path());
+    if (!is_alike || folded(stray.extension().string()) == ".toml") continue;
+    throw InputError(
+        fmt::format("--{} got '{}', and '{}' follows it, as from a pattern with *. To read several "
+                    "files as one "
+                    "corpus, give their folder; for a run on each, separate them with commas",
+                    flag, given.string(), stray.string()));
+  }
+}
+
 options::Study study_of(const Arguments& arguments) {
   if (arguments.positional.empty()) return {};
+  refuse_glob(arguments);
   if (arguments.positional.size() > 1) {
     throw InputError(
         fmt::format("expected one study file, but got '{}' and '{}'; write a list with commas and "
@@ -273,7 +292,7 @@ StudyRequest study_request(const Arguments& arguments,
       note("--label is ignored, because variants have their own labels");
     }
   }
-  for (const std::string& text : options::apply_flags(study, axes_of_flags(arguments))) note(text);
+  options::apply_flags(study, axes_of_flags(arguments));
   if (adjust) adjust(study);
   options::Grid grid = options::expand(study);
   if (repeats_a_run(arguments)) {
@@ -283,7 +302,8 @@ StudyRequest study_request(const Arguments& arguments,
   for (const std::string& text : study::check_data_sets(grid.runs)) note(text);
   const study::MemoryLimit memory =
       study::memory_limit(settings.memory, settings.threads, grid.runs.size());
-  return {std::move(grid.runs), settings, memory};
+  for (const options::RunSpec& run : grid.runs) study::require_room_to_plan(run, memory);
+  return {std::move(grid.runs), std::move(grid.repeats), settings, memory};
 }
 
 }  // namespace depthscope::cli

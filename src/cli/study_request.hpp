@@ -23,7 +23,7 @@ inline int64_t comparison_bytes(size_t runs) { return static_cast<int64_t>(runs)
 options::Study read_study_file(const std::filesystem::path& path);
 
 struct StudyRequest {
-  std::vector<options::RunSpec> runs;
+  std::vector<options::RunSpec> runs, repeats;  // as in options::Grid
   study::Settings settings;
   study::MemoryLimit memory;  // measured at the same point for `run` and `plan`
 };

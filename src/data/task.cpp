@@ -55,13 +55,13 @@ int64_t task_bytes(const RunOptions& options) {
   if (options.data.task == TaskName::translate) return options.data.vocab * 4;
   if (options.data.reads_ids()) return tokens_bytes(options.data);
   if (options.data.task == TaskName::text) return kCorpusBytes;
-  return regression_bytes(options.model.width);
+  return regression_bytes(options.model.trained_width());
 }
 
 std::vector<std::string> check_data(const RunOptions& options) {
   check_options(options);
   if (options.data.reads_bytes()) return check_text(options);
-  if (options.data.reads_ids()) make_tokens(options);
+  if (options.data.reads_ids()) return check_tokens(options);
   return {};
 }
 

@@ -21,6 +21,7 @@ int64_t markov_bytes(int64_t vocab);
 int64_t tokens_bytes(const DataOptions& data);
 int64_t regression_bytes(int64_t width);
 std::vector<std::string> check_text(const RunOptions& options);
+std::vector<std::string> check_tokens(const RunOptions& options);
 
 // What is kept of the options by a task over tokens.
 struct TokenBatches {

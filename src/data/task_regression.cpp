@@ -34,7 +34,7 @@ class Regression final : public Task {
  public:
   explicit Regression(const RunOptions& options)
       : batches_(options),
-        width_(options.model.width),
+        width_(options.model.trained_width()),
         up_(width_ * kHidden),
         down_(kHidden * width_) {
     Draws draws(Fixture::teacher);

@@ -12,7 +12,11 @@ class Windows final : public Task {
  public:
   explicit Windows(const RunOptions& options)
       : batches_(options),
-        file_("--data", options.data.data, options.data.data_hash),
+        file_(options.data.text_file.empty()
+                  ? "--data"
+                  : fmt::format("--data '{}', read as", options.data.data.string()),
+              options.data.text_file.empty() ? options.data.data : options.data.text_file,
+              options.data.data_hash),
         held_out_from_(file_.size() - file_.size() / 10) {
     if (file_.size() / 10 < batches_.window()) {
       throw InputError(

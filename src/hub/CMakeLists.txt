@@ -1,5 +1,5 @@
 depthscope_layer(hub depthscope_base)
-target_link_libraries(depthscope_hub PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(depthscope_hub PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 # The families are embedded as one JSON object, each under the name of its file.
 file(GLOB descriptions CONFIGURE_DEPENDS families/*.jsonc)

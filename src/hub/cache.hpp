@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace depthscope::hub {
 
@@ -19,5 +20,19 @@ void remember(const std::string& key, const std::string& line);
 // compute(), which reads `bytes` bytes. It is remembered if that is slow.
 std::string cached_scan(const std::string& key, int64_t bytes,
                         const std::function<std::string()>& compute);
+
+// A file of the cache, and how it is made.
+struct Product {
+  std::filesystem::path file;
+  std::string name;  // of its sources, for messages
+  std::vector<std::filesystem::path> sources;
+  std::function<bool()> sources_are_same;  // as when the file was named after their digests
+  std::function<std::string()> make;       // writes the file, and returns one line about it
+  std::function<std::string()> digest;     // of the file as it is now; may throw an InputError
+};
+
+// Makes the file, unless it still has the digest that it was made with. Returns the line about it.
+// Throws an InputError if a source changes meanwhile.
+std::string ensure_cached(const Product& product);
 
 }  // namespace depthscope::hub

@@ -25,29 +25,42 @@ class ConfigReader {
     const Json type = given_.value("model_type", Json());
     const std::vector<std::string> known = family_names();
     if (!type.is_string() || std::ranges::count(known, type.get<std::string>()) == 0) {
-      refuse("model_type", type,
-             fmt::format("the supported families are {}", fmt::join(known, ", ")));
+      throw InputError(fmt::format("{}: model_type is {}, but the supported families are {}", name,
+                                   shown(type), fmt::join(known, ", ")));
     }
     config_.family = type;
     family_ = family(config_.family);
   }
 
-  Config read() {
-    for (const auto& item : given_.items()) check_known(item.key(), item.value());
+  Config read(bool for_weights) {
+    for (const auto& item : family_["keys"].items()) take_alias(item.key(), item.value());
+    for (const auto& item : given_.items()) {
+      attempt([&] { classify(item.key(), item.value(), for_weights); });
+    }
     for (const auto& item : family_["options"].items()) set(item.key(), item.value(), "model_type");
     for (const auto& item : family_["keys"].items()) {
-      if (!item.value().is_null()) apply_rule(item.key(), item.value());
+      if (!item.value().is_null()) attempt([&] { apply_rule(item.key(), item.value()); });
     }
-    if (is_on("mlp_bias")) set("bias", is_on("attention_bias") ? "on" : "ffn", "mlp_bias");
-    read_attention_scale();
-    read_rope();
-    read_windows();
-    return config_;
+    for (const auto step : {&ConfigReader::read_mlp_bias, &ConfigReader::read_pad_token,
+                            &ConfigReader::read_attention_scale, &ConfigReader::read_rope,
+                            &ConfigReader::read_windows}) {
+      attempt([&] { (this->*step)(); });
+    }
+    if (problems_.empty()) return config_;
+    throw InputError(fmt::format("{}: {}", config_.name, fmt::join(problems_, "; ")));
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& key, const Json& value, std::string_view why) const {
-    throw InputError(fmt::format("{}: {} is {}, but {}", config_.name, key, shown(value), why));
+  [[noreturn]] static void refuse(const std::string& key, const Json& value, std::string_view why) {
+    throw InputError(fmt::format("{} is {}, but {}", key, shown(value), why));
+  }
+  template <class Step>
+  void attempt(const Step& step) {
+    try {
+      step();
+    } catch (const InputError& error) {
+      problems_.emplace_back(error.what());
+    }
   }
 
   void set(const std::string& option, const Json& value, const std::string& key) {
@@ -70,19 +83,46 @@ class ConfigReader {
     return value == true;
   }
 
+  // 0 unless it is a positive number. The option that it sets is checked later.
+  double size_of(const std::string& key) const {
+    const Json value = value_of(key);
+    return value.is_number() ? std::clamp(value.get<double>(), 0.0, 1e15) : 0;
+  }
+
+  void take_alias(const std::string& key, const Json& rule) {
+    if (!rule.contains("alias") || !given_.contains(rule["alias"])) return;
+    given_[key] = given_[rule["alias"].get<std::string>()];
+    given_.erase(rule["alias"].get<std::string>());
+  }
+
   // Null switches a feature off, and names that start with '_' are the library's own notes.
-  void check_known(const std::string& key, const Json& value) {
+  void classify(const std::string& key, const Json& value, bool for_weights) {
+    if (value.is_null() || key.starts_with('_') || lists(family_["inert"], key)) return;
     if (lists(family_["dropout"], key)) {
-      if (value == 0 || value.is_null()) return;
+      if (value == 0) return;
       config_.dropout +=
           fmt::format("{}{} {}", config_.dropout.empty() ? "" : ", ", key, shown(value));
-    } else if (rule_of(key).is_null() && !lists(family_["inert"], key) && !value.is_null() &&
-               !key.starts_with('_')) {
-      refuse(shown(key), value,
-             fmt::format("is not implemented for {}; if it changes nothing in the model, remove it "
-                         "from a copy of the file",
-                         config_.family));
+    } else if (lists(family_["of_weights"], key)) {
+      if (for_weights)
+        refuse(key, value, "only unquantised weights under their usual file names can be loaded");
+    } else if (rule_of(key).is_null()) {
+      config_.ignored.push_back(shown(key));
     }
+  }
+
+  void read_mlp_bias() {
+    if (is_on("mlp_bias")) set("bias", is_on("attention_bias") ? "on" : "ffn", "mlp_bias");
+  }
+
+  // nn.Embedding counts a negative padding_idx from the end.
+  void read_pad_token() {
+    const Json pad = value_of("pad_token_id");
+    if (!pad.is_number_integer() || pad >= 0) return;
+    const double id = size_of("vocab_size") + pad.get<double>();
+    if (id < 0 || family_["options"].value("positions", "") == "learned-skip-pad") {
+      refuse("pad_token_id", pad, "must be the id of a token");
+    }
+    set("pad_token", static_cast<int64_t>(id), "pad_token_id");
   }
 
   void apply_rule(const std::string& key, const Json& rule) {
@@ -119,58 +159,75 @@ class ConfigReader {
     set("attention_scale", 1 / std::sqrt(scalar.get<double>()), key);
   }
 
-  // Versions of transformers spell rope's settings in several ways, and a file may have more than
-  // one.
+  // As in transformers, rope_scaling replaces rope_parameters, and top-level keys fill the gaps.
   Json rope_settings() const {
     Json rope = Json::object();
-    const auto add = [&](const std::string& setting, const std::string& key, const Json& value) {
-      if (value.is_null()) return;
-      if (rope.value(setting, value) != value) {
-        refuse(key, value, fmt::format("the file also gives it as {}", shown(rope[setting])));
-      }
-      rope[setting] = value;
-    };
-    for (const std::string key : {"rope_theta", "rotary_emb_base"})
-      add("rope_theta", key, value_of(key));
-    for (const std::string key : {"partial_rotary_factor", "rotary_pct"}) {
-      add("partial_rotary_factor", key, value_of(key));
-    }
     for (const char* key : {"rope_parameters", "rope_scaling"}) {
       const Json settings = value_of(key);
       if (!settings.is_null() && !settings.is_object()) refuse(key, settings, "must be an object");
-      for (const auto& item : settings.items()) {
-        add(item.key() == "type" ? "rope_type" : item.key(), shown(item.key()), item.value());
+      if (std::ranges::any_of(settings, &Json::is_object)) {
+        refuse(key, settings, "settings for each type of layer are not implemented");
       }
+      if (!settings.empty()) rope = settings;
     }
+    const auto fill = [&](const char* setting, const Json& value) {
+      if (rope.value(setting, Json()).is_null()) rope[setting] = value;
+    };
+    fill("rope_type", rope.value("type", Json("default")));
+    for (const char* key : {"rope_theta", "rotary_emb_base"}) fill("rope_theta", value_of(key));
+    for (const char* key : {"partial_rotary_factor", "rotary_pct"}) {
+      fill("partial_rotary_factor", value_of(key));
+    }
+    const char* const original = "original_max_position_embeddings";
+    if (!value_of(original).is_null()) rope[original] = value_of(original);
+    fill(original, value_of("max_position_embeddings"));
     return rope;
   }
 
   void read_rope() {
-    Json rope = rope_settings();
-    const Json type = rope.value("rope_type", Json("default"));
+    if (rule_of("rope_parameters").is_null()) return;
+    const Json rope = rope_settings();
+    const Json& type = rope["rope_type"];
     if (type != "default" && type != "linear" && type != "llama3") {
       refuse("rope_type", type, "only these are implemented: default, linear, llama3");
     }
-    rope.erase("rope_type");
     const auto take = [&](const std::string& setting, const std::string& option) {
       set_number(option, rope.value(setting, Json()), setting);
-      rope.erase(setting);
     };
-    if (rope.contains("rope_theta")) take("rope_theta", "rope_base");
-    if (rope.contains("partial_rotary_factor") &&
-        (rope["partial_rotary_factor"] == 1 ||
-         !rule_of("partial_rotary_factor").contains("only"))) {
-      take("partial_rotary_factor", "rope_fraction");
-    }
+    if (!rope["rope_theta"].is_null()) take("rope_theta", "rope_base");
     if (type != "default") take("factor", "rope_factor");
     if (type == "llama3") {
       take("original_max_position_embeddings", "rope_context");
       take("low_freq_factor", "rope_low_freq_factor");
       take("high_freq_factor", "rope_high_freq_factor");
     }
-    if (rope.empty()) return;
-    refuse(shown(rope.begin().key()), rope.front(),
-           fmt::format("is not implemented for rope_type {} in {}", shown(type), config_.family));
+    for (const auto& item : rope.items()) {
+      const Json read{"rope_type",       "type",
+                      "rope_theta",      "partial_rotary_factor",
+                      "factor",          "original_max_position_embeddings",
+                      "low_freq_factor", "high_freq_factor"};
+      if (!lists(read, item.key())) config_.ignored.push_back(shown(item.key()));
+    }
+    config_.context_length = static_cast<int64_t>(size_of("max_position_embeddings"));
+    const Json& fraction = rope["partial_rotary_factor"];
+    if (!rule_of("rotary_pct").is_null()) {
+      if (!fraction.is_null()) take("partial_rotary_factor", "rope_fraction");
+      round_rope_up(rope["rope_theta"].is_null() ? 1e4 : rope["rope_theta"].get<double>());
+    } else if (type != "default" && !fraction.is_null() && fraction != 1) {
+      refuse("partial_rotary_factor", fraction, "this family rotates whole heads");
+    }
+  }
+
+  // Of an odd number n of features, GPT-NeoX rotates n + 1, at the frequencies base^(−2i/n).
+  void round_rope_up(double base) {
+    const double head = std::floor(size_of("hidden_size") / size_of("num_attention_heads"));
+    if (const Json given = value_of("head_dim"); !given.is_null() && given != head) {
+      refuse("head_dim", given, "must be hidden_size / num_attention_heads");
+    }
+    const double n = std::floor(head * std::stod(config_.options.at("rope_fraction").text));
+    if (std::fmod(n, 2) != 1 || n >= head) return;
+    set("rope_fraction", std::min(std::nextafter((n + 1) / head, 2.0), 1.0), "rotary_pct");
+    set("rope_base", std::pow(base, (n + 1) / n), "rotary_emb_base");
   }
 
   // Block l has the window if l ≥ window_from and full_attention_every does not divide l + 1.
@@ -205,17 +262,18 @@ class ConfigReader {
 
   Json given_, family_;
   Config config_;
+  std::vector<std::string> problems_;
 };
 
 }  // namespace
 
-Config parse_config(std::string_view json, const std::string& name) {
-  return ConfigReader(parse_object(json, name), name).read();
+Config parse_config(std::string_view json, const std::string& name, bool for_weights) {
+  return ConfigReader(parse_object(json, name), name).read(for_weights);
 }
 
-Config read_config(const std::string& origin, const std::filesystem::path& file) {
+Config read_config(const std::string& origin, const std::filesystem::path& file, bool for_weights) {
   return parse_config(read_text(origin, file, kMostConfigBytes),
-                      fmt::format("{} '{}'", origin, file.string()));
+                      fmt::format("{} '{}'", origin, file.string()), for_weights);
 }
 
 }  // namespace depthscope::hub

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace depthscope::hub {
 
@@ -17,10 +18,14 @@ struct Config {
   std::string family;
   std::map<std::string, ConfigValue> options = {};  // scheme and depth among them
   std::string dropout = {};                         // "attn_pdrop 0.1, …", if it has any
+  std::vector<std::string> ignored =
+      {};                      // the keys that transformers does not read for this family
+  int64_t context_length = 0;  // max_position_embeddings under RoPE, or 0
 };
 
-// Both throw an InputError that names any key which is unknown, or asks for what is not built.
-Config parse_config(std::string_view json, const std::string& name);
-Config read_config(const std::string& origin, const std::filesystem::path& file);
+// Both throw one InputError that names every key which asks for what is not built. The keys on how
+// weights are stored count only `for_weights`.
+Config parse_config(std::string_view json, const std::string& name, bool for_weights = false);
+Config read_config(const std::string& origin, const std::filesystem::path& file, bool for_weights);
 
 }  // namespace depthscope::hub

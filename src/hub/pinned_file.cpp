@@ -12,9 +12,13 @@ void PinnedFile::read_all(int64_t offset, int64_t count, void* bytes) const {
 }
 
 void PinnedFile::require_unchanged() const {
+  const std::lock_guard held(mutex_);
   const Stamp now = stamp();
-  if (now.size == opened_.size && now.modified == opened_.modified) return;
-  throw DataLost(name() + " has changed since the study began");
+  if (now == verified_) return;
+  if (now.size != opened_.size || !is_same_ || !is_same_()) {
+    throw DataLost(name() + " has changed since the study began");
+  }
+  verified_ = now;
 }
 
 std::string PinnedFile::text(int64_t offset, int64_t count) const {

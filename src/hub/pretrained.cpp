@@ -3,32 +3,56 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "base/error.hpp"
 #include "hub/family.hpp"
 
 namespace depthscope::hub {
 
+namespace {
+
+// torch.compile and DistributedDataParallel put these in the names of a model that they wrap.
+std::string plain_name(const std::string& name) {
+  static const std::regex wrappers(R"(^(module\.|_orig_mod\.){1,4}|\b_orig_mod\.)");
+  return std::regex_replace(name, wrappers, "");
+}
+
+}  // namespace
+
 Pretrained::Pretrained(const std::string& origin, const std::filesystem::path& folder,
-                       const std::string& family_name)
-    : name_(fmt::format("{} '{}'", origin, folder.string())), files_(origin, folder) {
+                       const std::string& family_name, bool ties)
+    : name_(fmt::format("{} '{}'", origin, folder.string())),
+      files_(origin, folder),
+      is_tied_(ties) {
   const Json description = family(family_name);
   prefix_ = description["prefix"];
   unused_ = description["unused"].get<std::vector<std::string>>();
   gain_offset_ = description.value("gain_offset", 0.0);
   for (const auto& item : description["tensors"].items()) {
     const Json module = item.value().is_string() ? Json{{"name", item.value()}} : item.value();
-    modules_[item.key()] = {module["name"], module.value("inputs_first", false),
-                            module.value("by_head", false), module.value("parts", 1),
+    modules_[item.key()] = {module["name"],
+                            module.value("or", ""),
+                            module.value("inputs_first", false),
+                            module.value("by_head", false),
+                            module.value("parts", 1),
                             module.value("part", 0)};
   }
+  for (const auto& [name, tensor] : files_.tensors())
+    by_plain_name_.emplace(plain_name(name), &tensor);
+  if (!ties) return;
+  const StoredTensor* const embedding = find(modules_.at("embed").name + ".weight");
+  const StoredTensor* const head = find(modules_.at("head").name + ".weight");
+  is_tied_ = embedding == nullptr || head == nullptr || files_.are_equal(*embedding, *head);
+  modules_.at("embed").other_name = modules_.at("head").name;
+  if (is_tied_ && head != nullptr) unused_.push_back(head->name);
 }
 
 // A model that was saved without its head lacks the prefix.
 const StoredTensor* Pretrained::find(const std::string& name) const {
   for (const std::string& spelling : {prefix_ + name, name}) {
-    const auto found = files_.tensors().find(spelling);
-    if (found != files_.tensors().end()) return &found->second;
+    const auto found = by_plain_name_.find(spelling);
+    if (found != by_plain_name_.end()) return found->second;
   }
   return nullptr;
 }
@@ -46,8 +70,8 @@ TensorView Pretrained::view(const Wanted& wanted) const {
   const StoredTensor* tensor = find(stem + ending);
   // Older files have these names for a norm's parameters.
   if (tensor == nullptr) tensor = find(stem + (ending == ".weight" ? ".gamma" : ".beta"));
-  if (tensor == nullptr)
-    throw InputError(fmt::format("{} lacks the tensor {}{}", name_, stem, ending));
+  if (tensor == nullptr) tensor = find(module.other_name + ending);
+  if (tensor == nullptr) refuse_missing(known->first, stem + ending);
 
   const bool is_vector = wanted.inputs == 0;
   std::vector<int64_t> shape{wanted.outputs * module.parts};
@@ -69,13 +93,24 @@ TensorView Pretrained::view(const Wanted& wanted) const {
           gain_offset_};
 }
 
-// Some files hold a tied head a second time. A head that was trained apart differs from the start.
-bool Pretrained::is_copy_of_embedding(const StoredTensor& tensor) const {
-  const StoredTensor* embedding = find(modules_.at("embed").name + ".weight");
-  if (&tensor != find(modules_.at("head").name + ".weight") || embedding == nullptr) return false;
-  const int64_t bytes = std::min<int64_t>(tensor.bytes, 1 << 16);
-  return tensor.bytes == embedding->bytes &&
-         tensor.file->text(tensor.offset, bytes) == embedding->file->text(embedding->offset, bytes);
+void Pretrained::refuse_missing(std::string_view module, const std::string& tensor) const {
+  if (!module.starts_with("head"))
+    throw InputError(fmt::format("{} lacks the tensor {}", name_, tensor));
+  const bool is_encoder = modules_.contains("head_dense");
+  throw InputError(fmt::format(
+      "{} has no {} head ({} is missing), so it has no loss to measure; give a checkpoint that was "
+      "saved from {}, or use --config for the architecture alone",
+      name_, is_encoder ? "masked-LM" : "language-model", tensor,
+      is_encoder ? "AutoModelForMaskedLM" : "AutoModelForCausalLM"));
+}
+
+// BERT stores its head's bias twice. Which one is read matters only if they differ.
+std::string Pretrained::digest() const {
+  const Module& head = modules_.at("head");
+  const StoredTensor *const read = find(head.name + ".bias"), *const other =
+                                                                  find(head.other_name + ".bias");
+  const bool differ = read != nullptr && other != nullptr && !files_.are_equal(*read, *other);
+  return files_.digest() + (differ ? " with the decoder's bias" : "");
 }
 
 void Pretrained::require_all_of(const std::set<const StoredTensor*>& used) const {
@@ -83,7 +118,6 @@ void Pretrained::require_all_of(const std::set<const StoredTensor*>& used) const
     const StoredTensor& tensor = entry.second;
     const auto ends_it = [&](const std::string& ending) { return tensor.name.ends_with(ending); };
     if (used.contains(&tensor) || std::ranges::any_of(unused_, ends_it)) continue;
-    if (is_copy_of_embedding(tensor)) continue;
     throw InputError(
         fmt::format("{} has the tensor {}, which is not part of the model that its config.json and "
                     "the --scheme describe",

@@ -31,32 +31,38 @@ struct TensorView {
 
 class Pretrained {
  public:
-  // Messages start with `origin`.
+  // Messages start with `origin`. `ties` says whether the config ties the head to the embedding.
   Pretrained(const std::string& origin, const std::filesystem::path& folder,
-             const std::string& family_name);
+             const std::string& family_name, bool ties);
 
   // Throws an InputError if the tensor is missing, or of another shape or type.
   TensorView view(const Wanted& wanted) const;
   // Throws an InputError if the files hold weights that a model with these tensors would leave out.
   void require_all_of(const std::set<const StoredTensor*>& used) const;
 
-  std::string digest() const { return files_.digest(); }
+  // As in transformers, a head that is stored with other values than the embedding is not tied.
+  bool is_tied() const { return is_tied_; }
+  bool hides_shards() const { return files_.hides_shards(); }
+  std::string digest() const;
 
  private:
   struct Module {
-    std::string name;  // with {} for the block
+    std::string name;        // with {} for the block
+    std::string other_name;  // for a tensor that is not stored under the first
     bool inputs_first, by_head;
     int64_t parts, part;
   };
 
   const StoredTensor* find(const std::string& name) const;
-  bool is_copy_of_embedding(const StoredTensor& tensor) const;
+  [[noreturn]] void refuse_missing(std::string_view module, const std::string& tensor) const;
 
   std::string name_, prefix_;
   Safetensors files_;
   std::map<std::string, Module, std::less<>> modules_;
   std::vector<std::string> unused_;  // endings of names
+  std::map<std::string, const StoredTensor*> by_plain_name_;
   double gain_offset_;
+  bool is_tied_;
 };
 
 }  // namespace depthscope::hub

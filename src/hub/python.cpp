@@ -28,18 +28,19 @@ except ImportError as error:
     sys.exit(f"depthscope: {sys.executable}: {error}. {sys.argv[1]}")
 sys.exit(main(sys.argv[2:]))
 )";
-constexpr const char* kHub = R"(import sys
+constexpr const char* kHelper = R"(import sys
 sys.path[:] = filter(None, sys.path)
-import importlib.util, os, runpy
+import importlib.util
 try:
     package = importlib.util.find_spec("depthscope")
     if package is None or package.origin is None:
         raise ImportError("No module named 'depthscope'")
-    main = runpy.run_path(os.path.join(os.path.dirname(package.origin), "hub.py"))["main"]
-except (ImportError, OSError) as error:
+    sys.modules["depthscope"] = importlib.util.module_from_spec(package)
+    from depthscope.helper import main
+    sys.exit(main(sys.argv[2:]))
+except ImportError as error:
     print(f"{sys.executable}: {error}. {sys.argv[1]}")
     sys.exit(2)
-sys.exit(main(sys.argv[2:]))
 )";
 constexpr size_t kAdviceArgument = 3;
 
@@ -87,7 +88,8 @@ void become_plot(const std::vector<std::string>& arguments) {
 }
 
 std::string ask_python(const std::string& origin, const std::vector<std::string>& arguments) {
-  std::vector<std::string> command = python_command(kHub, "Downloading or tokenising", arguments);
+  std::vector<std::string> command =
+      python_command(kHelper, "Downloading, tokenising or reading a corpus", arguments);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error(cannot_run(command, errno));
   posix_spawn_file_actions_t actions;

@@ -9,7 +9,7 @@ namespace depthscope::hub {
 // Replaces this process with depthscope.command, or throws.
 [[noreturn]] void become_plot(const std::vector<std::string>& arguments);
 
-// Runs depthscope.hub, and returns what it printed. If it fails, that is the cause, in an
+// Runs depthscope.helper, and returns what it printed. If it fails, that is the cause, in an
 // InputError that starts with `origin`.
 std::string ask_python(const std::string& origin, const std::vector<std::string>& arguments);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <bit>
 #include <set>
@@ -54,6 +55,20 @@ StoredTensor tensor_of(const std::string& tensor_name, const Json& entry, const 
   return tensor;
 }
 
+template <class Stored>
+Eigen::ArrayXf read_as(const StoredTensor& tensor, int64_t first, int64_t count) {
+  Eigen::Array<Stored, Eigen::Dynamic, 1> stored(count);
+  const int64_t bytes = tensor.element_bytes();
+  tensor.file->read_all(tensor.offset + first * bytes, count * bytes, stored.data());
+  return stored.template cast<float>();
+}
+
+Eigen::ArrayXf values_of(const StoredTensor& tensor, int64_t first, int64_t count) {
+  if (tensor.element == Element::float32) return read_as<float>(tensor, first, count);
+  return tensor.element == Element::float16 ? read_as<Eigen::half>(tensor, first, count)
+                                            : read_as<Eigen::bfloat16>(tensor, first, count);
+}
+
 }  // namespace
 
 std::vector<StoredTensor> parse_header(std::string_view header, int64_t data_bytes,
@@ -86,6 +101,7 @@ std::vector<StoredTensor> parse_header(std::string_view header, int64_t data_byt
 Safetensors::Safetensors(const std::string& origin, const std::filesystem::path& folder) {
   if (exists(folder / "model.safetensors")) {
     add_file(origin, folder / "model.safetensors");
+    hides_shards_ = exists(folder / "model.safetensors.index.json");
   } else if (exists(folder / "model.safetensors.index.json")) {
     add_shards(origin, folder / "model.safetensors.index.json");
   } else {
@@ -98,6 +114,18 @@ Safetensors::Safetensors(const std::string& origin, const std::filesystem::path&
                      "again with save_pretrained"
                    : ""));
   }
+  std::string key = "weights ";
+  int64_t bytes = 0;
+  for (const PinnedFile& file : files_) {
+    key += file.version();
+    bytes += file.size();
+  }
+  digest_ = cached_scan(key, bytes, [&] {
+    std::string digest = scan();
+    for (const PinnedFile& file : files_) file.require_unchanged();
+    return digest;
+  });
+  for (PinnedFile& file : files_) file.verify_with([this] { return scan() == digest_; });
 }
 
 void Safetensors::add_file(const std::string& origin, const std::filesystem::path& path) {
@@ -149,27 +177,34 @@ void Safetensors::add_shards(const std::string& origin, const std::filesystem::p
   for (const std::string& file : files) add_file(origin, index.parent_path() / file);
 }
 
-std::string Safetensors::digest() const {
-  std::string key = "weights ";
-  int64_t bytes = 0;
-  for (const PinnedFile& file : files_) {
-    key += file.version();
-    bytes += file.size();
-  }
-  return cached_scan(key, bytes, [&] {
-    Digest hash;
-    std::string part(1 << 18, '\0');
-    for (const auto& [name, tensor] : tensors_) {
-      hash.add(fmt::format("{} {} {}\n", name, tensor.dtype, tensor.bytes));
-      for (int64_t done = 0; done < tensor.bytes; done += std::ssize(part)) {
-        const int64_t count = std::min(tensor.bytes - done, std::ssize(part));
-        tensor.file->read_all(tensor.offset + done, count, part.data());
-        hash.add_words({part.data(), size_t(count)});
-      }
+std::string Safetensors::scan() const {
+  Digest hash;
+  std::string part(1 << 18, '\0');
+  for (const auto& [name, tensor] : tensors_) {
+    hash.add(fmt::format("{} {} {}\n", name, tensor.dtype, tensor.bytes));
+    for (int64_t done = 0; done < tensor.bytes; done += std::ssize(part)) {
+      const int64_t count = std::min(tensor.bytes - done, std::ssize(part));
+      tensor.file->read_all(tensor.offset + done, count, part.data());
+      hash.add_words({part.data(), size_t(count)});
     }
-    for (const PinnedFile& file : files_) file.require_unchanged();
-    return hash.hex();
-  });
+  }
+  return hash.hex();
+}
+
+bool Safetensors::are_equal(const StoredTensor& a, const StoredTensor& b) const {
+  if (a.shape != b.shape || a.element == Element::other || b.element == Element::other)
+    return false;
+  const auto compare = [&] {
+    constexpr int64_t kAtOnce = 1 << 16;
+    const int64_t size = a.bytes / a.element_bytes();
+    for (int64_t first = 0; first < size; first += kAtOnce) {
+      const int64_t count = std::min(size - first, kAtOnce);
+      if ((values_of(a, first, count) != values_of(b, first, count)).any()) return "differ";
+    }
+    return "equal";
+  };
+  return cached_scan(fmt::format("{} and {} of {}", a.name, b.name, digest_), a.bytes, compare) ==
+         "equal";
 }
 
 }  // namespace depthscope::hub

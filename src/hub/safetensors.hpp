@@ -31,17 +31,24 @@ std::vector<StoredTensor> parse_header(std::string_view header, int64_t data_byt
 // The tensors of model.safetensors, or of the shards that model.safetensors.index.json lists.
 class Safetensors {
  public:
-  // Reads the headers alone. Messages start with `origin`.
+  // Reads each file once, unless the cache knows it. Messages start with `origin`.
   Safetensors(const std::string& origin, const std::filesystem::path& folder);
 
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   // Of the tensors' names, types and values, however they are sharded.
-  std::string digest() const;
+  const std::string& digest() const { return digest_; }
+  // Whether the two have the same shape and the same values, of whatever type.
+  bool are_equal(const StoredTensor& a, const StoredTensor& b) const;
+  // Whether the folder also has shards, which are not read.
+  bool hides_shards() const { return hides_shards_; }
 
  private:
   void add_file(const std::string& origin, const std::filesystem::path& path);
   void add_shards(const std::string& origin, const std::filesystem::path& index);
+  std::string scan() const;
 
+  std::string digest_;
+  bool hides_shards_ = false;
   std::deque<PinnedFile> files_;
   std::map<std::string, StoredTensor> tensors_;
 };

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "hub/corpus.hpp"
 #include "hub/token_file.hpp"
 
 namespace depthscope::hub {
@@ -15,7 +16,12 @@ struct Tokens {
   // The special tokens that a tokenizer puts before and after a sequence, such as [CLS] and [SEP].
   std::vector<int32_t> prefix = {}, suffix = {};
   int64_t vocab = 0;  // the tokenizer's, or else as much as the file needs
+  bool has_a = true;  // whether the tokenizer has a token for "a"; see corrected_since()
 };
+
+// The id of [MASK] or <mask> in a tokenizer.json, or else in the vocab.txt or vocab.json beside it.
+// This needs no Python. Messages start with `origin`.
+std::optional<int32_t> mask_token_in(const std::string& origin, const std::filesystem::path& file);
 
 class Tokenizer {
  public:
@@ -23,10 +29,8 @@ class Tokenizer {
   Tokenizer(std::string origin, std::filesystem::path file);
 
   const std::string& digest() const { return digest_; }
-  // The id of [MASK] or <mask>. This needs no Python.
-  std::optional<int32_t> mask() const;
-  // Runs Python, unless the cache has this text's ids.
-  Tokens tokenise(const std::filesystem::path& text, const std::string& text_digest) const;
+  // Runs Python, unless the cache has this text's ids. Messages start with its `name`.
+  Tokens tokenise(const std::string& name, const Text& text) const;
 
  private:
   std::string origin_;

@@ -52,9 +52,9 @@ struct Normalize {
   const T *x, *y;        // [rows, width]; y may be null
   const T *gain, *bias;  // [width]; either may be null
   T* out;                // [rows, width]
-  T* normalized;  // [rows, width]; may be null
-  T* rstd;  // [rows]: the reciprocal of what z was divided by
-  T* length;  // [rows]: ‖z‖
+  T* normalized;         // [rows, width]; may be null
+  T* rstd;               // [rows]: the reciprocal of what z was divided by
+  T* length;             // [rows]: ‖z‖
 };
 
 template <class T>

@@ -97,7 +97,7 @@ Tensor<T> embedding_of(StageBuilder<T>& builder) {
   }
   const bool is_source = !builder.stages.in_last_stack(builder.taps.info);
   const double scale =
-      model.embedding_scale == EmbeddingScale::one ? 1 : std::sqrt(double(model.base_width()));
+      model.embedding_scale == EmbeddingScale::one ? 1 : std::sqrt(model.base.stream);
   Tensor<T> x = look_up_tokens(builder, is_source, scale);
   const auto add_rows = [&](Role role, int64_t table_rows, const std::vector<int32_t>& rows) {
     const Tensor<T> table = builder.parameter({0, role}, table_rows, model.width);

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <optional>
 
+#include "model/width_scaling.hpp"
+
 namespace depthscope::model {
 namespace {
 
@@ -14,46 +16,46 @@ struct Start {
   std::optional<Distribution> distribution = std::nullopt;
 };
 
-// `given` is a standard deviation in place of that of --init.
-Start weight_start(const Architecture& model, const Parameter& p, double gain = 1,
-                   std::optional<double> given = std::nullopt) {
+// `given` is a standard deviation in place of that of --init. `shape` is the stored one.
+Start weight_start(const Architecture& model, Fans shape, double gain,
+                   std::optional<double> given) {
   if (model.init == Init::torch) {  // uniform within ±1/√fan-in; its deviation is the bound/√3
-    return {gain * (given ? *given * std::sqrt(3.0) : 1 / std::sqrt(double(p.rows))),
+    return {gain * (given ? *given * std::sqrt(3.0) : 1 / std::sqrt(shape.in)),
             Distribution::uniform};
   }
   // The other two fall with the root of the width by themselves, as μP needs.
   const double base = model.init == Init::xavier
-                          ? std::sqrt(2 / double(p.rows + p.cols))
-                          : model.init_std / std::sqrt(model.width_multiplier());
+                          ? std::sqrt(2 / (shape.in + shape.out))
+                          : model.init_std / std::sqrt(model.real.stream / model.base.stream);
   return {gain * given.value_or(base), Distribution::normal};
 }
 
-Start start_of(const StageMap& stages, const StageInfo& info, const ParameterList& list,
-               const Parameter& p) {
+Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p) {
   const Architecture& model = stages.architecture();
   const scheme::Place place = stages.place(info, p.key.sublayer);
+  const Fans own = fans_at(widths_of(model), stages, place, p.key);
+  const Fans real = fans_at(model.real, stages, place, p.key);
+  // A proxy draws as the real model does, and then makes up for the terms that each sum lacks.
+  const auto drawn = [&](Fans shape, double gain = 1, std::optional<double> given = std::nullopt) {
+    return weight_start(model, shape, gain * std::sqrt(real.in / own.in), given);
+  };
   const double table_std =
-      model.init == Init::normal_all ? model.init_std : 1 / std::sqrt(double(model.base_width()));
+      model.init == Init::normal_all ? model.init_std : 1 / std::sqrt(model.base.stream);
   switch (p.key.role) {
     case Role::weight: {
       const auto matrix = static_cast<scheme::Matrix>(p.key.index);
-      return weight_start(model, p, stages.scheme().gain(matrix, place),
-                          stages.scheme().weight_std(matrix, place));
+      return drawn(real, stages.scheme().gain(matrix, place),
+                   stages.scheme().weight_std(matrix, place));
     }
     case Role::head_dense:
-      return weight_start(model, p);
+      return drawn(real);
     case Role::bias: {
       if (model.init != Init::torch) return {0};
-      const Parameter& weight = *list.find(ParameterKey{p.key.sublayer, Role::weight, p.key.index});
-      return {1 / std::sqrt(double(weight.rows)), Distribution::uniform};
+      const ParameterKey weight{p.key.sublayer, Role::weight, p.key.index};
+      return {1 / std::sqrt(fans_at(model.real, stages, place, weight).in), Distribution::uniform};
     }
-    case Role::norm_gain: {
-      if (model.norm != Norm::scale || p.key.index == kQueryNorm || p.key.index == kKeyNorm)
-        return {1};
-      const int64_t hidden =
-          place.kind == scheme::Kind::ffn ? model.ffn : model.heads * model.head_size;
-      return {std::sqrt(double(p.key.index == kInnerNorm ? hidden : model.width))};
-    }
+    case Role::norm_gain:
+      return {is_length_norm(model, p.key.index) ? std::sqrt(own.out) : 1};
     case Role::norm_bias:
     case Role::head_bias:
     case Role::head_dense_bias:
@@ -63,7 +65,11 @@ Start start_of(const StageMap& stages, const StageInfo& info, const ParameterLis
     case Role::learned: {  // without its `init`, which add_learned_start() adds
       const auto [gain, deviation] = stages.scheme().learned_draw(p.key.index, place);
       if (!gain && !deviation) return {0};
-      return weight_start(model, p, gain.value_or(1), deviation);
+      const auto [first, second, third] =
+          stages.scheme().learned_sizes(p.key.index, place.d(), place.d_ffn(), place);
+      const bool is_row = stages.scheme().learned()[p.key.index].rank == 1;
+      return drawn(is_row ? Fans{1, first} : Fans{first, second * third}, gain.value_or(1),
+                   deviation);
     }
     case Role::embedding:
     case Role::position_embedding:
@@ -72,7 +78,9 @@ Start start_of(const StageMap& stages, const StageInfo& info, const ParameterLis
     case Role::head:
       break;
   }
-  return {table_std, Distribution::normal};
+  // A head that is m times narrower has either logits that start √m too large, or a gradient that
+  // starts √m too small. A proxy shares that error evenly between the two.
+  return {table_std * std::pow(own.in / real.in, 0.25), Distribution::normal};
 }
 
 // To the entries `entries` of a learned value, of which the first is at `values`.
@@ -102,8 +110,7 @@ void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& tabl
   const auto [rows, cols, values, stride] = window;
   if (rows.empty()) return;
   const Parameter& parameter = *home.parameter;
-  const Start start =
-      start_of(table.stages(), table.stages().info(home.stage), table.list(home.stage), parameter);
+  const Start start = start_of(table.stages(), table.stages().info(home.stage), parameter);
   const int64_t rows_at_once =
       cols.size() == parameter.cols && stride == parameter.cols ? rows.size() : 1;
   for (int64_t row = rows.begin; row < rows.end; row += rows_at_once) {

@@ -153,7 +153,6 @@ auto Layers<T>::attention(Tensor x) -> Tensor {
   Tensor v = shared_by_heads(project(Matrix::v, memory, model_.kv_heads * model_.head_size));
   const int64_t block = builder_.taps.info.block, every = model_.full_attention_every;
   const bool slides = block >= model_.window_from && (every == 0 || (block + 1) % every != 0);
-  const bool is_mup_scale = model_.mup_base_width > 0 && model_.attention_scale == 0;
   return autodiff::attention(
       q, k, v,
       {.heads = model_.heads,
@@ -164,7 +163,7 @@ auto Layers<T>::attention(Tensor x) -> Tensor {
        .summaries =
            pass.attention_heads != nullptr ? pass.attention_heads + sublayer_ * heads : nullptr,
        .query_lengths = builder_.taps.lengths,
-       .scale = is_mup_scale ? 1 / double(model_.head_size) : model_.attention_scale,
+       .scale = model_.attention_scale,
        .window = slides ? model_.window : 0,
        .softcap = model_.attention_softcap});
 }

@@ -30,6 +30,11 @@ inline constexpr int kInnerNorm = scheme::kMaxNormSites;
 inline constexpr int kQueryNorm = kInnerNorm + 1, kKeyNorm = kInnerNorm + 2;
 inline constexpr int kEmbeddingNorm = kInnerNorm + 3, kHeadNorm = kInnerNorm + 4;
 
+// Queries and keys have layer norm or RMS norm whatever --norm is.
+inline bool is_length_norm(const Architecture& model, int number) {
+  return model.norm == Norm::scale && number != kQueryNorm && number != kKeyNorm;
+}
+
 // The row of a table that starts at 0 and gets no gradient from the input, or −1.
 inline int32_t padding_row(const Architecture& model, Role role) {
   const bool skips =

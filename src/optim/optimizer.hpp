@@ -30,6 +30,13 @@ inline constexpr int kMostStateTensors = 2;
 // Whether the new weights are finite, and how far they moved.
 using Change = kernels::UpdateSummary;
 
+// Under μP and in a proxy: a parameter over the same one in the model whose learning rate is given.
+struct WidthRatios {
+  double in = 1, out = 1;  // of its fan-in and its fan-out
+  double step = 1;         // that each entry of an update should have
+  double gradient = 1;     // that each entry of its gradient has
+};
+
 // One update of one parameter. Every array is [rows, cols], and a projection is stored [in, out].
 template <class T>
 class Update {
@@ -119,6 +126,12 @@ class Optimizer {
   virtual int64_t workspace(int64_t /*rows*/, int64_t /*cols*/) const { return 0; }
   // Of its matrix products, by which work is shared out.
   virtual double flops(int64_t /*rows*/, int64_t /*cols*/) const { return 0; }
+
+  // The factor on the learning rate of a parameter [rows, cols] that gives its updates
+  // `ratios.step`. This one suits an optimiser whose steps have the size of the rate, as Adam's do.
+  virtual double rate_factor(const WidthRatios& ratios, int64_t /*rows*/, int64_t /*cols*/) const {
+    return ratios.step;
+  }
 
   // Called once before each update. Updates count from 1.
   virtual void begin_update(int64_t /*number*/) {}

@@ -1,6 +1,7 @@
 #include "options/architecture.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace depthscope {
 namespace {
@@ -30,11 +31,15 @@ Architecture architecture_of(const RunOptions& options) {
   const ModelOptions& model = options.model;
   const bool tokens = options.data.task != TaskName::regression;
   Architecture architecture{
-      model, {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
+      as_trained(model), {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
   architecture.precision = options.precision;
   architecture.tie_embeddings = model.tie_embeddings && tokens;
-  architecture.head_size = model.features_per_head();
-  if (model.kv_heads == 0) architecture.kv_heads = model.heads;
+  architecture.real = widths_of(model);
+  architecture.base = base_widths_of(model);
+  if (const double head = architecture.real.head, base = architecture.base.head;
+      model.attention_scale == 0 && base != head) {
+    architecture.attention_scale = std::sqrt(base) / head;
+  }
   if (model.max_positions == 0) {
     architecture.max_positions = model.first_position() + options.data.seq;
   }

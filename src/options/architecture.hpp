@@ -1,7 +1,7 @@
 // A description of a model, complete enough to build it. The model layer reads nothing else.
 #pragma once
 
-#include "options/run_options.hpp"
+#include "options/widths.hpp"
 #include "scheme/context.hpp"
 
 namespace depthscope {
@@ -12,7 +12,7 @@ enum class Modality {
   vectors,  // vectors of the model's width, and the squared error
 };
 
-// The model's options, and what follows from them and from the task. No size is left at 0.
+// The model that is trained, and what follows from its options and the task. No size is left at 0.
 struct Architecture : ModelOptions {
   std::vector<scheme::StackShape> stacks;  // an encoder comes before a decoder
   Modality modality = Modality::tokens;
@@ -20,6 +20,9 @@ struct Architecture : ModelOptions {
   // A probe of a large vocabulary never holds the whole embedding or head.
   bool streams_vocabulary = false;
   Precision precision = Precision::float32;
+  // Those of the model that a proxy stands for, and those at which the parametrisation is the
+  // standard one. Without a proxy and μP, both are the model's own.
+  Widths real = {}, base = {};
 
   // Past this size, the head works on a slice of the vocabulary at a time.
   bool has_large_vocabulary() const { return modality == Modality::tokens && vocab > 4096; }
@@ -27,14 +30,14 @@ struct Architecture : ModelOptions {
     return activation == Activation::swiglu || activation == Activation::geglu ||
            activation == Activation::geglu_tanh;
   }
-  // The width at which μP changes nothing, and the model's width over that.
-  int64_t base_width() const { return mup_base_width > 0 ? mup_base_width : width; }
-  double width_multiplier() const { return double(width) / double(base_width()); }
+  double width_multiplier() const { return double(width) / base.stream; }
 
   int64_t sublayers() const;  // of all stacks
 
   // What a scheme can know of the model alone.
-  scheme::Context context() const { return {stacks, width, ffn}; }
+  scheme::Context context() const {
+    return {stacks, width, ffn, int64_t(real.stream), int64_t(real.ffn)};
+  }
 };
 
 Architecture architecture_of(const RunOptions& options);

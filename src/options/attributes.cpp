@@ -41,6 +41,7 @@ std::map<std::string, Value> attributes(const RunSpec& run) {
           value.empty() ? "" : run.sources->inputs.digests().at({option.name, value});
     }
   }
+  result["remarks"] = run.sources->inputs.remarks_on(run.typed);
   result["run"] = run.name;
   result["hash"] = run.hash;
   result["label"] = run.label.empty() ? definition.name : run.label;

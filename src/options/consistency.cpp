@@ -24,7 +24,7 @@ void check_size(double values, double most, const char* product) {
 
 // Every size that the engine computes is a small multiple of one of these, so none overflows.
 void check_sizes(const RunOptions& run) {
-  const ModelOptions& model = run.model;
+  const ModelOptions model = as_trained(run.model);
   const double blocks =
       model.depth + (model.arch == Arch::encoder_decoder ? model.encoder_depth : 0);
   const double tokens = static_cast<double>(run.data.batch) * run.data.seq;
@@ -74,7 +74,12 @@ void check_against_weights(const Resolved& run) {
     const auto own = run.derived.find(option.name);
     const std::string& needed = own != run.derived.end() ? own->second : option.fallback;
     const std::string& value = run.values.at(option.name);
-    if (!option.shapes_weights || value == needed) continue;
+    // RoBERTa counts its positions from the padding token.
+    const bool is_fixed =
+        option.fixed_by_weights ||
+        (option.name == "pad_token" && run.options.model.positions == Positions::learned_skip_pad);
+    if (!is_fixed || value == needed) continue;
+    if (option.has_effect != nullptr && !option.has_effect(run.options)) continue;
     throw InputError(
         fmt::format("--{} is {}{}, but the weights of --pretrained '{}' need {}; to change the "
                     "architecture, use --config instead, which initialises the weights randomly",
@@ -141,6 +146,13 @@ void check_together(const Resolved& run) {
   const RunOptions& options = run.options;
   const ModelOptions& model = options.model;
   if (model.is_pretrained) check_against_weights(run);
+  if (model.is_pretrained && model.arch == Arch::encoder && options.data.reads_ids() &&
+      options.data.mask_token < 0) {
+    throw InputError(fmt::format(
+        "--pretrained '{}' has no tokenizer that names its mask token; give the id with "
+        "--mask-token, such as 103 for BERT",
+        run.values.at("pretrained")));
+  }
   if (model.block_type == BlockType::transformer) {
     check_attention(model);
   } else if (model.arch == Arch::encoder_decoder) {
@@ -149,11 +161,10 @@ void check_together(const Resolved& run) {
         "read its encoder");
   }
   if (options.data.task != TaskName::regression) check_positions(options);
-  if (model.mup_base_width > 0 && options.training.steps > 0 &&
-      options.training.optimizer != "adam") {
-    throw InputError(fmt::format(
-        "--mup-base-width is implemented only for --optimizer adam, not for --optimizer {}",
-        options.training.optimizer));
+  if (model.proxy_width > model.width) {
+    throw InputError(
+        fmt::format("--proxy-width is {}, but may be at most the real model's --width, which is {}",
+                    model.proxy_width, model.width));
   }
   check_sizes(options);
   if (options.record.save_activations) check_saves_something(options);

@@ -95,6 +95,7 @@ class Expansion {
       }
     });
     settle_given();
+    find_what_varies();
     note_what_is_unused();
     for (const std::string& note : equal_runs_.notes()) grid_.notes.push_back(note);
     return std::move(grid_);
@@ -168,11 +169,13 @@ class Expansion {
     const std::string hash = hash_of(resolved.changed, *sources_);
     const std::string name = readable_name(resolved.changed) + "-" + hash;
     const auto [first, added] = labels_.try_emplace(name, label);
+    if (!added && first->second == label) return;
+    (added ? grid_.runs : grid_.repeats)
+        .push_back({sources_, label, std::move(typed), std::move(resolved.effective),
+                    resolved.options, hash, name});
     if (added) {
-      grid_.runs.push_back({sources_, label, std::move(typed), std::move(resolved.effective),
-                            resolved.options, hash, name});
       equal_runs_.add(resolved, grid_.runs);
-    } else if (first->second != label && shared_.emplace(label, first->second).second) {
+    } else if (shared_.emplace(label, first->second).second) {
       const auto quoted = [](const std::string& text) {
         return text.empty() ? "(no label)" : "'" + text + "'";
       };
@@ -205,8 +208,20 @@ class Expansion {
 
   // With "--ffn 256 --width 32,64", ffn is given in both runs, although it is the default of one.
   void settle_given() {
-    for (RunSpec& run : grid_.runs) {
-      std::erase_if(run.given, [&](const auto& option) { return !changed_.contains(option); });
+    for (std::vector<RunSpec>* runs : {&grid_.runs, &grid_.repeats}) {
+      for (RunSpec& run : *runs) {
+        std::erase_if(run.given, [&](const auto& option) { return !changed_.contains(option); });
+      }
+    }
+  }
+
+  void find_what_varies() {
+    std::map<Choices::value_type, size_t> uses;
+    for (const RunSpec& run : grid_.runs) {
+      for (const auto& option : run.given) ++uses[option];
+    }
+    for (const auto& [option, count] : uses) {
+      if (count < grid_.runs.size()) sources_->varying.insert(option.first);
     }
   }
 

@@ -13,6 +13,7 @@ inline constexpr size_t kMaxRuns = 100'000;
 
 struct Grid {
   std::vector<RunSpec> runs;       // each once, variant by variant, the seed varying fastest
+  std::vector<RunSpec> repeats;    // those that a later label asks for again
   std::vector<std::string> notes;  // for the user: options without effect, …
 };
 

@@ -1,6 +1,7 @@
 #include "options/inputs.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -71,12 +72,49 @@ void resize(Choices& options, const Choices& typed) {
   }
 }
 
+// A config's heads grow with --width, so μP multiplies the scale of their logits by √(base /
+// width).
+void scale_attention_for_mup(Choices& options, const Choices& typed) {
+  if (!typed.contains("mup_base_width") || typed.contains("head_size")) return;
+  const int64_t base = count_in(typed, "mup_base_width");
+  const int64_t width = count_in(typed.contains("width") ? typed : options, "width");
+  if (base == 0 || base == width) return;
+  int64_t head_size = count_in(options, "head_size");
+  if (head_size == 0) head_size = std::max<int64_t>(width / count_in(typed, "heads"), 1);
+  const double usual = options.contains("attention_scale")
+                           ? std::stod(options.at("attention_scale"))
+                           : 1 / std::sqrt(double(head_size));
+  options["attention_scale"] = fmt::to_string(usual * std::sqrt(double(base) / double(width)));
+}
+
+Choices only(const Choices& typed, std::initializer_list<const char*> options) {
+  Choices kept;
+  for (const char* option : options) {
+    if (typed.contains(option)) kept[option] = typed.at(option);
+  }
+  return kept;
+}
+
+Choices text_source(const Choices& typed) { return only(typed, {"data", "text_field"}); }
+
 // Empty unless the run reads token ids.
-std::optional<std::pair<std::string, std::string>> token_source(const Choices& typed) {
+std::optional<Choices> token_source(const Choices& typed) {
   if (typed.contains("task") && typed.at("task") != "text") return std::nullopt;
-  if (typed.contains("tokens")) return std::pair(typed.at("tokens"), std::string());
+  if (typed.contains("tokens")) return only(typed, {"tokens", "token_type"});
   if (!typed.contains("data") || !typed.contains("tokenizer")) return std::nullopt;
-  return std::pair(typed.at("data"), typed.at("tokenizer"));
+  return only(typed, {"data", "text_field", "tokenizer"});
+}
+
+// 0 for "auto".
+int bytes_of_type(const std::string& type) {
+  return type.starts_with("uint") ? std::stoi(type.substr(4)) / 8 : 0;
+}
+
+// The option whose files name the mask token, if there is one.
+const char* mask_source(const Choices& typed) {
+  return typed.contains("tokenizer")    ? "tokenizer"
+         : typed.contains("pretrained") ? "pretrained"
+                                        : nullptr;
 }
 
 }  // namespace
@@ -85,16 +123,20 @@ const ReleasedModel& Inputs::load_model(const OptionValue& named, const std::str
   if (models_.contains(named)) return models_.at(named);
   const auto& [option, source] = named;
   // The config comes first, so that no weights are fetched for a model that is refused.
+  const bool has_weights = option == "pretrained";
   const hub::Config config =
-      hub::read_config(origin, hub::locate(origin, source, hub::Need::config));
-  ReleasedModel model{config.family, options_of(config), config.dropout};
+      hub::read_config(origin, hub::locate(origin, source, hub::Need::config), has_weights);
+  ReleasedModel model{config.family, options_of(config), config.dropout, config.ignored,
+                      config.context_length};
+  if (has_weights) {
+    model.weights =
+        std::make_shared<hub::Pretrained>(origin, hub::locate(origin, source, hub::Need::weights),
+                                          config.family, model.options.contains("tie_embeddings"));
+    if (!model.weights->is_tied()) model.options.erase("tie_embeddings");
+  }
   Digest content;
   for (const auto& [name, value] : model.options) content.add(fmt::format("{}={}\n", name, value));
-  if (option == "pretrained") {
-    model.weights = std::make_shared<hub::Pretrained>(
-        origin, hub::locate(origin, source, hub::Need::weights), config.family);
-    content.add(model.weights->digest());
-  }
+  if (has_weights) content.add(model.weights->digest());
   digests_[named] = content.hex();
   return models_[named] = std::move(model);
 }
@@ -104,31 +146,56 @@ void Inputs::load_data(const Choices& typed, const Choices& origins) {
     throw InputError(fmt::format("{} and {} both supply the input data; give only one of them",
                                  origins.at("data"), origins.at("tokens")));
   }
-  const auto is_new = [&](const std::string& option) {
-    return typed.contains(option) && !digests_.contains({option, typed.at(option)});
-  };
-  for (const char* option : {"data", "target_data"}) {
-    if (!is_new(option)) continue;
-    digests_[{option, typed.at(option)}] = DataFile(origins.at(option), typed.at(option)).digest();
-  }
-  if (is_new("tokens")) {
-    const auto file = std::make_shared<hub::TokenFile>(origins.at("tokens"), typed.at("tokens"));
-    digests_[{"tokens", typed.at("tokens")}] = file->ids_digest();
-    tokens_[{typed.at("tokens"), ""}] =
+  load_text(typed, origins);
+  const std::optional<Choices> source = token_source(typed);
+  const bool needs_ids = source && !tokens_.contains(*source);
+  if (needs_ids && typed.contains("tokens")) {
+    const auto file = std::make_shared<hub::TokenFile>(origins.at("tokens"), typed.at("tokens"),
+                                                       bytes_of_type(chosen(typed, "token_type")));
+    digests_.try_emplace({"tokens", typed.at("tokens")}, file->ids_digest());
+    tokens_[*source] =
         std::make_shared<hub::Tokens>(hub::Tokens{.file = file, .vocab = file->largest() + 1});
   }
+  if (source && is_encoder(typed)) load_mask(typed, origins);
   if (!typed.contains("tokenizer")) return;
   const std::string &name = typed.at("tokenizer"), &origin = origins.at("tokenizer");
-  const auto source = token_source(typed);
-  const bool needs_ids = source && !tokens_.contains(*source);
-  const bool needs_mask = is_encoder(typed) && !masks_.contains(name);
-  if (!is_new("tokenizer") && !needs_ids && !needs_mask) return;
+  const bool tokenises = needs_ids && !typed.contains("tokens");
+  if (digests_.contains({"tokenizer", name}) && !tokenises) return;
   const hub::Tokenizer tokenizer(origin, hub::locate(origin, name, hub::Need::tokenizer));
   digests_[{"tokenizer", name}] = tokenizer.digest();
-  if (needs_mask) masks_[name] = tokenizer.mask();
-  if (!needs_ids) return;
-  tokens_[*source] = std::make_shared<hub::Tokens>(
-      tokenizer.tokenise(source->first, digests_.at({"data", source->first})));
+  if (!tokenises) return;
+  tokens_[*source] = std::make_shared<hub::Tokens>(tokenizer.tokenise(
+      fmt::format("{} '{}'", origins.at("data"), typed.at("data")), texts_.at(text_source(typed))));
+}
+
+void Inputs::load_text(const Choices& typed, const Choices& origins) {
+  if (typed.contains("target_data")) {
+    for (const auto& [option, path] : only(typed, {"data", "target_data"})) {
+      if (hub::is_table(path)) {
+        throw InputError(
+            fmt::format("{} '{}' is a table, but sentence pairs must be two plain text "
+                        "files, with a sentence on each line",
+                        origins.at(option), path));
+      }
+      digests_[{option, path}] = DataFile(origins.at(option), path).digest();
+    }
+  }
+  if (!typed.contains("data") || texts_.contains(text_source(typed))) return;
+  const hub::Corpus corpus(origins.at("data"), typed.at("data"));
+  if (typed.contains("text_field") && typed.at("text_field") != "text" && !corpus.has_fields()) {
+    throw InputError(fmt::format("{} is given, but {} '{}' is plain text, which has no fields",
+                                 origins.at("text_field"), origins.at("data"), typed.at("data")));
+  }
+  digests_.try_emplace({"data", typed.at("data")}, corpus.digest());
+  texts_[text_source(typed)] =
+      corpus.text(typed.contains("text_field") ? typed.at("text_field") : "text");
+}
+
+void Inputs::load_mask(const Choices& typed, const Choices& origins) {
+  const char* const option = mask_source(typed);
+  if (option == nullptr || masks_.contains(typed.at(option))) return;
+  const std::string &name = typed.at(option), &origin = origins.at(option);
+  masks_[name] = hub::mask_token_in(origin, hub::locate(origin, name, hub::Need::tokenizer));
 }
 
 const ReleasedModel* Inputs::model_of(const Choices& typed) const {
@@ -145,26 +212,50 @@ bool Inputs::is_encoder(const Choices& typed) const {
 }
 
 std::optional<int32_t> Inputs::mask_of(const Choices& typed) const {
-  if (!typed.contains("tokenizer") || !is_encoder(typed)) return std::nullopt;
-  return masks_.at(typed.at("tokenizer"));
+  const char* const option = mask_source(typed);
+  if (option == nullptr || !token_source(typed) || !is_encoder(typed)) return std::nullopt;
+  return masks_.at(typed.at(option));
 }
 
 Choices Inputs::derived_options(const Choices& typed) const {
   const auto source = token_source(typed);
-  if (const ReleasedModel* model = model_of(typed)) {
-    Choices options = model->options;
-    if (model->weights != nullptr) return options;
+  const ReleasedModel* const model = model_of(typed);
+  Choices options = model != nullptr ? model->options : Choices{};
+  const std::optional<int32_t> own_mask = mask_of(typed);
+  if (own_mask) options["mask_token"] = std::to_string(*own_mask);
+  if (model != nullptr && model->weights == nullptr) {
     resize(options, typed);
     if (!source) options.erase("pad_token");  // in bytes or a synthetic task, that id is no padding
-    if (typed.contains("mup_base_width") && typed.at("mup_base_width") != "0") {
-      options.erase("attention_scale");
-    }
-    return options;
+    scale_attention_for_mup(options, typed);
+  } else if (model == nullptr && source) {
+    const int64_t ids = tokens_.at(*source)->vocab;
+    const int64_t given = typed.contains("mask_token") ? count_in(typed, "mask_token") : -1;
+    const int64_t last = !is_encoder(typed) ? 1 : given >= 0 ? given : own_mask.value_or(ids);
+    options["vocab"] = std::to_string(std::max(ids, last + 1));
   }
-  if (!source) return {};
-  const int64_t ids = tokens_.at(*source)->vocab;
-  const int64_t last = is_encoder(typed) ? mask_of(typed).value_or(ids) : 1;
-  return {{"vocab", std::to_string(std::max(ids, last + 1))}};
+  return options;
+}
+
+std::string Inputs::remarks_on(const Choices& typed) const {
+  const ReleasedModel* const model = model_of(typed);
+  if (model == nullptr || model->weights == nullptr) return "";
+  const std::string name = hub::short_name(typed.at("pretrained"));
+  std::vector<std::string> remarks;
+  const int64_t seq =
+      std::stoll(typed.contains("seq") ? typed.at("seq") : find_option("seq")->fallback);
+  if (model->context_length > 0 && seq > model->context_length) {
+    remarks.push_back(
+        fmt::format("--seq {} is beyond the {} positions that {} was made for, which may "
+                    "raise its loss.",
+                    seq, model->context_length, name));
+  }
+  if (model->weights->hides_shards()) {
+    remarks.push_back(
+        fmt::format("{} has both model.safetensors and shards. As in transformers, the "
+                    "single file was read; remove it to read the shards.",
+                    name));
+  }
+  return fmt::to_string(fmt::join(remarks, " "));
 }
 
 std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
@@ -177,18 +268,13 @@ std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
         "adds dropout to the embedding and the residual branches, but never to attention weights",
         model->family, model->dropout));
   }
-  const bool sets_init =
-      typed.contains("init") || typed.contains("init_std") || typed.contains("mup_base_width");
   const int64_t own_width = count_in(model->options, "width");
-  if (typed.contains("width") && 2 * count_in(typed, "width") <= own_width && !sets_init) {
-    const double own =
-        std::stod(model->options.contains("init_std") ? model->options.at("init_std")
-                                                      : find_option("init_std")->fallback);
+  if (typed.contains("width") && 2 * count_in(typed, "width") <= own_width &&
+      !typed.contains("mup_base_width") && !typed.contains("proxy_width")) {
     notes.push_back(fmt::format(
-        "at --width {}, the config's initialisation gives the residual branches smaller outputs "
-        "than at its own width of {}; add --init-std {:.3g} to correct for that",
-        typed.at("width"), own_width,
-        own * std::sqrt(double(own_width) / double(count_in(typed, "width")))));
+        "--width {0} makes a narrower model, whose learning rates do not hold at the config's "
+        "width of {1}; for a proxy of that model, write --proxy-width {0} instead",
+        typed.at("width"), own_width));
   }
   return notes;
 }
@@ -196,7 +282,11 @@ std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
 void Inputs::attach(const Choices& typed, RunOptions& run) const {
   if (const ReleasedModel* model = model_of(typed)) run.model.weights = model->weights;
   if (const auto source = token_source(typed)) run.data.ids = tokens_.at(*source);
-  run.data.mask_token = mask_of(typed).value_or(-1);
+  if (run.data.mask_token < 0) run.data.mask_token = mask_of(typed).value_or(-1);
+  if (run.data.data.empty()) return;
+  const hub::Text& text = texts_.at(text_source(typed));
+  run.data.data_hash = text.digest;
+  if (text.file != run.data.data) run.data.text_file = text.file;
 }
 
 }  // namespace depthscope::options

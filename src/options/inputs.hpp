@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "hub/corpus.hpp"
 #include "options/run_options.hpp"
 
 namespace depthscope::options {
@@ -21,6 +22,8 @@ struct ReleasedModel {
   std::string family;
   Choices options;      // with its scheme and its depth
   std::string dropout;  // the config's, which is not applied
+  std::vector<std::string> ignored_keys;
+  int64_t context_length;  // that it was trained for, or 0
   std::shared_ptr<const hub::Pretrained> weights = nullptr;
 };
 
@@ -39,18 +42,23 @@ class Inputs {
   Choices derived_options(const Choices& typed) const;
   // What the user should know of how the run differs from its config.
   std::vector<std::string> notes_on(const Choices& typed) const;
+  // What its results must say of how it differs from the pretrained model; empty if nothing.
+  std::string remarks_on(const Choices& typed) const;
   // Gives the run its weights and its tokens.
   void attach(const Choices& typed, RunOptions& run) const;
 
  private:
+  void load_text(const Choices& typed, const Choices& origins);
+  void load_mask(const Choices& typed, const Choices& origins);
   bool is_encoder(const Choices& typed) const;
   std::optional<int32_t> mask_of(const Choices& typed) const;
 
   FileDigests digests_;
   std::map<OptionValue, ReleasedModel> models_;
-  std::map<std::string, std::optional<int32_t>> masks_;  // by tokenizer
-  // By the file, and for a text its tokenizer.
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<const hub::Tokens>> tokens_;
+  std::map<std::string, std::optional<int32_t>> masks_;  // by tokenizer or pretrained model
+  // These two go by the options that choose them.
+  std::map<Choices, hub::Text> texts_;
+  std::map<Choices, std::shared_ptr<const hub::Tokens>> tokens_;
 };
 
 }  // namespace depthscope::options

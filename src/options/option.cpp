@@ -79,6 +79,7 @@ std::string canonical(const Domain& domain, std::string_view typed, const std::s
                                                    : IndexSet::parse(typed, origin).text();
     case Type::scheme:
       return folded(typed);
+    case Type::name:
     case Type::path:
     case Type::model:
       break;

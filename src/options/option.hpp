@@ -23,6 +23,7 @@ struct Domain {
     choice,
     stats,
     indices,  // an IndexSet, which is one value although it has commas
+    name,     // the user's own word, kept as typed
     path,
     scheme,
     model  // a path or a hub id
@@ -54,8 +55,9 @@ struct Option {
   std::string (*follow)(const RunOptions&) = nullptr;
   std::vector<std::string> follows = {};  // the options on which its default depends
   bool scheme_may_choose = false;
-  bool shapes_weights = false;  // so that it must agree with a pretrained model
-  std::string heading = {};     // starts a section of the help
+  bool alters_model = false;      // given the weights, it changes what the model computes
+  bool fixed_by_weights = false;  // it must agree with a pretrained model
+  std::string heading = {};       // starts a section of the help
 
   std::string flag() const;  // "encoder-depth"
 };

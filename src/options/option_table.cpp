@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <set>
 #include <type_traits>
 
 #include "optim/catalogue.hpp"
@@ -68,6 +69,7 @@ template <auto Member>
 constexpr auto record = field<&Run::record, Member>;
 
 bool two_stacks(const Run& run) { return run.model.arch == Arch::encoder_decoder; }
+bool is_proxy(const Run& run) { return run.model.is_proxy(); }
 bool attends(const Run& run) { return run.model.block_type == BlockType::transformer; }
 bool draws_weights(const Run& run) { return !run.model.is_pretrained; }
 bool normal_init(const Run& run) {
@@ -80,6 +82,9 @@ bool rotates(const Run& run) { return attends(run) && run.model.positions == Pos
 bool scales_rope(const Run& run) { return rotates(run) && run.model.rope_factor != 1; }
 bool blends_rope(const Run& run) { return scales_rope(run) && run.model.rope_context > 0; }
 bool reads_text(const Run& run) { return run.data.task == TaskName::text; }
+bool reads_data(const Run& run) { return reads_text(run) && !run.data.data.empty(); }
+bool reads_token_file(const Run& run) { return reads_text(run) && run.data.has_token_file; }
+bool masks_ids(const Run& run) { return run.data.reads_ids() && run.model.arch == Arch::encoder; }
 bool has_logits(const Run& run) { return run.data.task != TaskName::regression; }
 bool has_own_vocab(const Run& run) { return !run.data.reads_bytes() && has_logits(run); }
 bool learns_positions(const Run& run) { return has_logits(run) && run.model.learns_positions(); }
@@ -142,9 +147,19 @@ Option scheme_chooses(Option option) {
   return option;
 }
 
-Option shapes(Option option) {
-  option.shapes_weights = true;
-  return option;
+// Every option of the model must agree with pretrained weights, but for those named here.
+std::vector<Option> fix_model_by_weights(std::vector<Option> table) {
+  const std::set<std::string> harmless{"config", "pretrained", "init_std", "pad_token"};
+  const std::set<std::string> ablations{"scheme", "dropout", "window", "window_from",
+                                        "full_attention_every"};
+  bool is_of_model = true;
+  for (Option& option : table) {
+    is_of_model &= option.name != "data";
+    option.alters_model =
+        (is_of_model && !harmless.contains(option.name)) || option.name == "vocab";
+    option.fixed_by_weights = option.alters_model && !ablations.contains(option.name);
+  }
+  return table;
 }
 
 }  // namespace
@@ -155,7 +170,7 @@ const std::vector<Option>& option_table() {
   using D = DataOptions;
   using T = TrainOptions;
   using H = optim::Hyperparameters;
-  static const std::vector<Option> table{
+  static const std::vector<Option> table = fix_model_by_weights({
       opens("The model",
             {"scheme", {Type::scheme}, "post-ln,pre-ln,deepnorm",
              "The residual scheme, which places the norms, adds each branch to the residual stream "
@@ -169,91 +184,95 @@ const std::vector<Option>& option_table() {
       {"pretrained", {Type::model}, "",
        "Load a Hugging Face model with its trained weights, from a folder or a hub id.",
        whether<&Run::model, &M::is_pretrained>},
-      shapes({"arch", choice({"decoder", "encoder", "encoder-decoder"}), "decoder",
-              "The kind of Transformer: a causal decoder like GPT, a bidirectional encoder like "
-              "BERT, or both with cross-attention.",
-              model<&M::arch>}),
-      shapes({"depth", count(1, kMostDepth), "10,100,1000",
-              "The number of blocks, each with one attention and one feed-forward sublayer. In an "
-              "encoder-decoder, this counts the decoder's blocks.",
-              model<&M::depth>}),
+      {"arch", choice({"decoder", "encoder", "encoder-decoder"}), "decoder",
+       "The kind of Transformer: a causal decoder like GPT, a bidirectional encoder like "
+       "BERT, or both with cross-attention.",
+       model<&M::arch>},
+      {"depth", count(1, kMostDepth), "10,100,1000",
+       "The number of blocks, each with one attention and one feed-forward sublayer. In an "
+       "encoder-decoder, this counts the decoder's blocks.",
+       model<&M::depth>},
       {"encoder_depth", count(1, kMostDepth), "the same as --depth",
        "The number of blocks in the encoder of an encoder-decoder.",
        model<&M::encoder_depth>, two_stacks, the_depth, {"depth"}},
-      shapes({"width", count(1, 1 << 16), "64",
-              "The hidden size (d_model), which is the width of the residual stream.",
-              model<&M::width>}),
-      shapes({"ffn", count(1, kMostSize), "4 x width",
-              "The inner size of the feed-forward network (d_ff).",
-              model<&M::ffn>, nullptr, four_widths, {"width"}}),
-      shapes({"heads", count(1, 1 << 16), "2",
-              "The number of attention heads. It must divide --width, unless you give --head-size.",
-              model<&M::heads>, attends}),
-      shapes({"block_type", choice({"transformer", "ffn"}), "transformer",
-              "What a block contains. A `transformer` block has attention and a feed-forward "
-              "sublayer, and an `ffn` block has only the feed-forward sublayer.",
-              model<&M::block_type>}),
-      shapes({"init", choice({"xavier", "torch", "normal", "normal-all"}), "xavier",
-              "How the blocks' weights are initialised: Xavier normal, the default of PyTorch's "
-              "nn.Linear, or normal with --init-std. `normal-all` also uses --init-std for the "
-              "embedding and the output layer, as GPT-2 and LLaMA do.",
-              model<&M::init>}),
+      {"width", count(1, 1 << 16), "64",
+       "The hidden size (d_model), which is the width of the residual stream.",
+       model<&M::width>},
+      {"proxy_width", count(0, 1 << 16), "0",
+       "Train a narrow proxy of this width in place of the model. All other options still describe "
+       "the real model, and learning rates are the real model's. 0 trains the model itself.",
+       model<&M::proxy_width>, is_proxy},
+      {"ffn", count(1, kMostSize), "4 x width",
+       "The inner size of the feed-forward network (d_ff).",
+       model<&M::ffn>, nullptr, four_widths, {"width"}},
+      {"heads", count(1, 1 << 16), "2",
+       "The number of attention heads. It must divide --width, unless you give --head-size.",
+       model<&M::heads>, attends},
+      {"block_type", choice({"transformer", "ffn"}), "transformer",
+       "What a block contains. A `transformer` block has attention and a feed-forward "
+       "sublayer, and an `ffn` block has only the feed-forward sublayer.",
+       model<&M::block_type>},
+      {"init", choice({"xavier", "torch", "normal", "normal-all"}), "xavier",
+       "How the blocks' weights are initialised: Xavier normal, the default of PyTorch's "
+       "nn.Linear, or normal with --init-std. `normal-all` also uses --init-std for the "
+       "embedding and the output layer, as GPT-2 and LLaMA do.",
+       model<&M::init>},
       {"init_std", positive(), "0.02",
        "The standard deviation of the initial weights under --init normal and normal-all.",
        model<&M::init_std>, normal_init},
       {"eps", not_negative(), "1e-05",
        "The epsilon of LayerNorm and the other norms.",
        model<&M::eps>},
-      shapes(scheme_chooses({"norm", choice({"layer", "rms", "scale", "dyt", "batch", "instance"}),
+      scheme_chooses({"norm", choice({"layer", "rms", "scale", "dyt", "batch", "instance"}),
           "layer",
           "The kind of norm: LayerNorm, RMSNorm, ScaleNorm, dynamic tanh, BatchNorm or "
           "InstanceNorm.",
-          model<&M::norm>})),
-      shapes(scheme_chooses({"activation",
+          model<&M::norm>}),
+      scheme_chooses({"activation",
           choice({"gelu", "relu", "silu", "swiglu", "gelu-tanh", "geglu", "geglu-tanh"}), "gelu",
           "The activation function of the feed-forward network. The GLU variants add a gate "
           "matrix, and `-tanh` means the tanh approximation of GELU.",
-          model<&M::activation>})),
-      shapes(scheme_chooses({"positions",
+          model<&M::activation>}),
+      scheme_chooses({"positions",
           choice({"sinusoidal", "rope", "none", "learned", "learned-skip-pad"}), "sinusoidal",
           "The position encoding. `learned-skip-pad` is a learned table that does not count "
           "padding tokens, as in RoBERTa.",
-          model<&M::positions>})),
-      shapes(scheme_chooses({"qk_norm", choice({"off", "on", "width"}), "off",
+          model<&M::positions>}),
+      scheme_chooses({"qk_norm", choice({"off", "on", "width"}), "off",
           "Normalise the queries and keys. `on` normalises each attention head separately, and "
           "`width` normalises all heads together.",
-          model<&M::qk_norm>, attends})),
+          model<&M::qk_norm>, attends}),
       scheme_chooses({"dropout", fraction(), "0",
                       "The dropout probability for the embedding and for the output of each "
                       "residual branch. Attention weights are never dropped.",
                       model<&M::dropout>}),
-      shapes(scheme_chooses({"bias", choice({"off", "on", "qkv", "attention", "ffn"}), "on",
+      scheme_chooses({"bias", choice({"off", "on", "qkv", "attention", "ffn"}), "on",
           "Whether the blocks' linear layers and the norms have biases. With `qkv`, `attention` or "
           "`ffn`, only those linear layers and the norms have them.",
-          model<&M::bias>})),
-      shapes({"tie_embeddings", choice({"off", "on"}), "off",
-              "Use the token embedding as the weights of the output layer.",
-              model<&M::tie_embeddings>, has_logits}),
-      shapes({"unique_blocks", count(0, kMostDepth), "0",
-              "Share weights across depth, as in a looped Transformer. With K unique blocks, block "
-              "l uses the weights of block l mod K, and 0 means no sharing.",
-              model<&M::unique_blocks>}),
+          model<&M::bias>}),
+      {"tie_embeddings", choice({"off", "on"}), "off",
+       "Use the token embedding as the weights of the output layer.",
+       model<&M::tie_embeddings>, has_logits},
+      {"unique_blocks", count(0, kMostDepth), "0",
+       "Share weights across depth, as in a looped Transformer. With K unique blocks, block "
+       "l uses the weights of block l mod K, and 0 means no sharing.",
+       model<&M::unique_blocks>},
       {"mup_base_width", count(0, 1 << 16), "0",
        "Use the maximal update parametrisation (muP) with this base width, so that the best "
        "learning rate carries over to other widths. 0 turns muP off.",
        model<&M::mup_base_width>},
 
       opens("Attention",
-            shapes({"kv_heads", count(0, 1 << 16), "0",
-                    "The number of key and value heads, for grouped-query attention. 0 means the "
-                    "same as --heads.",
-                    model<&M::kv_heads>, attends})),
-      shapes({"head_size", count(0, 1 << 16), "0",
-              "The dimension of each attention head. 0 means width / heads.",
-              model<&M::head_size>, attends}),
+            {"kv_heads", count(0, 1 << 16), "0",
+             "The number of key and value heads, for grouped-query attention. 0 means the "
+             "same as --heads.",
+             model<&M::kv_heads>, attends}),
+      {"head_size", count(0, 1 << 16), "0",
+       "The dimension of each attention head. 0 means width / heads.",
+       model<&M::head_size>, attends},
       {"attention_scale", not_negative(), "0",
        "The factor on the dot products of queries and keys. 0 means the usual 1 / sqrt(head size), "
-       "or 1 / head size under muP.",
+       "which muP changes to sqrt(base head size) / head size.",
        model<&M::attention_scale>, attends},
       {"attention_softcap", not_negative(), "0",
        "Soft-cap the attention logits at this value c, so that a logit z becomes c tanh(z / c). 0 "
@@ -297,29 +316,30 @@ const std::vector<Option>& option_table() {
        model<&M::rope_high_freq_factor>, blends_rope},
 
       opens("Embedding and output layer",
-            shapes({"max_positions", count(0, kMostSize), "0",
-                    "The size of the table of learned position embeddings. 0 makes it just large "
-                    "enough for --seq.",
-                    model<&M::max_positions>, learns_positions})),
-      shapes({"token_types", count(0, kMostSize), "0",
-              "The size of BERT's table of token-type embeddings, whose first row is added to "
-              "every token. 0 means no table.",
-              model<&M::token_types>, has_logits}),
+            {"max_positions", count(0, kMostSize), "0",
+             "The size of the table of learned position embeddings. 0 makes it just large "
+             "enough for --seq.",
+             model<&M::max_positions>, learns_positions}),
+      {"token_types", count(0, kMostSize), "0",
+       "The size of BERT's table of token-type embeddings, whose first row is added to "
+       "every token. 0 means no table.",
+       model<&M::token_types>, has_logits},
       {"pad_token", count(-1, kMostSize), "-1",
        "The id of the padding token, like padding_idx in nn.Embedding: its embedding starts at 0 "
-       "and gets no gradient from the input. -1 means none.",
+       "and gets no gradient from the input. Padding is also left out of the rows of --tokens. -1 "
+       "means none.",
        model<&M::pad_token>, has_logits},
       {"embedding_scale", choice({"by-init", "one", "sqrt-width"}), "by-init",
        "The factor on the token embedding. `by-init` means 1 under --init normal-all, and "
        "sqrt(width) otherwise.",
        model<&M::embedding_scale>, has_logits},
-      shapes({"embedding_norm", choice({"off", "on"}), "off",
-              "Normalise the embedding before the first block, as BERT does.",
-              model<&M::embedding_norm>, has_logits}),
-      shapes({"head", choice({"linear", "mlm"}), "linear",
-              "The output layer (LM head). `mlm` is BERT's, which applies a linear layer, the "
-              "activation function and a norm before a final linear layer with a bias.",
-              model<&M::head>, has_logits}),
+      {"embedding_norm", choice({"off", "on"}), "off",
+       "Normalise the embedding before the first block, as BERT does.",
+       model<&M::embedding_norm>, has_logits},
+      {"head", choice({"linear", "mlm"}), "linear",
+       "The output layer (LM head). `mlm` is BERT's, which applies a linear layer, the "
+       "activation function and a norm before a final linear layer with a bias.",
+       model<&M::head>, has_logits},
       {"logit_softcap", not_negative(), "0",
        "Soft-cap the output logits at this value c, so that a logit z becomes c tanh(z / c). 0 "
        "means no cap.",
@@ -327,30 +347,41 @@ const std::vector<Option>& option_table() {
 
       opens("The data",
             {"data", {Type::path}, "",
-             "A text file to train or measure on. Each byte is a token, unless there is a "
-             "tokenizer.",
+             "The text to train or measure on: a text file, documents in a .jsonl, .csv or .parquet "
+             "file, or a folder of either. Each byte is a token, unless there is a tokenizer.",
              data<&D::data>, reads_text}),
+      {"text_field", {Type::name}, "text",
+       "The field or column of --data that holds each document's text.",
+       [](Run&, const Value&) {}, reads_data},
       {"target_data", {Type::path}, "",
        "The target sentences for an encoder-decoder, one for each line of --data.",
        data<&D::target_data>, reads_text},
       {"tokens", {Type::path}, "",
-       "A file of token ids to use instead of --data: a .npy file of integers, or a .bin file of "
-       "16-bit ids as nanoGPT writes.",
+       "Token ids to use instead of --data: a .npy array, a .bin file as nanoGPT, llm.c, Megatron "
+       "or fairseq writes it, or a folder of such files.",
        whether<&Run::data, &D::has_token_file>, reads_text},
+      {"token_type", choice({"auto", "uint8", "uint16", "uint32", "uint64"}), "auto",
+       "The type of the ids in a --tokens file that has no header. `auto` takes it from the .idx "
+       "file beside it, or else from the ids themselves.",
+       [](Run&, const Value&) {}, reads_token_file},
       {"tokenizer", {Type::model}, "",
        "The Hugging Face tokenizer for --data, as a tokenizer.json, its folder or a hub id. A "
        "--pretrained model uses its own by default.",
        whether<&Run::data, &D::has_tokenizer>, needs_tokenizer},
+      {"mask_token", count(-1, kMostSize - 1), "-1",
+       "The id that replaces an encoder's masked tokens. -1 means the tokenizer's [MASK] or <mask>, "
+       "or else the last id.",
+       data<&D::mask_token>, masks_ids},
       {"task", choice({"markov", "translate", "text", "regression"}),
        "text with --data or --tokens, translate for an encoder-decoder, else markov",
        "What the model learns to predict. `text` uses your data, and the others are synthetic: "
        "tokens from a Markov chain, a reversed and relabelled sequence, or the output of a fixed "
        "random network.",
        data<&D::task>, nullptr, task_that_fits, {"arch", "data"}},
-      shapes({"vocab", count(2, kMostSize), "64",
-              "The vocabulary size, including special tokens. Text that is read as bytes always "
-              "has 258, and a tokenizer or a token file sets its own default.",
-              data<&D::vocab>, has_own_vocab}),
+      {"vocab", count(2, kMostSize), "64",
+       "The vocabulary size, including special tokens. Text that is read as bytes always "
+       "has 258, and a tokenizer or a token file sets its own default.",
+       data<&D::vocab>, has_own_vocab},
       {"batch", count(1, kMostSize), "8",
        "The batch size, in sequences.",
        data<&D::batch>},
@@ -463,7 +494,7 @@ const std::vector<Option>& option_table() {
        "folder beside the run file.",
        record<&RecordOptions::save_activations>, nullptr, on_if_chosen,
        {"activation_layers", "activation_steps"}},
-  };
+  });
   return table;
 }
 // clang-format on

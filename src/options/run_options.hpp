@@ -71,6 +71,7 @@ struct ModelOptions {
   Head head = Head::linear;
   double logit_softcap = 0;
   int64_t mup_base_width = 0;
+  int64_t proxy_width = 0;  // the sizes above are still the real model's; see as_trained()
 
   bool is_pretrained = false;
   std::shared_ptr<const hub::Pretrained> weights = nullptr;  // not of a run read from its file
@@ -78,6 +79,9 @@ struct ModelOptions {
   bool learns_positions() const {
     return positions == Positions::learned || positions == Positions::learned_skip_pad;
   }
+  bool is_proxy() const { return proxy_width > 0 && proxy_width != width; }
+  int64_t trained_width() const { return proxy_width > 0 ? proxy_width : width; }
+  int64_t key_heads() const { return kv_heads > 0 ? kv_heads : heads; }
   int64_t features_per_head() const { return head_size > 0 ? head_size : width / heads; }
   // Of each head; an even number.
   int64_t rope_features() const {
@@ -91,6 +95,7 @@ struct ModelOptions {
 struct DataOptions {
   TaskName task = TaskName::markov;
   std::filesystem::path data;
+  std::filesystem::path text_file;  // which holds the text of `data`, if that is not a plain file
   std::filesystem::path target_data;
   std::string data_hash, target_data_hash;  // that the files must keep; if empty, what they have
   int64_t vocab = 64;                       // special tokens included; kTextVocab for bytes
@@ -99,7 +104,7 @@ struct DataOptions {
 
   bool has_token_file = false, has_tokenizer = false;
   std::shared_ptr<const hub::Tokens> ids = nullptr;  // not of a run read from its file
-  int32_t mask_token = -1;                           // the tokenizer's, if it has one
+  int32_t mask_token = -1;                           // without one, the last id serves
 
   bool reads_ids() const { return task == TaskName::text && (has_token_file || has_tokenizer); }
   bool reads_bytes() const { return task == TaskName::text && !reads_ids(); }
@@ -150,10 +155,11 @@ struct RunOptions {
   int64_t loss_scale_window = 2000;
   uint64_t seed = 0;
 
-  // Those that were asked for, and those that the precision brings with it.
+  // Those that were asked for, those that the diagnosis reads, and those that the precision brings.
   stats::Selection recorded_statistics() const {
-    return scales_loss(precision) ? stats::Selection(record.stats).add(stats::Tier::loss_scaling)
-                                  : record.stats;
+    stats::Selection recorded = record.stats;
+    for (const char* name : stats::kReadByDiagnosis) recorded.add(name);
+    return scales_loss(precision) ? recorded.add(stats::Tier::loss_scaling) : recorded;
   }
 };
 

@@ -1,6 +1,7 @@
 #include "options/run_spec.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -102,6 +103,7 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
     if (differs) run.changed[option->name] = value;
   }
   add_constants(typed, definition, run);
+  if (!run.options.model.is_proxy()) run.values["proxy_width"] = "0";
   if (ModelOptions& model = run.options.model; model.block_type == BlockType::ffn) {
     model.heads = 1;
     model.head_size = 0;
@@ -162,6 +164,25 @@ std::string readable_name(const Choices& changed) {
   std::string scheme = plain(changed.at("scheme")).substr(0, kMostTagBytes);
   scheme.erase(0, scheme.find_first_not_of(".-"));
   return (scheme.empty() ? "scheme" : scheme) + tags;
+}
+
+std::string title_of(const RunSpec& run) {
+  std::vector<std::string> missing;
+  for (const auto& [name, value] : run.given) {
+    // A search varies the rate from one round to the next.
+    const bool matters =
+        run.sources->varying.contains(name) || name == "lr" || name == "proxy_width";
+    if (!matters || name == "scheme") continue;
+    const Option* const option = find_option(name);
+    const std::string key = option ? option->flag() : name.substr(kSetPrefix.size());
+    const std::string shown = value.substr(0, value.rfind('#'));
+    const auto is_tag = [&](const std::string& tag) {
+      return run.name.find("_" + tag + "_") != std::string::npos ||
+             run.name.find("_" + tag + "-" + run.hash) != std::string::npos;
+    };
+    if (!is_tag(key + shown) && !is_tag(key + "-" + shown)) missing.push_back(key + "=" + shown);
+  }
+  return missing.empty() ? run.name : fmt::format("{} ({})", run.name, fmt::join(missing, " "));
 }
 
 RunSpec with_value(RunSpec run, const std::string& option, const std::string& value) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ inline constexpr int64_t kManySteps = 1000;
 struct Sources {
   scheme::Catalogue catalogue;
   Inputs inputs = {};
+  std::set<std::string> varying = {};  // the options in which they differ
 };
 
 struct RunSpec {
@@ -56,6 +58,9 @@ std::string hash_of(const Choices& changed, const Sources& sources);
 
 // "deepnorm_depth100_steps60_lr0.001_seed1"
 std::string readable_name(const Choices& changed);
+
+// The name, and whatever tells the run apart but found no room in it: "NAME (lr=0.001)".
+std::string title_of(const RunSpec& run);
 
 // The run with another value of one option, which is not the scheme or a file. Throws an InputError
 // if that run cannot be.

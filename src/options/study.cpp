@@ -133,24 +133,13 @@ std::string checked_label(const std::string& label, const std::string& origin) {
   return label;
 }
 
-std::vector<std::string> apply_flags(Study& study, const Axes& flags) {
-  std::vector<std::string> notes;
+void apply_flags(Study& study, const Axes& flags) {
   make_way_for_model(study.top.axes, flags);
-  for (const auto& [name, axis] : flags) {
-    study.top.axes[name] = axis;
-    std::vector<std::string> labels;
-    for (const Variant& variant : study.variants) {
-      if (variant.axes.contains(name)) labels.push_back(variant.label);
-    }
-    if (std::ranges::count(labels, "") > 0) {
-      notes.push_back(
-          fmt::format("{} is overridden by {} of the variants", axis.origin, labels.size()));
-    } else if (!labels.empty()) {
-      notes.push_back(fmt::format("{} is overridden by the variant{} '{}'", axis.origin,
-                                  labels.size() > 1 ? "s" : "", fmt::join(labels, "', '")));
-    }
+  for (const auto& [name, axis] : flags) study.top.axes[name] = axis;
+  for (Variant& variant : study.variants) {
+    make_way_for_model(variant.axes, flags);
+    std::erase_if(variant.axes, [&](const auto& axis) { return flags.contains(axis.first); });
   }
-  return notes;
 }
 
 void select_variants(Study& study, const std::vector<std::string>& labels) {

@@ -60,8 +60,8 @@ Study parse_study(std::string_view toml, const std::filesystem::path& file,
                   const std::vector<std::string>& settings = {});
 Study read_study(const std::filesystem::path& file, const std::vector<std::string>& settings = {});
 
-// Replaces top-level keys. Returns a note for each flag that a variant overrides in turn.
-std::vector<std::string> apply_flags(Study& study, const Axes& flags);
+// A flag replaces the key of its name, at the top level and in every variant.
+void apply_flags(Study& study, const Axes& flags);
 
 // Keeps the variants with these labels.
 void select_variants(Study& study, const std::vector<std::string>& labels);

@@ -40,6 +40,8 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"rotary-pct partial-rotary-factor", "rope-fraction"},
       {"attn-logit-softcapping", "attention-softcap"},
       {"final-logit-softcapping", "logit-softcap"},
+      {"proxy", "proxy-width"},
+      {"text-column column field json-key json-keys", "text-field"},
       {"mup base-width", "mup-base-width"},
       {"iters max-iters max-steps max-update num-steps", "steps"},
       {"optim", "optimizer"},

@@ -19,7 +19,7 @@ void add_depth_limit(Row& row, const Family& family);
 // rates.cpp
 void mark_best_rates(std::vector<Group>& groups);
 Table rate_table(const std::vector<Group>& groups);
-const Group* best_rate_of(const Family& family);  // null if every run diverged
+const Group* best_rate_of(const Family& family);  // null if no run learnt anything
 void add_rate_limits(Row& row, const Family& family);
 // By seed, of groups that differ only in their rate. A seed that has none is left out.
 std::map<int64_t, double> interpolated_rates(const std::vector<const Group*>& rates);

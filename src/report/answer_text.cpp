@@ -49,8 +49,11 @@ std::string depth_answer(const Row& limit) {
 std::string rate_answer(const Row& rates) {
   const std::string& edge = rates.text("edge");
   const std::string failing = brief(rates.number("failing_lr"));
-  return fmt::format(" At {} blocks the best learning rate is {}{}. {}.", blocks(rates),
-                     brief(rates.number("best_lr")), edge.empty() ? "" : ", the " + edge + " tried",
+  const std::string best = std::isnan(rates.number("best_lr"))
+                               ? "no run learnt anything, so there is no best learning rate"
+                               : "the best learning rate is " + brief(rates.number("best_lr")) +
+                                     (edge.empty() ? "" : ", the " + edge + " tried");
+  return fmt::format(" At {} blocks {}. {}.", blocks(rates), best,
                      failing.empty() ? "No higher learning rate failed"
                                      : fmt::format("Training is stable up to {} and {} at {}",
                                                    brief(rates.number("largest_stable_lr")),
@@ -131,7 +134,11 @@ void print_pretrained_findings(Printer& printer, const Table& models) {
                      {"blocks", model.text("on_blocks")},
                      {"training", model.text("on_initialisation")}};
     std::erase_if(lines, [](const auto& line) { return line.second.empty(); });
-    printer.statements({"As released: ", model.text("title")}, lines);
+    printer.statements(
+        {model.text("alterations").empty() ? "As released: "
+                                           : "Altered by " + model.text("alterations") + ": ",
+         model.text("title")},
+        lines);
   }
 }
 

@@ -14,12 +14,12 @@ bool has_arithmetic_mean(const std::string& stat) {
       [&](const char* word) { return stat.find(word) != std::string::npos; });
 }
 
-// Nothing is known of a statistic that the user added, but its values.
-bool is_ever_negative(const std::vector<Group>& groups, size_t quantity) {
+// A geometric mean needs values above 0.
+bool is_ever_zero_or_less(const std::vector<Group>& groups, size_t quantity) {
   return std::ranges::any_of(groups, [&](const Group& group) {
     return std::ranges::any_of(group.runs, [&](const RunSummary* run) {
       return std::ranges::any_of(run->measurements[quantity].values,
-                                 [](double x) { return x < 0; });
+                                 [](double x) { return x <= 0; });
     });
   });
 }
@@ -30,7 +30,8 @@ Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& 
   const RowHeads head(groups);
   std::vector<bool> is_arithmetic(quantities.size());
   for (size_t q = 0; q < quantities.size(); ++q)
-    is_arithmetic[q] = has_arithmetic_mean(quantities[q].stat) || is_ever_negative(groups, q);
+    is_arithmetic[q] = quantities[q].is_added || has_arithmetic_mean(quantities[q].stat) ||
+                       is_ever_zero_or_less(groups, q);
   Table table;
   for (const Group& group : groups) {
     for (size_t q = 0; q < quantities.size(); ++q) {

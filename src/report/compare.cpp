@@ -6,14 +6,18 @@
 #include <cmath>
 #include <utility>
 
+#include "base/names.hpp"
 #include "options/option.hpp"
 #include "report/analyses.hpp"
 #include "report/brief.hpp"
+#include "report/caveats.hpp"
 #include "report/cells.hpp"
 #include "report/option_values.hpp"
 
 namespace depthscope::report {
 namespace {
+
+const std::string kUsual = "default";
 
 std::vector<Quantity> quantities_to_fit(const CompareOptions& options) {
   std::vector<std::string> defaults{"stream_variance", "matrix_grad_norm_down",
@@ -26,8 +30,12 @@ std::vector<Quantity> quantities_to_fit(const CompareOptions& options) {
   }
   defaults.emplace_back(kInterpolatedRate);
   std::vector<Quantity> quantities;
-  for (const std::string& text : options.stats.empty() ? defaults : options.stats) {
-    quantities.push_back(Quantity::parse(text, options.step));
+  for (const std::string& text : options.stats.empty() ? std::vector{kUsual} : options.stats) {
+    const bool is_usual = folded(text) == kUsual;
+    for (const std::string& one : is_usual ? defaults : std::vector{text}) {
+      quantities.push_back(Quantity::parse(one, options.step, options.added));
+      quantities.back().was_named = !is_usual;
+    }
   }
   return quantities;
 }
@@ -42,8 +50,7 @@ std::vector<std::string> table_names() {
 Comparison compare(const std::vector<std::filesystem::path>& run_files,
                    const CompareOptions& options) {
   const std::vector<Quantity> quantities = quantities_to_fit(options);
-  const Summaries summaries =
-      summarise(run_files, quantities, !options.stats.empty(), options.added);
+  const Summaries summaries = summarise(run_files, quantities, options.added);
   std::vector<Group> groups = group_runs(summaries.runs);
   const std::string against =
       options.against ? numeric_key(*options.against, summaries.runs) : "depth";
@@ -52,7 +59,7 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
   Pairs pairs = options.baseline ? pair_tables(groups, summaries.runs, *options.baseline) : Pairs{};
   Scaling scaling = scaling_tables(groups, quantities, against);
 
-  Comparison comparison{{}, {}, summaries.unreadable};
+  Comparison comparison{{}, caveats_of(summaries.runs), summaries.unreadable};
   comparison.tables["groups"] = group_table(groups);
   comparison.tables["fits"] = std::move(scaling.fits);
   comparison.tables["points"] = std::move(scaling.points);
@@ -73,26 +80,13 @@ Comparison compare(const std::vector<std::filesystem::path>& run_files,
   const auto note_runs = [&](const auto& test, const std::string& sentence) {
     note(std::ranges::count_if(summaries.runs, test), "run", sentence);
   };
-  note_runs(&RunSummary::interrupted,
-            "The losses and diagnoses leave out {} that had not finished.");
-  note_runs(&RunSummary::sees_future,
-            "In {} the norm lets the decoder see future tokens, so the loss cannot be compared "
-            "with others.");
-  note_runs(&RunSummary::misses_head,
-            "In {} the per-layer statistics do not see what reaches the output layer.");
-  note_runs(&RunSummary::outdated,
-            "The definition of a built-in scheme has been corrected since {} used it.");
-  note_runs(
-      [](const RunSummary& run) {
-        return !run.interrupted() && run.verdict != run.text("verdict");
-      },
-      "An earlier version stored another verdict for {}. The tables follow the current rules.");
   note(std::ranges::count_if(groups, [](const Group& group) { return std::isnan(group.x); }),
        "setting", "The fits leave out {} without a numeric value of " + against + ".");
   note(summaries.repeats, "duplicate file", "Each run counts once, so the tables leave out {}.");
   note(pairs.unmatched, "setting", "The baseline has no counterpart for {}.");
-  for (size_t q = 0; q < quantities.size() && (options.step || !options.stats.empty()); ++q) {
-    if (quantities[q].stat == kInterpolatedRate) continue;
+  for (size_t q = 0; q < quantities.size(); ++q) {
+    if (quantities[q].stat == kInterpolatedRate || !(options.step || quantities[q].was_named))
+      continue;
     note_runs([&](const RunSummary& run) { return run.measurements[q].values.empty(); },
               "The fits leave out {} that did not record " + quantities[q].stat + " at that step.");
   }
@@ -107,17 +101,10 @@ void write_json(std::ostream& out, const Comparison& comparison,
     write_json(out, comparison.tables.at(name));
     out << ",\n";
   }
-  const auto write_lines = [&](const char* name, const std::vector<std::string>& lines) {
-    out << "  " << json_text(name) << ": [";
-    const char* lead = "";
-    for (const std::string& line : lines) out << std::exchange(lead, ", ") << json_text(line);
-    out << "]";
-  };
   if (!comparison.unreadable.empty()) {
-    write_lines("unreadable", comparison.unreadable);
-    out << ",\n";
+    out << "  \"unreadable\": " << json_list(comparison.unreadable) << ",\n";
   }
-  write_lines("notes", comparison.notes);
+  out << "  \"notes\": " << json_list(comparison.notes);
   out << "\n}\n";
 }
 

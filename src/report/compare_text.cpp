@@ -18,6 +18,7 @@ Column best_rate_column(std::string heading, const Table& rows, const char* colu
                         const char* edge) {
   const auto is_at_edge = [=](const Row& row) { return !row.text(edge).empty(); };
   const Show show = [=](const Row& row) {
+    if (std::isnan(row.number(column))) return std::string("none");
     return brief(row.number(column)) + (is_at_edge(row) ? "*" : "");
   };
   return Column{std::move(heading), show}.meaning_that(

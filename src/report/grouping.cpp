@@ -69,7 +69,8 @@ std::string family_name(const Family& family, const OptionNames& options) {
   return family.first().scheme + (detail.empty() ? "" : " / " + detail);
 }
 
-// A name holds what varies among the families with the same label, or with none.
+}  // namespace
+
 void name_families(std::vector<Family>& all, const OptionNames& in_columns) {
   std::map<std::string, std::vector<const Setting*>> by_label;
   for (const Family& family : all) by_label[family.label].push_back(&family.setting);
@@ -87,8 +88,6 @@ void name_families(std::vector<Family>& all, const OptionNames& in_columns) {
     if (number > 1) family.name += fmt::format(" #{}", number);
   }
 }
-
-}  // namespace
 
 const RunSummary* Group::with_seed(int64_t seed) const {
   const auto found = std::ranges::lower_bound(runs, seed, {}, &RunSummary::seed);
@@ -122,7 +121,8 @@ Trial Group::trial() const {
   losses.reserve(runs.size());
   for (const RunSummary* run : runs) losses.push_back(run->ranking_loss());
   return {all(&RunSummary::diverged) ? kNone : arithmetic_mean(losses).mean,
-          all(&RunSummary::stable), count(&RunSummary::trained) > 0};
+          all(&RunSummary::stable), count(&RunSummary::trained) > 0,
+          count(&RunSummary::learnt) > 0};
 }
 
 OptionNames training_options() {
@@ -220,7 +220,11 @@ std::vector<Family> families(const std::vector<Group>& groups, const OptionNames
   return all;
 }
 
-RowHeads::RowHeads(const std::vector<Group>& groups) : options_(varying_between(groups)) {}
+RowHeads::RowHeads(const std::vector<Group>& groups) : options_(varying_between(groups)) {
+  if (std::ranges::any_of(groups, [](const Group& group) { return group.first().is_proxy(); })) {
+    options_.insert({"proxy_width", "width"});
+  }
+}
 
 Row RowHeads::operator()(const Family& family, const OptionNames& ignored) const {
   const RunSummary& run = family.first();

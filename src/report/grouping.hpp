@@ -62,6 +62,9 @@ std::vector<Group> group_runs(const std::vector<RunSummary>& runs);
 // Sets `x` and `curve`.
 void set_axis(std::vector<Group>& groups, const std::string& option);
 
+// A name holds what varies among the families with the same label, or with none.
+void name_families(std::vector<Family>& all, const OptionNames& in_columns);
+
 // The names tell the families apart together with the options that are `in_columns`.
 std::vector<Family> families(const std::vector<Group>& groups, const OptionNames& ignored,
                              const OptionNames& in_columns = {"depth", "lr", "steps"});

@@ -78,6 +78,11 @@ Bracket lowest_loss(const Trials& trials) {
   return around(trials, best);
 }
 
+Bracket best_rate(const Trials& trials) {
+  const Bracket best = lowest_loss(trials);
+  return !std::isnan(best.at) && trials.at(best.at).learnt ? best : Bracket{};
+}
+
 double interpolated_rate(const Trials& trials) {
   const Bracket best = lowest_loss(trials);
   if (std::isnan(best.below + best.above) || !trials.at(best.at).trained) return kNone;

@@ -20,6 +20,7 @@ struct Trial {
   double loss = kNone;   // by which rates are ranked; none if every seed diverged
   bool stable = false;   // no seed is dead or unstable
   bool trained = false;  // some seed has that verdict
+  bool learnt = false;   // some seed has learnt anything at all
 };
 using Trials = std::map<double, Trial>;
 
@@ -31,6 +32,8 @@ struct Bracket {
 // Among runs that learn nothing, a dead one has the lowest loss, since it fits the tokens'
 // frequencies first. So a rate that failed without training counts only if all did.
 Bracket lowest_loss(const Trials& trials);
+// The same, but none unless a run has learnt something at that rate.
+Bracket best_rate(const Trials& trials);
 // The minimum of the parabola in log(rate) through the lowest loss and its two neighbours. It is
 // none if the best rate is at an end of those tried or did not train.
 double interpolated_rate(const Trials& trials);

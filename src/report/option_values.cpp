@@ -55,6 +55,8 @@ std::string option_value(const RunSummary& run, const std::string& option) {
   if (declared != nullptr && !declared->domain.word_for_zero.empty())
     return value_in_effect(run, option);
   const bool idle = run.steps == 0 && option != "steps" && run.idle.contains(option);
+  const bool is_newer = declared != nullptr && !run.attributes.contains(option);  // than the file
+  if (is_newer && declared->follow == nullptr && !idle) return declared->fallback;
   return idle || option == "encoder_depth" ? "" : run.text(option);
 }
 

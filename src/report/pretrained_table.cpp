@@ -200,8 +200,9 @@ const Group* fresh_twin(const Group& pretrained, const std::vector<Group>& group
   for (const Group& group : groups) {
     const RunSummary& other = group.first();
     const auto agrees = [&](const options::Option& option) {
-      return !option.shapes_weights || option.name == "vocab" ||
-             run.text(option.name) == other.text(option.name);
+      return !option.fixed_by_weights || option.name == "vocab" ||
+             (option.name == "proxy_width" ? !other.is_proxy()
+                                           : run.text(option.name) == other.text(option.name));
     };
     if (other.text("config").empty() || other.scheme != run.scheme) continue;
     if (!std::ranges::all_of(options::option_table(), agrees)) continue;
@@ -260,7 +261,8 @@ Table pretrained_table(const std::vector<Group>& groups) {
         .add("attention_sink", mean_sink(group))
         .add("early_skip_loss", halves.early)
         .add("late_skip_loss", halves.late)
-        .add("on_attention", attention_text(group));
+        .add("on_attention", attention_text(group))
+        .add("alterations", group.first().alterations);
     table.push_back(std::move(row));
   }
   return table;

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "options/option.hpp"
 #include "report/estimate.hpp"
 #include "stats/catalogue.hpp"
 
@@ -63,7 +64,15 @@ double measured(double value) {
 
 }  // namespace
 
-Quantity Quantity::parse(const std::string& text, std::optional<int64_t> step) {
+Quantity Quantity::parse(const std::string& typed, std::optional<int64_t> step,
+                         const AddedStatistics& added) {
+  const std::string text = typed.substr(0, typed.find('@'));
+  if (text != typed) {
+    const options::Domain steps{.type = options::Domain::Type::count, .most = 1e8};
+    const std::string own = folded(typed.substr(text.size() + 1));
+    step =
+        own == "last" ? kLastStep : std::stoll(canonical(steps, own, "what follows '@' in --stat"));
+  }
   const size_t colon = text.find(':');
   Quantity quantity{.stat = folded(text.substr(0, colon))};
   std::replace(quantity.stat.begin(), quantity.stat.end(), '-', '_');
@@ -71,6 +80,14 @@ Quantity Quantity::parse(const std::string& text, std::optional<int64_t> step) {
   constexpr std::string_view kLearned = "learned_";
   if (quantity.stat.starts_with(kLearned)) {
     quantity.stat = std::string(kLearned) + text.substr(0, colon).substr(kLearned.size());
+  }
+  for (const auto& run : added) {
+    for (const auto& [name, values] : run.second) {
+      const bool is_exact = name == text.substr(0, colon);
+      if (!is_exact && (quantity.is_added || folded(name) != folded(quantity.stat))) continue;
+      quantity.stat = name;
+      quantity.is_added = true;
+    }
   }
   if (colon != std::string::npos) {
     quantity.reduction = static_cast<Reduction>(
@@ -136,7 +153,7 @@ Recording::Recording(const std::filesystem::path& path, const AddedStatistics& a
   }
   if (added.empty()) return;
   if (const auto own = added.find(file_.text("run")); own != added.end()) {
-    for (const auto& [stat, values] : own->second) add(Quantity::parse(stat, {}).stat, values);
+    for (const auto& [stat, values] : own->second) add(stat, values);
   }
 }
 

@@ -26,9 +26,12 @@ struct Quantity {
   std::string stat;  // a dataset, matrix_grad_norm_down and its like, or a loss or timing attribute
   Reduction reduction = Reduction::last;
   int64_t step = 0;
+  bool is_added = false;   // by the user, so that nothing is known of it but its values
+  bool was_named = false;  // by --stat
 
-  // From STAT or STAT:REDUCTION. Without a step: the first at which the statistic says something.
-  static Quantity parse(const std::string& text, std::optional<int64_t> step);
+  // From STAT[:REDUCTION][@STEP]. Without a step: the first at which the statistic says something.
+  static Quantity parse(const std::string& typed, std::optional<int64_t> step,
+                        const AddedStatistics& added = {});
   bool of_whole_run() const;              // an attribute: the step does not matter
   std::string name(bool by_layer) const;  // "stream_variance:last", "model_update"
 };

@@ -35,9 +35,18 @@ const Group* at_rate(const std::vector<const Group*>& rates, double lr) {
   return found == rates.end() ? nullptr : *found;
 }
 
+// A run that ends in its warm-up never has the rate that it is named by.
+bool reach_their_rates(const std::vector<const Group*>& rates) {
+  return rates.empty() || !rates.front()->first().ends_in_warmup();
+}
+
 // Null if every run diverged.
-const Group* best_of(const std::vector<const Group*>& rates) {
+const Group* lowest_loss_of(const std::vector<const Group*>& rates) {
   return at_rate(rates, lowest_loss(trials_of(rates)).at);
+}
+
+Bracket best_of(const std::vector<const Group*>& rates) {
+  return reach_their_rates(rates) ? best_rate(trials_of(rates)) : Bracket{};
 }
 
 // Wortsman et al. 2023, for each seed that has finished at every rate.
@@ -59,27 +68,31 @@ Estimate sensitivity(const std::vector<const Group*>& rates, const Group& best) 
 void mark_best_rates(std::vector<Group>& groups) {
   for (const Family& family : families(groups, {"lr"})) {
     const std::vector<const Group*> rates = finished_rates(family);
-    const Group* best = best_of(rates);
+    const Group* best = lowest_loss_of(rates);
     // Where nothing is left to choose from, the lowest rate stands for the family.
     const Group* chosen = best != nullptr ? best : (rates.empty() ? family.groups : rates).front();
+    const double best_lr = best_of(rates).at;
     for (const Group* member : family.groups) {
       Group& group = groups[member->id];
       group.best_rate = member == chosen;
       group.rates = std::ssize(rates);
-      if (member != best || rates.size() < 2) continue;
+      if (member != at_rate(rates, best_lr) || rates.size() < 2) continue;
       if (member == rates.front()) group.edge = "lowest";
       if (member == rates.back()) group.edge = "highest";
     }
   }
 }
 
-const Group* best_rate_of(const Family& family) { return best_of(finished_rates(family)); }
+const Group* best_rate_of(const Family& family) {
+  const std::vector<const Group*> rates = finished_rates(family);
+  return at_rate(rates, best_of(rates).at);
+}
 
 std::map<int64_t, double> interpolated_rates(const std::vector<const Group*>& rates) {
   std::map<int64_t, Trials> trials_by_seed;
   for (const Group* rate : rates) {
     for (const RunSummary* run : rate->runs) {
-      if (run->steps == 0 || run->interrupted()) continue;
+      if (run->steps == 0 || run->interrupted() || run->ends_in_warmup()) continue;
       trials_by_seed[run->seed][run->lr] = {run->ranking_loss(), run->stable(), run->trained()};
     }
   }
@@ -92,8 +105,9 @@ std::map<int64_t, double> interpolated_rates(const std::vector<const Group*>& ra
 
 void add_rate_limits(Row& row, const Family& family) {
   const std::vector<const Group*> rates = finished_rates(family);
-  const Trials trials = trials_of(rates);
-  const Bracket best = lowest_loss(trials), limit = largest_stable_rate(trials);
+  const Bracket best = best_of(rates);
+  const Bracket limit =
+      reach_their_rates(rates) ? largest_stable_rate(trials_of(rates)) : Bracket{};
   const auto name_at = [&](double lr) {
     return std::isnan(lr) ? "" : health_name(at_rate(rates, lr)->worst().diagnosis.health);
   };
@@ -111,17 +125,17 @@ Table rate_table(const std::vector<Group>& groups) {
   Table table;
   for (const Family& family : families(groups, {"lr"})) {
     const std::vector<const Group*> rates = finished_rates(family);
-    if (rates.size() < 2) continue;
+    if (rates.size() < 2 || !reach_their_rates(rates)) continue;
     double largest_trained = kNone;
     for (const Group* rate : rates) {
       if (rate->all(&RunSummary::healthy)) largest_trained = rate->first().lr;
     }
     int64_t interrupted = 0;
     for (const Group* rate : family.groups) interrupted += rate->count(&RunSummary::interrupted);
-    const Group* best = best_of(rates);
+    const Group* best = lowest_loss_of(rates);
     const Group& shown = best != nullptr ? *best : *rates.front();
     Row row = head(shown);
-    row.add("best_lr", best != nullptr ? best->first().lr : kNone)
+    row.add("best_lr", best_of(rates).at)
         .add("edge", shown.edge)
         .add("runs", std::ssize(shown.runs))
         .add("final_loss", arithmetic_mean(shown.values(&RunSummary::final_loss)))

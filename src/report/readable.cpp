@@ -3,9 +3,24 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <regex>
+
 #include "base/error.hpp"
 
 namespace depthscope::report {
+
+namespace {
+
+// Only a file that is named as a run's can be made again. Any other may be the user's own.
+std::string advice_on(const std::filesystem::path& file) {
+  static const std::regex run_name(R"(.*-[0-9a-f]{12}\.h5)");
+  if (!std::regex_match(file.filename().string(), run_name)) return "";
+  std::error_code ignored;
+  return fmt::format(". To make it again, {}repeat its `depthscope run`",
+                     exists(file, ignored) ? "remove it and " : "");
+}
+
+}  // namespace
 
 std::vector<std::string> read_each(const std::vector<std::filesystem::path>& files,
                                    const std::function<void(const std::filesystem::path&)>& read) {
@@ -15,10 +30,8 @@ std::vector<std::string> read_each(const std::vector<std::filesystem::path>& fil
       read(file);
     } catch (const InputError& error) {
       const std::string_view problem = error.what();
-      std::error_code ignored;
-      problems.push_back(fmt::format(
-          "{}; it is left out. To make it again, {}repeat its `depthscope run`",
-          problem.substr(0, problem.find('\n')), exists(file, ignored) ? "remove it and " : ""));
+      problems.push_back(fmt::format("{}; it is left out{}", problem.substr(0, problem.find('\n')),
+                                     advice_on(file)));
     }
   }
   if (!files.empty() && problems.size() == files.size()) {

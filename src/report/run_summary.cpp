@@ -17,6 +17,8 @@ namespace {
 
 // In units of pi, like angular_distance: 9 degrees.
 constexpr double kIdentityTurn = 0.05;
+// Of baseline_loss: a smaller fall of the held-out loss is no learning.
+constexpr double kLeastGain = 0.01;
 
 void read_setting(const store::Reader& file, RunSummary& run) {
   StoredRun stored = read_stored_run(file);
@@ -26,6 +28,7 @@ void read_setting(const store::Reader& file, RunSummary& run) {
   run.implied = std::move(stored.implied);
   run.idle = std::move(stored.idle);
   run.definition = stored.definition;
+  run.alterations = std::move(stored.alterations);
   run.outdated = stored.outdated;
   run.one_stream = stored.one_stream;
   run.misses_head = stored.misses_head;
@@ -69,6 +72,12 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   const Symptoms symptoms = read_symptoms(recording, run.verdict, loss, run.one_stream);
   run.diagnosis = diagnose(symptoms);
   run.rounding = symptoms.rounding;
+  const double gain = symptoms.first_held_out - symptoms.last_held_out;
+  run.learnt = run.trained() || (run.stable() && gain > kLeastGain * symptoms.baseline_loss);
+  run.has_all_symptoms =
+      file.integer("format_version") >= 3 ||
+      (file.has("probe_loss") && file.has("update_ratio") && file.has("attention_max_logit") &&
+       (file.has("head_token_similarity") || file.has("token_similarity")));
   run.peak_attention_logit = symptoms.peak_logit;
   if (run.judged()) {
     run.spikes = static_cast<double>(symptoms.spikes.size());
@@ -138,9 +147,8 @@ bool is_left_out_of_settings(const std::string& option) {
 
 double RunSummary::ranking_loss() const {
   if (interrupted()) return kNone;
-  const double untrained =
-      is_pretrained() ? std::fmax(initial_loss, number("baseline_loss")) : initial_loss;
-  return std::fmin(std::isnan(eval_loss) ? final_loss : eval_loss, untrained);
+  if (diverged()) return std::fmax(initial_loss, number("baseline_loss"));
+  return std::isnan(eval_loss) ? final_loss : eval_loss;
 }
 
 bool RunSummary::nearly_identity() const {
@@ -162,8 +170,7 @@ std::string RunSummary::text(const std::string& attribute) const {
 }
 
 Summaries summarise(const std::vector<std::filesystem::path>& files,
-                    const std::vector<Quantity>& quantities, bool must_exist,
-                    const AddedStatistics& added) {
+                    const std::vector<Quantity>& quantities, const AddedStatistics& added) {
   Summaries summaries;
   summaries.runs.reserve(files.size());
   std::set<std::string> stats;
@@ -178,7 +185,7 @@ Summaries summarise(const std::vector<std::filesystem::path>& files,
     throw InputError(error.what());
   }
   for (const Quantity& quantity : quantities) {
-    if (must_exist && !stats.contains(quantity.stat)) {
+    if (quantity.was_named && !stats.contains(quantity.stat)) {
       throw InputError(fmt::format("--stat: none of these runs has recorded '{}'{}", quantity.stat,
                                    did_you_mean(quantity.stat, {stats.begin(), stats.end()})));
     }

@@ -24,11 +24,12 @@ struct RunSummary {
   std::filesystem::path path;
   std::map<std::string, store::Attribute> attributes;
   Setting setting;
-  Setting implied;  // these five are as in StoredRun
+  Setting implied;  // these six are as in StoredRun
   std::set<std::string> idle;
   std::string definition;
   bool outdated = false;
   bool one_stream = true, misses_head = false;
+  std::string alterations;
   std::string scheme;   // its name, or its scheme_id where two definitions share the name
   std::string label;    // empty if the user gave none
   std::string verdict;  // or "interrupted"
@@ -39,6 +40,8 @@ struct RunSummary {
   int64_t encoder_blocks = 0;  // 0 unless it is an encoder-decoder
   int64_t recorded = 0;        // statistics times recorded steps
   bool sees_future = false;
+  bool learnt = false;           // it trained, or is stable and has lowered its held-out loss
+  bool has_all_symptoms = true;  // a file of format 1 or 2 under --stats basic has not
 
   double lr = kNone;  // none for a probe
   double initial_loss = kNone;
@@ -62,6 +65,11 @@ struct RunSummary {
   BlockProfile profile;  // empty without --config or --pretrained
 
   bool is_pretrained() const { return setting.contains("pretrained"); }
+  bool is_proxy() const { return setting.contains("proxy_width"); }
+  bool has_earlier_mup() const {
+    return setting.contains("mup_base_width") && number("format_version") < 3;
+  }
+  bool ends_in_warmup() const { return steps > 0 && number("warmup") > double(steps); }
   bool interrupted() const { return verdict == "interrupted"; }
   bool diverged() const { return verdict == "diverged"; }
   bool trained() const { return verdict == "trained"; }
@@ -83,9 +91,8 @@ struct Summaries {
   std::vector<std::string> unreadable;  // as read_each returns them
 };
 
-// Opens one file at a time. A quantity that no file knows is an InputError if `must_exist`.
+// Opens one file at a time. A named quantity that no file knows is an InputError.
 Summaries summarise(const std::vector<std::filesystem::path>& files,
-                    const std::vector<Quantity>& quantities, bool must_exist,
-                    const AddedStatistics& added = {});
+                    const std::vector<Quantity>& quantities, const AddedStatistics& added = {});
 
 }  // namespace depthscope::report

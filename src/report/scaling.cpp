@@ -74,10 +74,11 @@ void add_points(const Row& head, const Quantity& quantity, const Points& points,
   for (const auto& [x, by_seed] : points.by_x) {
     std::vector<double> values;
     for (const auto& entry : by_seed) values.push_back(entry.second);
+    const bool is_arithmetic = std::ranges::count(values, 0.0) > 0;
     table.push_back(
         Row(head)
             .add("depth", points.depth_at.at(x))
-            .add("value", geometric_mean(values))
+            .add("value", (is_arithmetic ? arithmetic_mean : geometric_mean)(values))
             .add("runs", std::ssize(values))
             .add("saturated", int64_t{std::ranges::count_if(
                                   values, [&](double v) { return saturated(quantity, v); })})

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "report/analyses.hpp"
+#include "report/caveats.hpp"
 #include "report/printer.hpp"
 #include "report/standing.hpp"
 
@@ -15,7 +16,7 @@ namespace depthscope::report {
 namespace {
 
 Summaries summarise_all(const Files& files) {
-  Summaries summaries = summarise(files, {}, false);
+  Summaries summaries = summarise(files, {});
   if (!summaries.unreadable.empty()) throw InputError(summaries.unreadable.front());
   return summaries;
 }
@@ -76,7 +77,11 @@ std::string remarks(const Row& row, const std::string& option) {
   if (row.text("beyond") == "above") {
     said.push_back(fmt::format("The limit lies above the range searched, {}.", range));
   }
-  if (option == "lr" && any_stable) {
+  if (option == "lr" && any_stable && std::isnan(row.number("best_lr"))) {
+    said.emplace_back(
+        "No run learnt anything, so there is no best learning rate; search again with more "
+        "--steps.");
+  } else if (option == "lr" && any_stable) {
     if (const std::string& side = row.text("best_beyond"); !side.empty()) {
       said.push_back(
           fmt::format("The best learning rate may lie {} the range searched, {}.", side, range));
@@ -109,6 +114,7 @@ void print_found_rates(Printer& printer, const Table& table) {
     return column;
   };
   const Show best = [](const Row& row) {
+    if (std::isnan(row.number("best_lr"))) return std::string("none");
     return brief(row.number("best_lr")) +
            bracket(row.number("best_lr_low"), row.number("best_lr_high"));
   };
@@ -142,31 +148,66 @@ void print_found_depths(Printer& printer, const Table& table) {
                    {"depths\ntried", number("tried")}});
 }
 
+// Searches of one setting under several labels may share runs, and each shows those that it tried.
+std::pair<std::vector<Family>, std::vector<const Searched*>> by_search(
+    const std::vector<Family>& settings, const std::vector<Searched>& searches) {
+  std::multimap<std::filesystem::path, const Searched*> tried_by;
+  for (const Searched& searched : searches) {
+    for (const std::filesystem::path& file : searched.files) tried_by.emplace(file, &searched);
+  }
+  std::pair<std::vector<Family>, std::vector<const Searched*>> result;
+  for (const Family& setting : settings) {
+    // By the lower end of the range.
+    std::map<std::pair<double, const Searched*>, std::vector<const Group*>> tried;
+    for (const Group* group : setting.groups) {
+      std::set<const Searched*> own;
+      for (const RunSummary* run : group->runs) {
+        const auto [first, last] = tried_by.equal_range(run->path);
+        for (auto entry = first; entry != last; ++entry) own.insert(entry->second);
+      }
+      for (const Searched* searched : own) tried[{searched->lowest, searched}].push_back(group);
+    }
+    for (const auto& [key, groups] : tried) {
+      const Searched* const searched = key.second;
+      result.first.push_back({setting.setting, groups, "", searched->label});
+      result.second.push_back(searched);
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 Trial trial_of(const Files& seeds) {
   const Summaries summaries = summarise_all(seeds);
   Group group;
-  for (const RunSummary& run : summaries.runs) group.runs.push_back(&run);
+  for (const RunSummary& run : summaries.runs) {
+    if (!run.has_all_symptoms) {
+      throw InputError(fmt::format(
+          "an earlier version recorded too little in '{}' to diagnose it; remove it to do this run "
+          "again",
+          run.path.string()));
+    }
+    group.runs.push_back(&run);
+  }
   return group.trial();
 }
 
-Table search_table(const std::string& option, const std::vector<Searched>& searches) {
-  Files files;
-  std::map<std::filesystem::path, const Searched*> search_of;
-  for (const Searched& searched : searches) {
-    for (const std::filesystem::path& file : searched.files) {
-      if (search_of.emplace(file, &searched).second) files.push_back(file);
-    }
-  }
-  const Summaries summaries = summarise_all(files);
+SearchResults search_results(const std::string& option, const std::vector<Searched>& searches) {
+  std::set<std::filesystem::path> files;
+  for (const Searched& searched : searches)
+    files.insert(searched.files.begin(), searched.files.end());
+  const Summaries summaries = summarise_all({files.begin(), files.end()});
   std::vector<Group> groups = group_runs(summaries.runs);
   set_axis(groups, option);
+  auto [found, search_of] = by_search(families(groups, {option}), searches);
+  name_families(found, {"depth", "lr", "steps"});
   const RowHeads head(groups);
   Table table;
-  for (const Family& family : families(groups, {option})) {
+  for (size_t i = 0; i < found.size(); ++i) {
+    const Family& family = found[i];
     const RunSummary& run = family.first();
-    const Searched& searched = *search_of.at(run.path);
+    const Searched& searched = *search_of[i];
     Row row = head(family, {});
     const bool of_rates = option == "lr";
     if (of_rates) {
@@ -184,14 +225,16 @@ Table search_table(const std::string& option, const std::vector<Searched>& searc
         .add("highest", searched.highest)
         .add("tried", std::ssize(family.groups))
         .add("seeds", std::ssize(family.groups.front()->runs))
+        .add_flag("sees_future", run.sees_future)
         .add("note", searched.cut_short);
     table.push_back(std::move(row));
   }
-  return table;
+  return {table, caveats_of(summaries.runs)};
 }
 
-void write_search_text(std::ostream& out, const std::string& option, const Table& table,
+void write_search_text(std::ostream& out, const std::string& option, const SearchResults& results,
                        const Layout& layout) {
+  const Table& table = results.table;
   Printer printer(out, layout);
   (option == "lr" ? print_found_rates : print_found_depths)(printer, table);
   Statements caveats, failures;
@@ -205,6 +248,7 @@ void write_search_text(std::ostream& out, const std::string& option, const Table
   }
   printer.statements({"Notes"}, caveats);
   printer.statements({"Why training fails just past the limit"}, failures);
+  for (const std::string& note : results.notes) printer.paragraph(note);
 }
 
 }  // namespace depthscope::report

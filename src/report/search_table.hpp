@@ -19,14 +19,20 @@ using Files = std::vector<std::filesystem::path>;
 Trial trial_of(const Files& seeds);
 
 struct Searched {
+  std::string label;
   Files files;
   double lowest = kNone, highest = kNone;  // of the range
   std::string cut_short = {};              // why it ended early, if it did
 };
 
-// A row for each search. `option` is "lr" or "depth".
-Table search_table(const std::string& option, const std::vector<Searched>& searches);
-void write_search_text(std::ostream& out, const std::string& option, const Table& table,
+struct SearchResults {
+  Table table;  // a row for each search
+  std::vector<std::string> notes;
+};
+
+// `option` is "lr" or "depth".
+SearchResults search_results(const std::string& option, const std::vector<Searched>& searches);
+void write_search_text(std::ostream& out, const std::string& option, const SearchResults& results,
                        const Layout& layout);
 
 }  // namespace depthscope::report

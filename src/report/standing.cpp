@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "report/option_values.hpp"
+
 namespace depthscope::report {
 namespace {
 
@@ -13,8 +15,12 @@ std::string task_of(const RunSummary& run) {
                                 "tokens_hash", "tokenizer_hash"}) {
     task += run.text(attribute) + "/";
   }
+  for (const char* option : {"text_field", "token_type"})
+    task += value_in_effect(run, option) + "/";
   // The targets of a regression are as wide as the model.
-  return run.text("task") == "regression" ? task + run.text("width") : task;
+  return run.text("task") == "regression"
+             ? task + run.text("width") + "/" + option_value(run, "proxy_width")
+             : task;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "report/stored_run.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/digest.hpp"
 #include "options/stored_definition.hpp"
@@ -9,6 +10,24 @@
 #include "stats/verdict.hpp"
 
 namespace depthscope::report {
+namespace {
+
+// Other options of the model are refused with --pretrained, but a file of format 2 may have them.
+std::string alterations_of(const options::Choices& changed, const options::Choices& derived) {
+  if (!changed.contains("pretrained")) return "";
+  std::vector<std::string> flags;
+  for (const auto& [name, value] : changed) {
+    const options::Option* const option = options::find_option(name);
+    if (option == nullptr) {
+      flags.push_back(fmt::format("--set {}={}", name.substr(options::kSetPrefix.size()), value));
+    } else if (option->alters_model && (!derived.contains(name) || derived.at(name) != value)) {
+      flags.push_back(fmt::format("--{} {}", option->flag(), value));
+    }
+  }
+  return fmt::to_string(fmt::join(flags, " "));
+}
+
+}  // namespace
 
 StoredRun read_stored_run(const store::Reader& file) {
   const std::string name = file.path().string();
@@ -33,6 +52,9 @@ StoredRun read_stored_run(const store::Reader& file) {
                 scheme::is_builtin(file.text("scheme_id")) &&
                     options::is_outdated(definition, typed, resolved.options),
                 !definition.streams || definition.streams->empty()};
+  options::Choices chosen = resolved.changed;
+  chosen["scheme"] = file.text("scheme_id");  // a study's own scheme may have a built-in name
+  run.alterations = alterations_of(chosen, derived);
   if (!run.one_stream || file.attributes().contains("observed")) {
     // A file that does not say what it observed has watched x.
     const auto scheme = scheme::compile(definition);

@@ -14,11 +14,12 @@ struct StoredRun {
   options::Choices changed;
   // The others, where the default depends on the run: ffn, the scheme's norm, "set.alpha", …
   options::Choices implied;
-  std::set<std::string> idle;  // the options that have no effect on this run
-  std::string definition;      // a digest of the scheme's formulas
-  bool outdated = false;       // the built-in scheme of that name now computes something else
-  bool one_stream = true;      // the scheme has none but x
-  bool misses_head = false;    // its statistics do not see what reaches the head
+  std::set<std::string> idle;    // the options that have no effect on this run
+  std::string definition;        // a digest of the scheme's formulas
+  bool outdated = false;         // the built-in scheme of that name now computes something else
+  bool one_stream = true;        // the scheme has none but x
+  bool misses_head = false;      // its statistics do not see what reaches the head
+  std::string alterations = {};  // the flags that make a pretrained model another than was released
 };
 
 StoredRun read_stored_run(const store::Reader& file);

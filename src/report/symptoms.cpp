@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "report/spikes.hpp"
+#include "stats/milestones.hpp"
 #include "stats/verdict.hpp"
 
 namespace depthscope::report {
@@ -92,8 +93,11 @@ void read_progress(const Recording& recording, std::span<const double> loss, Sym
   run.loss_error = stats::batch_noise(loss) / std::sqrt(double(tenth));
 
   // One batch that stays the same shows a trend far sooner than changing ones do.
-  for (const int64_t step : recording.steps())
-    run.halfway = 2 * step <= run.steps ? step : run.halfway;
+  int64_t previous = -1;
+  for (const int64_t step : recording.steps()) {
+    if (2 * step <= run.steps && stats::passes_milestone(previous, step)) run.halfway = step;
+    previous = step;
+  }
   run.fall = last_value(recording, "probe_loss", run.halfway) -
              last_value(recording, "probe_loss", run.steps);
   if (std::isnan(run.fall)) {

@@ -77,6 +77,12 @@ void write_csv(std::ostream& out, const Table& table) {
   }
 }
 
+std::string json_list(const std::vector<std::string>& texts) {
+  std::string list;
+  for (const std::string& text : texts) list += (list.empty() ? "" : ", ") + json_text(text);
+  return "[" + list + "]";
+}
+
 void write_json(std::ostream& out, const Table& table) {
   out << "[";
   const char* lead = "\n";

@@ -44,6 +44,7 @@ class Row {
 using Table = std::vector<Row>;
 
 void write_csv(std::ostream& out, const Table& table);
+std::string json_list(const std::vector<std::string>& texts);
 void write_json(std::ostream& out, const Table& table);  // an array of objects, one a line
 
 }  // namespace depthscope::report

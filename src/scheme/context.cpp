@@ -26,6 +26,8 @@ std::vector<Place> places_in(const Context& context, Stack stack, int64_t block)
                       .decoder_blocks = blocks_in(context, Stack::decoder),
                       .width = context.width,
                       .ffn = context.ffn,
+                      .real_width = context.real_width,
+                      .real_ffn = context.real_ffn,
                       .loops = double(shape->blocks) / double(shape->unique_blocks)});
   }
   return places;

@@ -22,9 +22,10 @@ struct Context {
   std::vector<StackShape> stacks;  // an encoder comes before a decoder
   int64_t width = 64;
   int64_t ffn = 256;
-  int64_t steps = 0;     // t runs from 0 to steps
-  bool float32 = false;  // else float64
-  double adam_eps = 0;   // 0 unless Adam makes an update
+  int64_t real_width = 0, real_ffn = 0;  // as in Place
+  int64_t steps = 0;                     // t runs from 0 to steps
+  bool float32 = false;                  // else float64
+  double adam_eps = 0;                   // 0 unless Adam makes an update
 
   auto operator<=>(const Context&) const = default;  // NOLINT(modernize-use-nullptr): false alarm
 };

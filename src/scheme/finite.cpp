@@ -122,7 +122,7 @@ struct FiniteCheck {
       const int64_t size = shape.stored().size();
       const auto try_entry = [&](int64_t entry) {
         shape.name_entry(entry, place);
-        number_at(init, place, Use::start);
+        number_at(init, place.as_trained(), Use::start);
       };
       const bool is_outer = place.block == 1 || place.block == place.blocks;
       for (int64_t entry = 0; entry < std::min(size, is_outer ? kMaxEntriesTried : 1); ++entry) {

@@ -18,7 +18,8 @@ const std::set<std::string>& reserved_words() {
         "False None True as assert async await break class continue def del elif else except "
         "finally for from global import in is lambda nonlocal pass raise return try while with "
         "yield if "
-        "f layer_of max min "
+        "Final MATRICES Place Stack Sublayer ValueError call_out_proj enumerate expose_out_proj f "
+        "isinstance last layer_of len list map max min range sum type zip "
         "abs append arguments bool dataclass embeddings eps float inner_norm int kind math nn "
         "normalise other_blocks p parameter per_token property rms scales self shared sinkhorn "
         "start super "
@@ -34,7 +35,11 @@ const std::set<std::string>& reserved_words() {
 bool is_reserved_in_python(const std::string& name) {
   const bool is_norm =
       name.starts_with("norm") && name.find_first_not_of("0123456789", 4) == std::string::npos;
-  return is_norm || reserved_words().contains(name);
+  // A definition's constants share the class Place with the variables, which they may shadow.
+  const bool is_variable = std::ranges::any_of(kVariables, [&](const Variable& variable) {
+    return variable.name == name && variable.reads != kReadsEntry;
+  });
+  return is_norm || is_variable || reserved_words().contains(name);
 }
 
 // These start the other attributes of nn.Module.

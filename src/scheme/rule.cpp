@@ -229,8 +229,8 @@ class Rule : Terms {
         const Shape result =
             node.axis == Axis::streams ? Shape{1, shape.cols} : Shape{shape.rows, 1};
         const Value total = plain(ops_.sum_to(tensor(x), shape, result), result);
-        return node.op == Op::sum ? total
-                                  : scaled(total, double(result.size()) / double(shape.size()));
+        if (node.op == Op::mean) return scaled(total, double(result.size()) / double(shape.size()));
+        return node.axis == Axis::features ? as_at_real_width(total, shape.cols) : total;
       }
       case Op::softmax:
         return plain(ops_.softmax(tensor(x), shape), shape);
@@ -279,13 +279,21 @@ class Rule : Terms {
     if (a.shape.cols != (by_vector ? b.shape.cols : b.shape.rows)) misfit(a, shown(right, b));
     if (by_vector) {
       const Stream scores = ops_.dots(b.terms.x, rows_of(left, a));
-      return plain(with_rms(left, a, scores), {1, a.shape.rows});
+      const Value result = plain(with_rms(left, a, scores), {1, a.shape.rows});
+      // A learned weight has its learning rate scaled instead.
+      return rule_.nodes[right].op == Op::learned ? result : as_at_real_width(result, a.shape.cols);
     }
     if (rule_.mixes_streams(rule_.nodes[node]) && a.shape.rows == x_.rows)
       ops_.note_mixing(a.terms.x);
     if (form(right).is_earlier) ops_.note_depth_weights(a.terms.x);
     return plain(ops_.mix(with_rms(right, b, a.terms.x), rows_of(right, b)),
                  limited(node, {a.shape.rows, b.shape.cols}));
+  }
+
+  // A proxy's sum over the stream's features has fewer terms than the real model's.
+  Value as_at_real_width(const Value& sum, int64_t terms) const {
+    if (place_.d() == place_.width || terms % place_.width != 0) return sum;
+    return scaled(sum, double(place_.d()) / double(place_.width));
   }
 
   Vectors rows_of(int node, const Value& value) const {

@@ -1,6 +1,7 @@
 #include "scheme/scheme.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "scheme/context.hpp"
@@ -67,8 +68,21 @@ LearnedShape Scheme::learned_shape(int index, const Place& place) const {
   return scheme::learned_shape(*program_, index, place);
 }
 
+std::array<double, 3> Scheme::learned_sizes(int index, int64_t width, int64_t ffn,
+                                            Place place) const {
+  place.real_width = width;
+  place.real_ffn = ffn;
+  std::array<double, 3> sizes{program_->learned[index].vector ? double(width) : 1, 1, 1};
+  size_t axis = 0;
+  for (const Checked& size : program_->learned_formulas[index].sizes) {
+    sizes[axis++] = std::fmax(Numbers(*program_, size, place).result(), 1);
+  }
+  return sizes;
+}
+
 double Scheme::learned_start(int index, const Place& place) const {
-  return value_of(*program_, program_->learned_formulas[index].init, place).value_or(0);
+  return value_of(*program_, program_->learned_formulas[index].init, place.as_trained())
+      .value_or(0);
 }
 
 bool Scheme::starts_by_entry(int index) const {

@@ -67,6 +67,8 @@ class Scheme {
 
   const std::vector<Learned>& learned() const;
   LearnedShape learned_shape(int index, const Place& place) const;
+  // What its axes would be in a model of other widths. No limit applies.
+  std::array<double, 3> learned_sizes(int index, int64_t width, int64_t ffn, Place place) const;
   // Of the entry that `place` names; the second call tells whether entries can differ.
   double learned_start(int index, const Place& place) const;
   bool starts_by_entry(int index) const;

@@ -89,6 +89,7 @@ class Module {
     for (const auto& [needed, piece] : {std::pair(!program_.learned.empty(), kParameter),
                                         {has_gains() || program_.inner_norm, kMatrices},
                                         {has_gains(), kStart},
+                                        {program_.inner_norm.has_value(), kOutProj},
                                         {python_.uses("per_token"), kPerToken},
                                         {python_.uses("rms"), kRms},
                                         {python_.uses("sinkhorn"), kSinkhorn},
@@ -295,6 +296,7 @@ class Module {
       extend(start, {fmt::format("if {}:", python_.number(*program_.inner_norm)),
                      R"(    last = layer_of(f, "down" if p.kind == "ffn" else "o"))",
                      "    self.inner_norm = p.norm(last.in_features, eps=p.eps)",
+                     "    expose_out_proj(f, last)",
                      "    last.register_forward_pre_hook(self.normalise)"});
       hook = method("normalise(self, _layer, inputs)", {"return self.inner_norm(*inputs)"});
     }

@@ -62,6 +62,21 @@ def start(f, matrix, gain=1, std=None):
         (layer.weight if std is None else layer.weight.normal_(0, std)).mul_(gain)
 )";
 
+inline constexpr std::string_view kOutProj = R"(def call_out_proj(attention, _inputs, outputs):
+    return attention.o(outputs[0]), outputs[1]
+
+
+def expose_out_proj(f, layer):
+    """nn.MultiheadAttention never calls its out_proj, so that moves behind it, as `o`."""
+    for m in list(f.modules()):
+        if isinstance(m, nn.MultiheadAttention) and m.out_proj is layer:
+            m.o, m.out_proj = layer, nn.Module()
+            identity = torch.eye(layer.in_features).to(layer.weight)
+            m.out_proj.register_buffer("weight", identity, persistent=False)
+            m.out_proj.register_buffer("bias", 0 * identity[0], persistent=False)
+            m.register_forward_hook(call_out_proj)
+)";
+
 inline constexpr std::string_view kPerToken = R"py(def per_token(axes, a, b):
     """An einsum within each token. Autocast is off, so that the streams keep their precision."""
     dtype = torch.promote_types(a.dtype, b.dtype)

@@ -13,24 +13,24 @@ namespace {
 
 // This order is frozen, because run hashes and the columns of `export` follow it. Add nothing here.
 constexpr std::array<std::string_view, 19> kFirstDatasets{"loss",
-                                                     "grad_norm",
-                                                     "step_lr",
-                                                     "stream_mean",
-                                                     "stream_variance",
-                                                     "branch_variance",
-                                                     "norm_input_norm",
-                                                     "stream_grad_norm",
-                                                     "stream_grad_variance",
-                                                     "param_grad_norm",
-                                                     "matrix_grad_norm",
-                                                     "matrix_std",
-                                                     "update_ratio",
-                                                     "token_similarity",
-                                                     "angular_distance",
-                                                     "attention_entropy",
-                                                     "attention_max_logit",
-                                                     "probe_loss",
-                                                     "model_update"};
+                                                          "grad_norm",
+                                                          "step_lr",
+                                                          "stream_mean",
+                                                          "stream_variance",
+                                                          "branch_variance",
+                                                          "norm_input_norm",
+                                                          "stream_grad_norm",
+                                                          "stream_grad_variance",
+                                                          "param_grad_norm",
+                                                          "matrix_grad_norm",
+                                                          "matrix_std",
+                                                          "update_ratio",
+                                                          "token_similarity",
+                                                          "angular_distance",
+                                                          "attention_entropy",
+                                                          "attention_max_logit",
+                                                          "probe_loss",
+                                                          "model_update"};
 
 size_t place_of(std::string_view name) {
   return std::find(kFirstDatasets.begin(), kFirstDatasets.end(), name) - kFirstDatasets.begin();

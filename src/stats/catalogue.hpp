@@ -1,6 +1,7 @@
 // Every statistic that has a file in definitions/, and a run's choice among them.
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <string>
 
@@ -10,13 +11,17 @@ namespace depthscope::stats {
 
 struct Entry {
   const Definition* definition;
-  size_t position;    // in Definition::statistics
+  size_t position;  // in Definition::statistics
 
   const Statistic& statistic() const { return definition->statistics[position]; }
 };
 
 // In the order of a run file's datasets.
 const std::vector<Entry>& catalogue();
+
+// Every run records these, so that --stats cannot change a conclusion.
+inline constexpr std::array kReadByDiagnosis{"attention_max_logit", "head_token_similarity",
+                                             "probe_loss", "update_ratio"};
 
 // The statistics that a run records. The `basic` ones are always among them.
 class Selection {

@@ -10,6 +10,7 @@
 #include "base/version.hpp"
 #include "kernels/isa.hpp"
 #include "store/pending_file.hpp"
+#include "study/corrections.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -87,7 +88,7 @@ class Attempt {
     if (file.text("lineage") != options::lineage(spec_)) {
       throw InputError(fmt::format("'{}' is the checkpoint of another run", checkpoint.string()));
     }
-    if (const std::string notice = outdated_notice(file, spec_); !notice.empty()) {
+    if (const std::string notice = corrected_since(file, spec_); !notice.empty()) {
       throw InputError(notice);
     }
     adopt_isa(file.text("isa"));
@@ -201,9 +202,10 @@ class Attempt {
     around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
     folder_.tidy(spec_);
-    around_.progress.run_ended(fmt::format(
-        "{}{}: {}, loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ", spec_.name,
-        run_->verdict(), run_->final_loss(), duration_text(seconds_since(start_))));
+    around_.progress.run_ended(
+        fmt::format("{}{}: {}, loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
+                    options::title_of(spec_), run_->verdict(), run_->final_loss(),
+                    duration_text(seconds_since(start_))));
   }
 
   void describe(store::Writer& file) const {
@@ -258,7 +260,7 @@ Outcome attempt(const Job& job, const Surroundings& around) {
   } catch (const std::exception& error) {
     around.progress.warn(error.what());
   }
-  around.progress.run_ended(job.run->name + ": failed");
+  around.progress.run_ended(options::title_of(*job.run) + ": failed");
   return Outcome::failed;
 }
 

@@ -11,7 +11,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
-#include "options/stored_definition.hpp"
+#include "study/corrections.hpp"
 
 namespace depthscope::study {
 namespace {
@@ -37,18 +37,6 @@ const char* status_name(Status status) {
       static_cast<int>(status));
 }
 
-std::string outdated_notice(const store::Reader& file, const options::RunSpec& run) {
-  const scheme::Definition stored =
-      options::stored_definition(file.text("definition"), file.path().string());
-  if (run.sources->catalogue.is_own(stored.name) ||
-      !options::is_outdated(stored, run.typed, run.options))
-    return "";
-  return fmt::format(
-      "'{}' was made with a different definition of the scheme {} than this version of depthscope "
-      "uses",
-      file.path().string(), stored.name);
-}
-
 fs::path Folder::run_file(const options::RunSpec& run) const { return path_ / (run.name + ".h5"); }
 
 fs::path Folder::checkpoint(const options::RunSpec& run) const {
@@ -69,7 +57,7 @@ RunState Folder::state(const options::RunSpec& run) const {
   }
   try {
     const store::Reader file(run_file(run));
-    if (const std::string notice = outdated_notice(file, run); !notice.empty()) {
+    if (const std::string notice = corrected_since(file, run); !notice.empty()) {
       return {Status::outdated, "", notice};
     }
     return {file.text("status") == "complete" ? Status::complete : Status::interrupted,

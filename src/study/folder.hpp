@@ -25,10 +25,6 @@ struct RunState {
 
 inline constexpr const char* kCheckpointExtension = ".checkpoint";
 
-// Says so if `file`, a run file or checkpoint of `run`, was made by a scheme that has been
-// corrected since. Otherwise it is empty.
-std::string outdated_notice(const store::Reader& file, const options::RunSpec& run);
-
 class Folder {
  public:
   explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}

@@ -73,6 +73,17 @@ void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads
   }
 }
 
+void require_room_to_plan(const options::RunSpec& run, const MemoryLimit& memory) {
+  constexpr int64_t kQuickToPlan = 2000;  // blocks
+  const ModelOptions& model = run.options.model;
+  if (std::max(model.depth, model.encoder_depth) <= kQuickToPlan) return;
+  const int64_t bytes = train::bytes_of_distinct_blocks(run.options);
+  if (bytes == 0 || bytes <= memory.for_runs()) return;
+  throw InputError(fmt::format("{} needs more than {} of memory, but {} allows only {}", run.name,
+                               size_text(memory.cap_for(bytes)), memory.source,
+                               size_text(memory.cap)));
+}
+
 void require_fit(const std::vector<Job>& jobs, const MemoryLimit& memory) {
   const auto too_large =
       std::count_if(jobs.begin(), jobs.end(), [&](const Job& job) { return !job.fits(memory); });

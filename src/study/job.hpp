@@ -35,4 +35,8 @@ void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads
 // Throws an InputError that names the largest run that does not fit, and the size that it needs.
 void require_fit(const std::vector<Job>& jobs, const MemoryLimit& memory);
 
+// Where every block has a layout of its own, even an estimate takes memory. This throws an
+// InputError if it would take much, and the run cannot fit anyway.
+void require_room_to_plan(const options::RunSpec& run, const MemoryLimit& memory);
+
 }  // namespace depthscope::study

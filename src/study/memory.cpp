@@ -60,6 +60,8 @@ int64_t parse_size(std::string_view typed, const std::string& origin) {
   double number = 0;
   const char* end = std::from_chars(typed.data(), typed.data() + typed.size(), number).ptr;
   const std::string unit = folded(trimmed(typed.substr(end - typed.data())));
+  // A small number without a unit is more likely to lack one than to count bytes.
+  if (unit.empty() && number >= kMiB && number <= kMostBytes) return static_cast<int64_t>(number);
   const size_t power = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
   if (power != std::string::npos &&
       (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "ib")) {

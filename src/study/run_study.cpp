@@ -137,16 +137,16 @@ class StudyRun {
 }  // namespace
 
 std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& runs) {
-  std::set<
-      std::tuple<TaskName, Arch, std::string, std::string, const hub::Tokens*, int64_t, int64_t>>
+  std::set<std::tuple<TaskName, Arch, std::string, std::string, const hub::Tokens*, int64_t,
+                      int64_t, int64_t, int32_t>>
       checked;
   std::set<std::string> notes;
   for (const options::RunSpec& run : runs) {
     const DataOptions& data = run.options.data;
     const Arch arch = run.options.model.arch;
     if (checked
-            .emplace(data.task, arch, data.data, data.target_data, data.ids.get(), data.vocab,
-                     data.seq)
+            .emplace(data.task, arch, data.data_hash, data.target_data, data.ids.get(), data.vocab,
+                     data.seq, run.options.model.pad_token, data.mask_token)
             .second) {
       for (const std::string& note : data::check_data(run.options)) notes.insert(note);
     }

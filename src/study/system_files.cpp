@@ -4,6 +4,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/names.hpp"
+
 namespace depthscope::study {
 namespace {
 
@@ -37,6 +39,18 @@ void add_processor_limit(const fs::path& group, CgroupLimits& limits) {
   if (quota > 0 && period > 0) lower(limits.processors, (quota + period - 1) / period);
 }
 
+// A mount may list its controllers in another order than /proc/self/cgroup does.
+fs::path mount_of(const fs::path& mounts, const std::string& controllers) {
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(mounts, unreadable)) {
+    if (std::ranges::is_permutation(comma_list(entry.path().filename().string()),
+                                    comma_list(controllers))) {
+      return entry.path();
+    }
+  }
+  return mounts / controllers;
+}
+
 }  // namespace
 
 std::optional<int64_t> number_in(const fs::path& file, const std::string& key) {
@@ -58,7 +72,7 @@ CgroupLimits cgroup_limits(const fs::path& root) {
   for (std::string number, controllers, own; std::getline(in, number, ':') &&
                                              std::getline(in, controllers, ':') &&
                                              std::getline(in, own);) {
-    const fs::path mount = root / "sys/fs/cgroup" / controllers;
+    const fs::path mount = mount_of(root / "sys/fs/cgroup", controllers);
     for (fs::path group = fs::path(own).relative_path();; group = group.parent_path()) {
       add_memory_limits(mount / group, limits);
       add_processor_limit(mount / group, limits);

@@ -23,7 +23,8 @@ constexpr double kMarkovToken = 3e5;  // of the vocabulary, for the task's loss 
 // Of the statistics that are computed at recorded steps alone.
 double recording_effort(const RunOptions& options, const model::StageMap& stages) {
   const stats::Sizes sizes{stages.shape().rows.count(), stages.shape().width};
-  const stats::Selection chosen = options.recorded_statistics();
+  // What is recorded for the diagnosis alone takes too few steps to count.
+  const stats::Selection& chosen = options.record.stats;
   std::set<const stats::Definition*> seen;
   double effort = 0;
   for (const stats::Entry& entry : stats::catalogue()) {
@@ -70,7 +71,7 @@ double effort_of(const RunOptions& options, const model::Model<T>& model, const 
   const double step = (chain.stride > 1 ? 2 : 1) * forward + reading + recomputing + 2 * computing +
                       kKeptByte * double(chain.kept) + kStep;
 
-  const stats::Selection& chosen = options.record.stats;
+  const stats::Selection chosen = options.recorded_statistics();
   const bool validates =
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   // Leaving a block out takes, on average, half a forward pass.

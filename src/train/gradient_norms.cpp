@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "model/width_scaling.hpp"
 #include "stats/moments.hpp"
 
 namespace depthscope::train {
@@ -15,6 +16,12 @@ int64_t part_count(const model::StageMap& stages) {
 int64_t part_of(const model::StageMap& stages, const model::StageInfo& info, int sublayer) {
   if (info.part == model::Part::block) return info.first_layer + sublayer;
   return stages.layers() + 2 * info.stack + (info.part == model::Part::end ? 1 : 0);
+}
+
+// From the norm of a proxy's gradient to that which the real model's would have.
+double to_real_width(const model::StageMap& stages, int64_t stage, const model::ParameterKey& key) {
+  const optim::WidthRatios ratios = ratios_to(stages.architecture().real, stages, stage, key);
+  return 1 / (ratios.gradient * std::sqrt(ratios.in * ratios.out));
 }
 
 }  // namespace
@@ -66,10 +73,12 @@ void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff:
       double squares = 0;
       for (const SlabNorms& slab : slabs) squares += slab.use_squares;
       slabs.front().use_norm = stats::scaled(std::sqrt(squares), use.tensor->exponent);
-      if (use.at_home && shared) {
-        for (const SlabNorms& slab : slabs) norm = std::hypot(norm, slab.sum_norm);
-      } else if (use.at_home) {
-        norm = std::hypot(norm, slabs.front().use_norm);
+      if (!use.at_home) return;
+      const double factor = to_real_width(model_.stages(), stage.index(), use.parameter.key);
+      if (shared) {
+        for (const SlabNorms& slab : slabs) norm = std::hypot(norm, factor * slab.sum_norm);
+      } else {
+        norm = std::hypot(norm, factor * slabs.front().use_norm);
       }
     });
     parts_[part_of(model_.stages(), info, sublayer)] = norm;
@@ -80,6 +89,7 @@ void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff:
 template <class T>
 double GradientNorms<T>::total() const {
   const double streamed =
+      to_real_width(model_.stages(), model_.shape().stages - 1, {0, model::Role::head}) *
       std::sqrt(std::abs(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0)));
   double largest = std::max(std::numeric_limits<double>::min(), streamed);
   for (const double norm : parts_) largest = std::max(largest, norm);

@@ -28,6 +28,7 @@ class GradientNorms {
   double* streamed_squares() { return streamed_squares_.data(); }
 
   // After the backward pass. A shared parameter counts once, with the sum of its uses' gradients.
+  // In a proxy this estimates the real model's norm, so that --clip means what it does there.
   double total() const;
 
  private:

@@ -4,24 +4,16 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "stats/milestones.hpp"
+
 namespace depthscope::train {
 namespace {
 
 using stats::Axes;
 
-// Without --record-every the steps are 0, 1, 2, 4, 7, 10, and from there 1.4 times the one before,
-// rounded up.
-int64_t next_recorded(int64_t step) {
-  if (step == 0) return 1;
-  return step < 4 ? 2 * step : step < 10 ? step + 3 : (7 * step + 4) / 5;
-}
-
 bool is_scheduled(int64_t step, int64_t every, int64_t last) {
   if (step <= 1 || step == last) return true;
-  if (every > 0) return step % every == 0;
-  int64_t scheduled = 0;
-  while (scheduled < step) scheduled = next_recorded(scheduled);
-  return scheduled == step;
+  return every > 0 ? step % every == 0 : stats::passes_milestone(step - 1, step);
 }
 
 // A step whose activations are saved is recorded too.
@@ -84,7 +76,7 @@ int64_t History::recorded_count(const RunOptions& options) {
   const int64_t steps = options.training.steps, every = options.record.record_every;
   int64_t count = 1 + std::ssize(added_steps(options));
   if (every > 0 && steps > 1) return count + (steps + every - 1) / every + (every > 1 ? 1 : 0);
-  for (int64_t step = 0; step < steps; step = next_recorded(step)) ++count;
+  for (int64_t step = 0; step < steps; step = stats::next_milestone(step)) ++count;
   return count;
 }
 
@@ -111,6 +103,11 @@ History::History(const RunOptions& options, const model::StageMap& stages)
 
 bool History::due() const {
   return is_scheduled(steps_done_, record_every_, last_step_) || added_steps_.contains(steps_done_);
+}
+
+bool History::at_milestone() const {
+  return due() && (steps_done_ == last_step_ ||
+                   stats::passes_milestone(recorded_.empty() ? -1 : recorded_.back(), steps_done_));
 }
 
 const Series& History::basic(std::string_view name) const {

@@ -27,14 +27,16 @@ constexpr double kFlopsPerKeptByte = 16, kFlopsPerFreshByte = 184;
 int64_t writing_bytes(const RunOptions& options, const model::StageMap& stages, int64_t element) {
   const int64_t bytes = 64 * stages.layers() + 8 * options.training.steps;
   if (!options.record.replay) return bytes;
-  const int64_t per_token = options.data.task == TaskName::regression ? options.model.width : 1;
+  const int64_t per_token =
+      options.data.task == TaskName::regression ? options.model.trained_width() : 1;
   return bytes + (options.model.is_pretrained ? 0 : 2 * largest_parameter(options) * element) +
          4 * (options.training.steps + 1) * stages.shape().rows.count() * per_token;
 }
 
 template <class T>
 int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int threads) {
-  const int64_t tokens = model.shape().rows.count(), stream = tokens * options.model.width;
+  const int64_t tokens = model.shape().rows.count(),
+                stream = tokens * options.model.trained_width();
   const int64_t batch = 4 * (options.data.task == TaskName::regression ? 2 * stream : 3 * tokens);
   const ParameterGroups<T> groups(options.training);
   return model::ParameterStore<T>::bytes(model.parameters(), model::source_for(options),
@@ -82,7 +84,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const double pass = model.forward_flops() + 100 * elements + 30 * model.values_read() +
                       2e5 * double(shape.stages);
   const int64_t steps = options.training.steps;
-  const stats::Selection& chosen = options.record.stats;
+  const stats::Selection chosen = options.recorded_statistics();
   const bool validates =
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   const int at_recorded_steps =
@@ -139,6 +141,16 @@ Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads) 
   return options.precision != Precision::float64
              ? estimate_in<float>(options, budget_bytes, threads)
              : estimate_in<double>(options, budget_bytes, threads);
+}
+
+int64_t bytes_of_distinct_blocks(const RunOptions& options) {
+  const model::StageMap stages(architecture_of(options), {options.data.batch, options.data.seq});
+  const autodiff::ChainShape& shape = stages.shape();
+  const int64_t lists = stages.scheme().shapes_vary_by_block() ? shape.stages : 0;
+  // Each row of `earlier` is kept for every token, with its gradient.
+  const double bank = 2.0 * double(shape.bank_slots) * double(shape.rows.count() * shape.width);
+  return lists * int64_t{sizeof(model::ParameterList)} +
+         int64_t(std::min(bank * sizeof(float), 0x1p60));
 }
 
 }  // namespace depthscope::train

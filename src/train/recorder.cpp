@@ -22,7 +22,7 @@ int64_t head_summaries(const model::StageMap& stages) {
 }
 
 int64_t first_head_input_size(const RunOptions& options, const autodiff::ChainShape& shape) {
-  return options.record.stats.reads(stats::Reads::validation_output)
+  return options.recorded_statistics().reads(stats::Reads::validation_output)
              ? shape.rows.count() * shape.width
              : 0;
 }
@@ -43,7 +43,9 @@ Recorder<T>::Recorder(const RunOptions& options, const model::Model<T>& model, H
       composite_(model.stages()) {
   for (const stats::Definition* definition : definitions_of(options.recorded_statistics())) {
     // A statistic has no series if the scheme lacks what it measures.
-    if (reductions_.emplace_back(*definition, model, history).series().empty())
+    if (reductions_.emplace_back(*definition, model, history, options.record.stats)
+            .series()
+            .empty())
       reductions_.pop_back();
   }
   follows_mixing_ = std::ranges::any_of(reductions_, [](const Reduction<T>& reduction) {
@@ -67,6 +69,7 @@ int64_t Recorder<T>::bytes(const RunOptions& options, const model::Model<T>& mod
 template <class T>
 void Recorder<T>::begin_step() {
   due_ = history_.due();
+  at_milestone_ = history_.at_milestone();
   if (due_) show_last_update();
 }
 

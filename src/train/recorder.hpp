@@ -22,7 +22,8 @@ class Recorder {
            int max_threads);
   static int64_t bytes(const RunOptions& options, const model::Model<T>& model, int max_threads);
 
-  // The statistics beyond `basic` are only computed in a step that is due.
+  // The statistics beyond `basic` are only computed in a step that is due. Those that only the
+  // diagnosis wants are NaN between its milestones.
   void begin_step();
   bool has_reader(stats::Reads reads) const;  // in the step in progress
   bool needs_validation_pass() const;
@@ -67,7 +68,8 @@ class Recorder {
   // An update is measured even in a step that is not due, since it is the next step that shows it.
   bool is_active(const Reduction<T>& reduction, Reads reads) const {
     const stats::Definition& definition = reduction.definition();
-    return definition.reads == reads && (due_ || definition.tier == stats::Tier::basic ||
+    const bool is_due = reduction.is_chosen() ? due_ : at_milestone_;
+    return definition.reads == reads && (is_due || definition.tier == stats::Tier::basic ||
                                          reads == Reads::changes || reads == Reads::step);
   }
 
@@ -116,7 +118,7 @@ class Recorder {
   std::vector<double> workspaces_;                     // for each thread, on cache lines of its own
   std::vector<T> first_head_input_;
   CompositeMixing composite_;
-  bool follows_mixing_ = false, due_ = false;
+  bool follows_mixing_ = false, due_ = false, at_milestone_ = false;
 };
 
 inline int64_t workspace_stride(int64_t width) { return kernels::padded_row(width) + 16; }

@@ -16,14 +16,17 @@ namespace depthscope::train {
 template <class T>
 class Reduction {
  public:
-  Reduction(const stats::Definition& definition, const model::Model<T>& model, History& history)
+  Reduction(const stats::Definition& definition, const model::Model<T>& model, History& history,
+            const stats::Selection& chosen)
       : definition_(definition),
         history_(history),
         parts_(parts_of(definition, model)),
         accumulators_(std::get<stats::Definition::Factory<T>>(definition.factories)(
             sizes_of(model), slots_of(definition, model))) {
     for (Series& series : history.series()) {
-      if (&series.definition() == &definition) series_.push_back(&series);
+      if (&series.definition() != &definition) continue;
+      series_.push_back(&series);
+      is_chosen_ |= chosen.has(*series.entry) || definition.tier == stats::Tier::loss_scaling;
     }
   }
 
@@ -33,6 +36,7 @@ class Reduction {
   }
 
   const stats::Definition& definition() const { return definition_; }
+  bool is_chosen() const { return is_chosen_; }  // else it is recorded for the diagnosis alone
   std::span<Series* const> series() const { return series_; }
 
   void set_part(int64_t stage, int64_t part, const stats::Piece<T>& piece) {
@@ -90,6 +94,7 @@ class Reduction {
   int64_t parts_;  // in one set
   std::unique_ptr<stats::Accumulators<T>> accumulators_;
   std::vector<Series*> series_;
+  bool is_chosen_ = false;
 };
 
 }  // namespace depthscope::train

@@ -25,7 +25,12 @@ struct Estimate {
   double activation_bytes = 0;  // on disk
 };
 
-// Takes no memory to speak of. Throws an InputError if a constant is not finite at this depth.
+// A lower bound on least_bytes if the scheme reads `earlier` or has shapes that change with the
+// block, and otherwise 0. It builds no model.
+int64_t bytes_of_distinct_blocks(const RunOptions& options);
+
+// Takes a few KiB for each block that is unlike the others. Throws an InputError if a constant is
+// not finite at this depth.
 Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads);
 
 // The effort that one thread of this machine does in a second. It times a few steps of a small run.

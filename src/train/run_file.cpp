@@ -100,7 +100,8 @@ void write_replay_batches(store::Writer& file, const RunOptions& options, const 
                           int64_t steps) {
   using data::Batch;
   const data::Split validation = data::validation_split(options);
-  const int64_t batch = options.data.batch, seq = options.data.seq, width = options.model.width;
+  const int64_t batch = options.data.batch, seq = options.data.seq,
+                width = options.model.trained_width();
   write_batch_field(file, task, validation, steps, "input", &Batch::input, {batch, seq});
   write_batch_field(file, task, validation, steps, "target", &Batch::target, {batch, seq});
   write_batch_field(file, task, validation, steps, "source", &Batch::source, {batch, seq});

@@ -81,7 +81,9 @@ void Trainer<T>::load_state(const store::Reader& file) {
   timed_steps_ = file.integer("state_timed_rows");
   load<T>(file, "weights", parameters_.all_values());
   load<T>(file, "moments", parameters_.all_state());
-  load<T>(file, "first_head_input", recorder_.first_head_input());
+  // An older checkpoint lacks this if none of its statistics read it.
+  if (file.has("state/first_head_input"))
+    load<T>(file, "first_head_input", recorder_.first_head_input());
   history_.resume_at(updates);
   for (Series& series : history_.series()) {
     // A statistic that is newer than the checkpoint stays NaN up to here.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/width_scaling.hpp"
 #include "train/schedule.hpp"
 
 namespace depthscope::train {
@@ -34,7 +35,7 @@ Updater<T>::Updater(const RunOptions& options, const model::Model<T>& model,
       groups_(groups),
       store_(store),
       sums_(sums),
-      measures_(options.record.stats.reads(stats::Reads::changes)),
+      measures_(options.recorded_statistics().reads(stats::Reads::changes)),
       workspace_size_(workspace_size(model, groups)),
       workspaces_(workspace_size_ * std::min(max_threads, kMostWholeWorkers) * sizeof(T)),
       changes_(model.most_slabs()),
@@ -78,14 +79,17 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   update.weights = use.tensor->data;
   update.state = store_.state(use.home);
   update.format = weight_format(model_.stages().architecture().precision);
-  // Under μP a hidden matrix has 1/m of the rate and of eps, and decays as much as before.
-  const double m =
-      parameter.is_hidden_matrix() ? model_.stages().architecture().width_multiplier() : 1;
-  update.rate = rate_ * scales.rate[parameter.key.sublayer] / m;
-  update.eps_scale = scales.eps[parameter.key.sublayer] / m;
+  const model::StageMap& stages = model_.stages();
+  // Under μP a learned value follows its scheme's own lr_scale.
+  const bool is_learned = parameter.key.role == model::Role::learned;
+  const Widths& base = is_learned ? stages.architecture().real : stages.architecture().base;
+  const optim::WidthRatios ratios = model::ratios_to(base, stages, use.home.stage, parameter.key);
+  const double factor =
+      groups_.optimizer(parameter).rate_factor(ratios, parameter.rows, parameter.cols);
+  update.rate = rate_ * scales.rate[parameter.key.sublayer] * factor;
+  update.eps_scale = scales.eps[parameter.key.sublayer] * ratios.gradient;
   bool decays = parameter.is_matrix();
-  if (parameter.key.role == model::Role::learned) {
-    const model::StageMap& stages = model_.stages();
+  if (is_learned) {
     const scheme::Place place = stages.place(stages.info(use.home.stage), parameter.key.sublayer);
     update.rate *= stages.scheme().learned_lr_scale(parameter.key.index, place);
     decays = stages.scheme().learned()[parameter.key.index].is_weight;
@@ -93,7 +97,8 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   if (decays && options_.independent_weight_decay) {
     update.independent_decay = independent_decay_;
   } else if (decays) {
-    update.weight_decay = options_.weight_decay * m;
+    update.weight_decay =
+        options_.weight_decay / factor;  // the weights shrink as at the base width
   }
   return update;
 }

@@ -80,6 +80,19 @@ TEST_CASE("a Slurm array covers the study, or is refused") {
   CHECK_THAT(stepped.err, Mentions("gaps"));
 }
 
+TEST_CASE("a Slurm task uses the processors that it has, unless it is given --threads") {
+  const ScratchFolder folder;
+  // `plan` stands in for `run`, since it prints the number of threads.
+  const std::string script =
+      fmt::format("#!/bin/sh\nshift\nexec '{}' plan \"$@\"\n", DEPTHSCOPE_BINARY);
+  fs::permissions(folder.write("planner", script), fs::perms::owner_all);
+  Launch launch = slurm_task(folder, 0, 0, 0, 1);
+  launch.insert(launch.end() - 1, {"SLURM_CPUS_ON_NODE=3", "DEPTHSCOPE=./planner"});
+  CHECK_THAT(Process(folder, "--depth 1", {}, launch).wait().out, Mentions("threads: 3"));
+  CHECK_THAT(Process(folder, "--depth 1 --threads 5", {}, launch).wait().out,
+             Mentions("threads: 5"));
+}
+
 TEST_CASE("a Slurm task is requeued only if it made progress") {
   const ScratchFolder folder;
   const bool trains = GENERATE(true, false);

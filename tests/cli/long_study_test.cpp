@@ -189,3 +189,32 @@ TEST_CASE("files of format 1 still open, repeat and resume") {
   CHECK(std::isnan(sink("old", 4)));
   CHECK(sink("old", 5) == Approx(sink("new", 5)).epsilon(1e-4));
 }
+
+TEST_CASE("files of format 2 still open, repeat and resume") {
+  const ScratchFolder folder;
+  fs::copy(DEPTHSCOPE_SOURCE_DIR "/tests/fixtures/format-2", folder / "old",
+           fs::copy_options::recursive);
+  const fs::path old = files_in(folder / "old", ".h5").at(0);
+  const std::string repeat = "run old/" + old.filename().string();
+  CHECK_THAT(expect(0, folder, "compare old").out, Mentions("deepnorm"));
+  CHECK_THAT(expect(0, folder, repeat + " -o old").err, Mentions("1 complete, 0 to do"));
+
+  // Without its run file, the run is taken up from its checkpoint.
+  fs::rename(old, folder / "run.h5");
+  CHECK_THAT(expect(0, folder, "run run.h5 -o old").err, Mentions("resumes at step 10"));
+  for (const char* statistic : {"loss", "stream_variance", "probe_loss"}) {
+    CHECK_THAT(Reader(old).read<double>(statistic),
+               Catch::Matchers::Approx(Reader(folder / "run.h5").read<double>(statistic)));
+  }
+}
+
+TEST_CASE("a run under the earlier rules of muP is neither complete nor continued") {
+  const ScratchFolder folder;
+  fs::copy(DEPTHSCOPE_SOURCE_DIR "/tests/fixtures/format-2-mup", folder / "old");
+  const std::string repeat = "run old/" + files_in(folder / "old", ".h5").at(0).filename().string();
+  CHECK_THAT(expect(0, folder, "compare old").out, Mentions("muP have been corrected"));
+  CHECK_THAT(expect(1, folder, repeat + " -o old").err,
+             Mentions("other rules for --mup-base-width"));
+  CHECK_THAT(expect(0, folder, repeat + " --steps 2 -o old").err,
+             Mentions("cannot continue") && !Mentions("resumes"));
+}

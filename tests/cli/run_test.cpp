@@ -106,7 +106,7 @@ TEST_CASE("a study file has variants, and a run file repeats its run") {
     [[variant]]
     label = "=mine \"quoted\""
     scheme = "half"
-    steps = 12
+    steps = 5
     set.alpha = "min(N, 3)"
     [[variant]]
     label = "unused"
@@ -114,9 +114,7 @@ TEST_CASE("a study file has variants, and a run file repeats its run") {
     base = "deepnorm"
     update = "norm(alpha*x + f(x)/2)"
   )toml");
-  const Result result = expect(
-      0, folder, R"(run --replay in/mine.toml --variant "=mine \"quoted\"" --steps 1)" + kTiny);
-  CHECK_THAT(result.err, Mentions("--steps is overridden"));
+  expect(0, folder, R"(run --replay in/mine.toml --variant "=mine \"quoted\"" --steps 12)" + kTiny);
   REQUIRE(files_in(folder / "results/mine").size() == 1);
   const fs::path file = files_in(folder / "results/mine")[0];
   const std::string repeat = "run results/mine/" + file.filename().string();
@@ -219,4 +217,22 @@ TEST_CASE("a scheme that `schemes` prints runs as printed, with the built-in's b
   CHECK_THAT(expect(0, folder, "schemes deepnorm --depth 27 --arch encoder-decoder").out,
              Mentions("decoder: alpha = 3,"));
   CHECK_THAT(expect(2, folder, "schemes depnorm").err, Mentions("did you mean 'deepnorm'?"));
+}
+
+TEST_CASE("a progress line shows what varies, even if the name has no room for it") {
+  const ScratchFolder folder;
+  const std::string many =
+      "run --scheme pre-ln --depth 1 --init normal-all --norm rms --activation swiglu --positions "
+      "rope "
+      "--bias off --steps 1 --lr 0.001,0.002 -o out";
+  CHECK_THAT(expect(0, folder, many + kTiny).err, Mentions("(lr=0.001)") && Mentions("(lr=0.002)"));
+}
+
+TEST_CASE("--memory takes a plain number of bytes, and a model far past it is refused at once") {
+  const ScratchFolder folder;
+  CHECK_THAT(expect(0, folder, "plan --depth 1 --memory 104857600").out,
+             Mentions("memory limit: 100M"));
+  CHECK_THAT(expect(2, folder, "plan --depth 1 --memory 600").err, Mentions("with its unit"));
+  CHECK_THAT(expect(2, folder, "run --scheme denseformer --depth 1000000 --memory 100M").err,
+             Mentions("needs more than") && Mentions("--memory allows only 100M"));
 }

@@ -77,3 +77,72 @@ TEST_CASE("a search refuses what it cannot judge") {
   CHECK_THAT(expect(2, folder, "search --find lr --steps 20 --lr 0,1").err, Mentions("above 0"));
   CHECK(folder.entries() == 0);
 }
+
+TEST_CASE("the best rate has the lowest held-out loss, and there is none if nothing was learnt") {
+  const ScratchFolder folder;
+  const std::string search =
+      "search --find lr --scheme pre-ln --depth 2 --width 8 --batch 2 --seq 8 --steps 20 -o out ";
+  const double best =
+      std::stod(json_column(expect(0, folder, search + "--format json").out, "best_lr").at(0));
+  std::map<double, double> rate_by_loss;
+  for (const fs::path& path : files_in(folder / "out")) {
+    const Reader file(path);
+    if (std::isfinite(file.number("eval_loss")))
+      rate_by_loss[file.number("eval_loss")] = file.number("lr");
+  }
+  CHECK(best == rate_by_loss.begin()->second);
+
+  CHECK_THAT(expect(0, folder, search + "--lr 1e-9..4e-9").out, Mentions("No run learnt anything"));
+  CHECK(json_column(expect(0, folder, search + "--lr 1e-9..4e-9 --format json").out, "best_lr")
+            .at(0) == "null");
+}
+
+TEST_CASE("what is recorded does not change a search's answer") {
+  const ScratchFolder folder;
+  const auto deepest = [&](const std::string& recorded) {
+    const std::string json =
+        expect(0, folder,
+               "search --find depth --scheme post-ln --width 16 --batch 4 --seq 16 --steps 40 "
+               "--depth 24 --lr 4e-3 --format json -o out " +
+                   recorded)
+            .out;
+    return std::pair(json_column(json, "deepest_stable"), json_column(json, "reason"));
+  };
+  const auto want = deepest("");
+  CHECK(deepest("--stats basic") == want);
+  CHECK(deepest("--stats basic --record-every 1") == want);
+}
+
+TEST_CASE("nothing is claimed of a rate that was never applied") {
+  const ScratchFolder folder;
+  const std::string study =
+      " --scheme pre-ln --depth 1 --steps 20 --warmup 2000 --lr 0.1,1 -o out" + kTiny;
+  CHECK_THAT(expect(2, folder, "search --find lr" + study).err, Mentions("--warmup is 2000"));
+  CHECK_THAT(expect(0, folder, "run" + study).out, Mentions("never reached") && !Mentions("best"));
+  CHECK(
+      json_column(expect(0, folder, "compare out --format json").out, "largest_stable_lr").empty());
+}
+
+TEST_CASE("a search says that a norm sees the future, and that it trained a proxy") {
+  const ScratchFolder folder;
+  const Result result =
+      expect(0, folder,
+             "search --find lr --scheme pre-ln --depth 1 --steps 20 --lr 0.01..0.02 --norm "
+             "layer,instance --proxy-width 4 -o out" +
+                 kTiny);
+  CHECK_THAT(result.out, Mentions("see future tokens") && Mentions("A proxy stands in"));
+  CHECK_THAT(expect(0, folder, "compare out --format csv").out, Mentions("proxy_width,width"));
+}
+
+TEST_CASE("labels that differ only in their range of rates are two searches") {
+  const ScratchFolder folder;
+  folder.write("two.toml", R"(
+      scheme = "pre-ln"
+      depth = 1
+      steps = 20
+      variant = [{ label = "low", lr = [1e-3, 4e-3] }, { label = "high", lr = [4e-3, 16e-3] }])");
+  const std::string json = expect(0, folder, "search two.toml --find lr --format json" + kTiny).out;
+  CHECK(json_column(json, "label") == std::vector<std::string>{"\"low\"", "\"high\""});
+  CHECK(json_column(json, "lowest") == std::vector<std::string>{"0.001", "0.004"});
+  CHECK(json_column(json, "highest") == std::vector<std::string>{"0.004", "0.016"});
+}

@@ -13,9 +13,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto path = folder.write("ids.bin", {reinterpret_cast<const char*>(data), size});
   try {
     if (size > 0 && data[0] == '{') {
-      if (Tokenizer("--tokenizer", path).mask().value_or(0) < 0) std::abort();
+      if (mask_token_in("--tokenizer", path).value_or(0) < 0) std::abort();
       return 0;
     }
+    // An input that starts as an index does is its own index.
+    std::filesystem::remove(folder / "ids.idx");
+    if (size > 0 && data[0] == 'M') std::filesystem::copy_file(path, folder / "ids.idx");
     const TokenFile file("--tokens", path);
     std::vector<int32_t> ids(file.count());
     file.read_ids(0, ids);

@@ -91,6 +91,8 @@ TEST_CASE("defaults are frozen, and stating one changes no hash") {
 }
 
 TEST_CASE("every option reaches the hash, the attributes and the study that repeats the run") {
+  const std::string tokens =
+      "tokens = '" DEPTHSCOPE_SOURCE_DIR "/tests/reference/families/tokens.npy'\n";
   const std::string llama3_rope = "positions = 'rope'\nrope_factor = 2\nrope_context = 8\n";
   const std::map<std::string, std::string> context{
       {"encoder_depth", "arch = 'encoder-decoder'\n"},
@@ -106,6 +108,8 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"rope_high_freq_factor", llama3_rope + "rope_low_freq_factor = 0.1\n"},
       {"max_positions", "positions = 'learned'\nseq = 8\n"},
       {"kv_heads", "heads = 32\n"},
+      {"token_type", tokens},
+      {"mask_token", tokens + "arch = 'encoder'\n"},
       {"decay_fraction", "schedule = 'wsd'\n"},
       {"min_lr_ratio", "schedule = 'cosine'\n"},
       {"loss_scale", "precision = 'fp16'\n"},
@@ -116,6 +120,7 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
   for (const Option& option : option_table()) {
     const Domain::Type type = option.domain.type;
     if (option.domain.names_files() || option.name == "scheme" || option.name == "depth") continue;
+    if (option.name == "text_field") continue;  // a table needs Python, and is tested there
     CAPTURE(option.name);
     std::string value = type == Domain::Type::count ? "16" : "0.25";
     if (type == Domain::Type::stats) value = "basic";
@@ -287,7 +292,7 @@ TEST_CASE("a variant without a label extends the grid under the study's label") 
   Study study = parse_study(variants, "study.toml");
   Axes flags;
   add_axis(flags, "depth", {"2"}, "--depth");
-  CHECK(apply_flags(study, flags).at(0) == "--depth is overridden by 2 of the variants");
+  apply_flags(study, flags);
   select_variants(study, {"deep"});
   CHECK(expand(study).runs.size() == 1);
   Study unlabelled = parse_study("[[variant]]\ndepth = 1", "study.toml");
@@ -295,7 +300,7 @@ TEST_CASE("a variant without a label extends the grid under the study's label") 
                     "--variant is given, but no variant has a label");
 }
 
-TEST_CASE("variants replace flags, which replace top-level keys") {
+TEST_CASE("flags replace the keys of variants, which replace top-level keys") {
   Study study = parse_study(R"(
     depth = 4
     steps = 10
@@ -311,11 +316,10 @@ TEST_CASE("variants replace flags, which replace top-level keys") {
                             "study.toml");
   Axes flags;
   add_axis(flags, "steps", {"20"}, "--steps");
-  CHECK(apply_flags(study, flags) ==
-        std::vector<std::string>{"--steps is overridden by the variant 'warm, slow'"});
+  apply_flags(study, flags);
   const Grid grid = expand(study);
   REQUIRE(grid.runs.size() == 6);
-  CHECK(grid.runs[1].options.training.steps == 30);
+  CHECK(grid.runs[1].options.training.steps == 20);
   CHECK(grid.runs[1].options.seed == 1);
   CHECK(grid.runs[2].options.training.steps == 20);
   CHECK(text_of(grid.runs[5], "label") == "cold");

@@ -71,6 +71,9 @@ def write_checkpoint(name: str) -> nn.Module:
     model.to(STORED_AS.get(name, torch.bfloat16))
     model.save_pretrained(FOLDER / name, max_shard_size="5KB" if name == "llama" else "1GB")
     (FOLDER / name / "generation_config.json").unlink(missing_ok=True)
+    if masked:
+        mask = {"<mask>": model.config.vocab_size - 1}
+        (FOLDER / name / "vocab.json").write_text(json.dumps(mask))
     return kind.from_pretrained(FOLDER / name, dtype=torch.float64, attn_implementation="eager")
 
 

@@ -134,11 +134,14 @@ TEST_CASE("export leaves out a bad file, whole, and names it") {
   const auto files = [&] { return store::run_files({folder.path()}); };
   write_run(folder, "b", {{"width", 16}, {"given", "{"}}, {"q", "gate"});
   folder.write("z.h5", "cut");
+  folder.write("z_depth2-0123456789ab.h5", "cut");
   CHECK_THROWS_WITH(Export(files(), {}), Mentions("b.h5") && Mentions("z.h5"));
 
   write_run(folder, "a", {});
-  REQUIRE(Export(files(), {}).unreadable().size() == 2);
-  CHECK_THAT(Export(files(), {}).unreadable()[1], Mentions("z.h5") && Mentions("remove it"));
+  REQUIRE(Export(files(), {}).unreadable().size() == 3);
+  // A file that is not named as a run's may be the user's own.
+  CHECK_THAT(Export(files(), {}).unreadable()[1], Mentions("z.h5") && !Mentions("remove it"));
+  CHECK_THAT(Export(files(), {}).unreadable()[2], Mentions("z_depth2") && Mentions("remove it"));
   const ScratchFolder sound;
   write_run(sound, "a", {});
   CHECK(exported(folder, {}) == exported(sound, {}));

@@ -33,6 +33,7 @@ class ScalarOps final : public NoTensors {
   Stream learned(int index, Shape /*stored*/) override {
     return make("learned", parameters.at(index));
   }
+  Stream expand(Stream x, Shape /*from*/, Shape /*to*/) override { return x; }
   Stream multiply(Stream x, Stream y) override {
     return make(fmt::format("#{}*#{}", x, y), values.at(x) * values.at(y));
   }
@@ -132,8 +133,9 @@ TEST_CASE("scaling and adding reach the model as one call") {
 
 TEST_CASE("a definition's own names shadow the language's") {
   const std::string plain = calls_of("h = f(x); c = 2; x + c*h");
-  for (const char* word : {"earlier", "sum", "mean", "rms", "softmax", "sigmoid", "abs", "append",
-                           "outer", "flat", "j", "k", "streams", "features", "N", "t", "f", "norm", "if"}) {
+  for (const char* word :
+       {"earlier", "sum", "mean", "rms", "softmax", "sigmoid", "abs", "append", "outer", "flat",
+        "j", "k", "streams", "features", "N", "t", "f", "norm", "if"}) {
     INFO(word);
     CHECK(calls_of(fmt::format("{0} = f(x); c = 2; x + c*{0}", word)) == plain);
     CHECK(calls_of(fmt::format("h = f(x); {0} = 2; x + {0}*h", word)) == plain);
@@ -143,8 +145,8 @@ TEST_CASE("a definition's own names shadow the language's") {
 }
 
 TEST_CASE("a definition shadows a built-in scheme, and may build on it") {
-  const Catalogue catalogue(parse_definitions(
-      "[define.deepnorm]\nbase = 'deepnorm'\nupdate = 'x + f(x)'", "study.toml"));
+  const Catalogue catalogue(
+      parse_definitions("[define.deepnorm]\nbase = 'deepnorm'\nupdate = 'x + f(x)'", "study.toml"));
   CHECK(calls_of(*compile(catalogue.find("deepnorm"))) == calls_of("x + f(x)"));
   CHECK(compile(catalogue.find("deepnorm"))->constant_names() ==
         builtin("deepnorm")->constant_names());

@@ -44,6 +44,12 @@ TEST_CASE("in version 1, a container sees its own group at the root") {
   CHECK(limits.free_bytes == 4000);
 }
 
+TEST_CASE("a mount of version 1 may list its controllers in another order") {
+  CHECK(limits_with("3:cpuacct,cpu:/job\n", {{"cpu,cpuacct/job/cpu.cfs_quota_us", "200000\n"},
+                                             {"cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"}})
+            .processors == 2);
+}
+
 TEST_CASE("a cgroup need not set limits") {
   const CgroupLimits limits = limits_with(
       "1:cpu:/\n0::/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}});

@@ -95,12 +95,13 @@ TEST_CASE("at 48 blocks ResiDual is slow, and not dead", "[claims]") {
   CHECK(has_trained(run_narrow(keys + "300")));
 }
 
-TEST_CASE("a learning rate that trains a narrow proxy trains a wider model only under muP",
+TEST_CASE("a learning rate that trains a narrow model trains a wider model only under muP",
           "[claims]") {
   const std::string keys = "scheme = 'deepnorm'\ndepth = 8\nsteps = 30\nlr = 1e-2\nwidth = ";
   CHECK(has_trained(run_study(keys + "32")));
   CHECK_FALSE(has_trained(run_study(keys + "256")));
   CHECK(has_trained(run_study(keys + "256\nmup-base-width = 32")));
+  CHECK_FALSE(has_trained(run_study(keys + "256\nproxy-width = 32")));
 }
 
 TEST_CASE("a bfloat16 stream loses DeepNorm's branches with depth, and a float32 stream does not",

@@ -43,7 +43,8 @@ def block_profile(
     if stat == "skip_loss":  # the first and last blocks would flatten the others
         ax.set_yscale("symlog", linthresh=0.1)
         ax.yaxis.set_major_formatter("{x:g}")
-    draw_seeds(ax, released, scheme_pen(study, model.scheme), "as released")
+    state = "altered" if model.alterations else "as released"
+    draw_seeds(ax, released, scheme_pen(study, model.scheme), state)
     if fresh := _seeds(study, model.fresh_group, stat):
         draw_seeds(ax, fresh, _FRESH, "at initialisation")
     if stat == "stream_max_abs" and np.isfinite(model.massive_from_block):

@@ -65,4 +65,3 @@ template <class T>
 UpdateSummary adamw_update(const Update<T>& u) {
   return update_by<true>(u);
 }
-

@@ -27,6 +27,12 @@ class Muon final : public Optimizer<T> {
     const auto side = double(std::min(rows, cols));
     return kRounds * 2 * side * (2 * double(rows * cols) + side * side);
   }
+  // An update has the spectral norm rate × scale. That, times √(in/out), must stay the same.
+  double rate_factor(const WidthRatios& ratios, int64_t rows, int64_t cols) const override {
+    const auto in = double(rows), out = double(cols);
+    return scale(in / ratios.in, out / ratios.out) / scale(in, out) *
+           std::sqrt(ratios.out / ratios.in);
+  }
 
   Change apply(const Update<T>& update) const override {
     const double momentum = settings_.momentum;
@@ -36,14 +42,16 @@ class Muon final : public Optimizer<T> {
     // The Frobenius norm bounds every singular value, so they are all at most 1 after this.
     const double norm = std::sqrt(update.kernels.sum_squares(update.size(), x));
     update.combine(update.size(), 1 / std::max(norm, kLeastNorm), x, 0, nullptr, x);
-    const auto in = double(update.rows), out = double(update.cols);
-    const double scale = settings_.muon_scale == MuonScale::rms
-                             ? 0.2 * std::sqrt(std::max(in, out))
-                             : std::sqrt(std::max(1.0, out / in));
-    return update.move_along(newton_schulz(update), scale);
+    return update.move_along(newton_schulz(update),
+                             scale(double(update.rows), double(update.cols)));
   }
 
  private:
+  double scale(double in, double out) const {
+    return settings_.muon_scale == MuonScale::rms ? 0.2 * std::sqrt(std::max(in, out))
+                                                  : std::sqrt(std::max(1.0, out / in));
+  }
+
   // Each round maps the singular values s of X, at the start of the workspace, to a·s + b·s³ +
   // c·s⁵. With the Gram matrix G of X's shorter side and P = a·I + b·G + c·G², that is P·X or X·P.
   static const T* newton_schulz(const Update<T>& update) {

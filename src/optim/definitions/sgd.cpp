@@ -12,6 +12,9 @@ class Sgd final : public Optimizer<T> {
   int state_tensors() const override { return momentum_ > 0 ? 1 : 0; }
   bool is_elementwise() const override { return true; }
   bool rests_without_gradient(const Update<T>& update) const override { return !update.decays(); }
+  double rate_factor(const WidthRatios& ratios, int64_t /*rows*/, int64_t /*cols*/) const override {
+    return ratios.step / ratios.gradient;
+  }
 
   Change apply(const Update<T>& update) const override {
     if (momentum_ == 0) return update.kernels.sgd_update(update.along_gradient());
