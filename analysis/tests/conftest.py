@@ -46,10 +46,10 @@ def command(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run_study(command, tmp_path_factory):
-    def run(toml):
+    def run(toml, flags=TINY):
         folder = tmp_path_factory.mktemp("study")
         (folder / "study.toml").write_text(toml, encoding="utf-8")
-        done = command("run", folder / "study.toml", *TINY, "--out", folder / "runs")
+        done = command("run", folder / "study.toml", *flags, "--out", folder / "runs")
         assert done.returncode == 0, done.stderr
         return folder / "runs"
 

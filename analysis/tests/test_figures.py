@@ -105,7 +105,7 @@ def test_the_rates_that_fail_get_figures_of_their_own(study):
 
 
 def test_any_numeric_option_is_an_axis(run_study):
-    folder = run_study("""
+    toml = """
         scheme = "pre-ln"
         depth = 1
         steps = 20
@@ -113,7 +113,8 @@ def test_any_numeric_option_is_an_axis(run_study):
         [[variant]]
         label = "sweep"
         width = [128, 8, 32]
-    """)
+    """
+    folder = run_study(toml, ["--ffn", 32, "--batch", 4, "--seq", 8, "--vocab", 8])
     sweep = depthscope.load(folder, against="Width", stats=["final_loss"])
     best = sweep.select(best_rate=1).groups
     x, y = lines(depthscope.against_option(sweep))["sweep"].get_data()

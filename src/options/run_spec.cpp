@@ -106,7 +106,7 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
   if (!run.options.model.is_proxy()) run.values["proxy_width"] = "0";
   if (ModelOptions& model = run.options.model; model.block_type == BlockType::ffn) {
     model.heads = 1;
-    model.head_size = 0;
+    model.head_size = model.kv_heads = 0;
   }
   return run;
 }

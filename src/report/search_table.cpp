@@ -79,8 +79,8 @@ std::string remarks(const Row& row, const std::string& option) {
   }
   if (option == "lr" && any_stable && std::isnan(row.number("best_lr"))) {
     said.emplace_back(
-        "No run learnt anything, so there is no best learning rate; search again with more "
-        "--steps.");
+        "No run learnt anything, so there is no best learning rate; widen the range of --lr, or "
+        "search with more --steps.");
   } else if (option == "lr" && any_stable) {
     if (const std::string& side = row.text("best_beyond"); !side.empty()) {
       said.push_back(
