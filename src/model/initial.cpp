@@ -78,9 +78,7 @@ Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p
     case Role::head:
       break;
   }
-  // A head that is m times narrower has either logits that start √m too large, or a gradient that
-  // starts √m too small. A proxy shares that error evenly between the two.
-  return {table_std * std::pow(own.in / real.in, 0.25), Distribution::normal};
+  return {table_std * head_gain(model), Distribution::normal};
 }
 
 // To the entries `entries` of a learned value, of which the first is at `values`.

@@ -69,6 +69,10 @@ Fans fans_at(const Widths& widths, const StageMap& stages, const scheme::Place& 
   return {1, 1};
 }
 
+double head_gain(const Architecture& model) {
+  return model.tie_embeddings ? 1 : std::sqrt(double(model.width) / model.real.stream);
+}
+
 // Activations keep their size, so the gradient at each of n features is proportional to 1/n. An
 // update is aligned with its input, so the `in` terms of a sum add up without cancelling.
 optim::WidthRatios ratios_to(const Widths& widths, const StageMap& stages, int64_t stage,
@@ -82,11 +86,13 @@ optim::WidthRatios ratios_to(const Widths& widths, const StageMap& stages, int64
   const double in = own.in / other.in, out = own.out / other.out;
   // The head's input is divided by `in`, so that it can share its weights with the embedding.
   if (key.role == Role::head) return {in, out, 1, 1 / (in * out)};
+  if (key.role == Role::head_bias) return {};
+  const double from_head = head_gain(model);  // every other gradient passes through it
   // ScaleNorm's one gain is the length of the result, which grows as the root of its features.
   if (key.role == Role::norm_gain && is_length_norm(model, key.index)) {
-    return {1, 1, std::sqrt(out), 1 / std::sqrt(out)};
+    return {1, 1, std::sqrt(out), from_head / std::sqrt(out)};
   }
-  return {in, out, 1 / in, 1 / out};
+  return {in, out, 1 / in, from_head / out};
 }
 
 }  // namespace depthscope::model

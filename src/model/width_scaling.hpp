@@ -16,6 +16,10 @@ struct Fans {
 Fans fans_at(const Widths& widths, const StageMap& stages, const scheme::Place& place,
              const ParameterKey& key);
 
+// The factor on the initial weights of a proxy's own head. Under μP alone its random logits would
+// start too large, and unlearning them would favour high learning rates.
+double head_gain(const Architecture& model);
+
 // The trained parameter over the one in a model of these widths.
 optim::WidthRatios ratios_to(const Widths& widths, const StageMap& stages, int64_t stage,
                              const ParameterKey& key);

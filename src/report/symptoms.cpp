@@ -80,6 +80,14 @@ double summed_warmup(double steps, double warmup) {
   return (warmup > 0 ? rising * (rising + 1) / (2 * warmup) : 0) + steps - rising;
 }
 
+// An update has few directions and so keeps its norm at any width, while the weights' norm grows as
+// the root of the width. Muon's has as many directions as the weights have.
+double update_to_real_width(const store::Reader& file) {
+  const double proxy = file.attributes().contains("proxy_width") ? file.number("proxy_width") : 0;
+  return proxy == 0 || file.text("optimizer") == "muon" ? 1
+                                                        : std::sqrt(proxy / file.number("width"));
+}
+
 void read_progress(const Recording& recording, std::span<const double> loss, Symptoms& run) {
   const store::Reader& file = recording.file();
   const size_t tenth = stats::tenth_of(loss);
@@ -117,6 +125,7 @@ void read_progress(const Recording& recording, std::span<const double> loss, Sym
   const bool has_decayed = rates[run.steps - 1] < rates[run.halfway];
   run.update =
       median_of_known(recording.row("update_ratio", has_decayed ? run.halfway : run.steps));
+  run.update *= update_to_real_width(file);
   run.projected_update = run.update * steps * longer;
 }
 
