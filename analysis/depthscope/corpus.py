@@ -39,9 +39,13 @@ def json_rows(file: Path, field: str) -> Rows:
                 raise Refusal(f"{place} must be one whole JSON object") from error
 
 
-def csv_rows(file: Path, field: str, delimiter: str = ",") -> Rows:
+def csv_rows(file: Path, field: str, delimiters: str = ",;\t") -> Rows:
+    """The delimiter is the first of these that the header has."""
     csv.field_size_limit(sys.maxsize)
     with file.open(encoding="utf-8-sig", newline="") as lines:
+        header = next((line for line in lines if line.strip()), "")
+        delimiter = next((mark for mark in delimiters if mark in header), delimiters[0])
+        lines.seek(0)
         reader = csv.reader(lines, delimiter=delimiter, strict=True)
         rows = (row for row in reader if any(cell.strip() for cell in row))
         try:
@@ -76,7 +80,7 @@ TABLES: dict[str, Callable[[Path, str], Rows]] = {
     ".ndjson": json_rows,
     ".json": json_rows,
     ".csv": csv_rows,
-    ".tsv": partial(csv_rows, delimiter="\t"),
+    ".tsv": partial(csv_rows, delimiters="\t"),
     ".parquet": parquet_rows,
 }
 

@@ -118,7 +118,9 @@ def test_documents_give_the_run_of_their_text(command, tmp_path):
     lines = [json.dumps({"id": 1, "text": text}) + "\n\n" for text in DOCUMENTS]
     (tmp_path / "a.JSONL").write_text("".join(lines), encoding="utf-8-sig", newline="\r\n")
     with (tmp_path / "a.csv").open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([("Text", "id"), *((text, 1) for text in DOCUMENTS)])
+        csv.writer(file, delimiter=";").writerows(
+            [("Text", "id"), *((text, 1) for text in DOCUMENTS)]
+        )
     pd.DataFrame({"body": [*DOCUMENTS, None]}).to_parquet(tmp_path / "a.parquet")
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder" / ".hidden").write_bytes(b"\0")

@@ -180,7 +180,8 @@ std::string title_of(const RunSpec& run) {
       return run.name.find("_" + tag + "_") != std::string::npos ||
              run.name.find("_" + tag + "-" + run.hash) != std::string::npos;
     };
-    if (!is_tag(key + shown) && !is_tag(key + "-" + shown)) missing.push_back(key + "=" + shown);
+    if (is_tag(key + shown) || is_tag(fmt::format("{}-{}", key, shown))) continue;
+    missing.push_back(fmt::format("{}={}", key, shown));
   }
   return missing.empty() ? run.name : fmt::format("{} ({})", run.name, fmt::join(missing, " "));
 }

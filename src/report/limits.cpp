@@ -54,6 +54,17 @@ std::optional<int64_t> towards_lowest_loss(const Places& best) {
   return best.at + std::min(step, wide - 1) * (down > up ? -1 : 1);
 }
 
+// Near the limit of stability the loss is flat and noisy, so a dip there need not be the lowest. It
+// counts only once a rate that is 4 to 16 times lower has been tried.
+std::optional<int64_t> well_below(const std::vector<double>& grid, const Trials& trials,
+                                  int64_t best) {
+  if (best < 2) return std::nullopt;
+  for (int64_t place = std::max<int64_t>(best - 4, 0); place <= best - 2; ++place) {
+    if (trials.contains(grid[place])) return std::nullopt;
+  }
+  return std::max<int64_t>(best - 3, 0);
+}
+
 // Too high a rate is the usual cause, so this halves its way down first. Since a rate can also be
 // too low, it then takes the middle of the widest gap.
 std::optional<int64_t> towards_any_stable(const std::vector<double>& grid, const Trials& trials) {
@@ -120,7 +131,9 @@ std::optional<double> next_rate(const std::vector<double>& grid, const Trials& t
   } else if (limit.above - limit.at > 1) {
     next = (limit.at + limit.above) / 2;
   } else {
-    next = towards_lowest_loss(Places(grid, lowest_loss(trials)));
+    const Places best(grid, lowest_loss(trials));
+    next = towards_lowest_loss(best);
+    if (!next) next = well_below(grid, trials, best.at);
   }
   return next ? std::optional(grid[*next]) : std::nullopt;
 }

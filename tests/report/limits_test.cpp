@@ -53,6 +53,15 @@ TEST_CASE("a search finds a window of stable rates above rates that fail") {
   CHECK(std::isnan(largest_stable_rate(hopeless).at));
 }
 
+TEST_CASE("a chance dip at the limit of stability is not taken for the best rate") {
+  const std::vector<double> grid = options::geometric_range(1e-5, 1, 2);
+  const Trials trials = searched(next_rate, grid, [&](double lr) {
+    const double loss = 0.02 * std::abs(std::log2(lr / grid[5])) - (lr == grid[9] ? 0.03 : 0);
+    return lr > grid[9] ? Trial{} : Trial{loss, true};
+  });
+  CHECK(lowest_loss(trials).at == grid[5]);
+}
+
 TEST_CASE("a rate that is stable beyond one that fails is not the limit") {
   const Trials trials{{1, {3, true}}, {2, {2, true}}, {4, {5, false}}, {8, {4, true}}};
   CHECK(largest_stable_rate(trials).at == 2);
