@@ -37,9 +37,10 @@ class Summary:
 
 
 SUMMARIES = {
-    "narrow-proxy": Summary(
-        [View(["rates-by-width", "scaling-interpolated_lr"], where={"depth": 8})],
-        ["rates", "fits", "pairs", "best-pairs"],
+    "proxy": Summary([], ["rates"]),
+    "narrow-models": Summary(
+        [View(["rates-by-width", "scaling-interpolated_lr"])],
+        ["rates", "fits", "best-pairs"],
         baseline="pre-ln",
         stats=("interpolated_lr",),
         against="width",
@@ -173,6 +174,19 @@ def write_figures(folder: Path, summary: Summary) -> None:
                 shutil.copyfile(Path(drawn, f"{name}.png"), folder / f"{view.prefix}{name}.png")
 
 
+def write_agreement(folder: Path) -> None:
+    """Each proxy's best and largest stable learning rate, over those of its real model."""
+    rates = depthscope.load(folder / "runs").rates.set_index("label")
+    is_proxy = rates["proxy_width"].astype(int) > 0
+    table = rates[is_proxy][["width", "proxy_width"]].copy()
+    for column in ("best_lr", "largest_stable_lr"):
+        table[f"real_{column}"] = rates[~is_proxy][column]
+        table[f"{column}_ratio"] = rates[is_proxy][column] / rates[~is_proxy][column]
+    table.to_csv(folder / "agreement.csv", float_format="%.3g")
+
+
 if __name__ == "__main__":
     write_tables(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
     write_figures(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
+    if sys.argv[1] == "proxy":
+        write_agreement(RESULTS / "proxy")
