@@ -60,7 +60,10 @@ class Repository:
             return Refusal("it is gated; accept its licence, and set HF_TOKEN")
         if status == 403:
             return Refusal(f"{constants.ENDPOINT} refuses its {name} (HTTP 403); check HF_TOKEN")
-        if status not in (None, 401, 404) or isinstance(error, errors.LocalEntryNotFoundError):
+        unanswered = isinstance(error, errors.LocalEntryNotFoundError)
+        if status == 404 and unanswered:  # A mirror's 404 does not say what is missing.
+            return Absent(f"{constants.ENDPOINT} has no such model, or no {name} for it")
+        if status not in (None, 401, 404) or unanswered:
             answer = f" (HTTP {status})" if status else ""
             return Refusal(f"{constants.ENDPOINT} did not send its {name}{answer}; try again later")
         if isinstance(error, errors.EntryNotFoundError):

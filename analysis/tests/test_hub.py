@@ -22,7 +22,7 @@ class TinyHub(BaseHTTPRequestHandler):
         content = file.read_bytes() if file.is_file() else b""
         fails = file.suffix == ".safetensors" and self.server.failure
         self.send_response(fails or (200 if content else 404))
-        if not content:
+        if not content and not self.server.is_mirror:
             self.send_header("X-Error-Code", "EntryNotFound" if folder.is_dir() else "RepoNotFound")
         self.send_header("X-Repo-Commit", commit)
         self.send_header("ETag", hashlib.sha256(content).hexdigest())
@@ -45,7 +45,7 @@ def hub_at(port, home):
 @pytest.fixture
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), TinyHub) as server:
-        server.main, server.failure = FIRST, None
+        server.main, server.failure, server.is_mirror = FIRST, None, False
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -59,7 +59,9 @@ def test_a_failure_of_the_hub_is_not_blamed_on_the_model(command, tmp_path, serv
     assert_refused(done, "model.safetensors (HTTP 403)")
 
 
-def test_a_hub_id_is_downloaded_once_and_from_one_commit(command, tmp_path, server):
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_a_hub_id_is_downloaded_once_and_from_one_commit(command, tmp_path, server, is_mirror):
+    server.is_mirror = is_mirror  # A mirror gives no reason with its 404.
     flags = ["--pretrained", "tiny/llama", *TOKENS]
     environment = hub_at(server.server_port, tmp_path)
     assert_refused(command("plan", "--config", "tiny/absent", **environment), "no such model")
