@@ -117,16 +117,18 @@ def test_documents_give_the_run_of_their_text(command, tmp_path):
     want = losses(command, tmp_path / "want", "--data", tmp_path / "plain.txt")
     lines = [json.dumps({"id": 1, "text": text}) + "\n\n" for text in DOCUMENTS]
     (tmp_path / "a.JSONL").write_text("".join(lines), encoding="utf-8-sig", newline="\r\n")
-    with (tmp_path / "a.csv").open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file, delimiter=";").writerows(
-            [("Text", "id"), *((text, 1) for text in DOCUMENTS)]
-        )
+    rows = [("Text", "id"), *((text, 1) for text in DOCUMENTS)]
+    delimiters = {"comma.csv": ",", "semicolon.csv": ";", "tab.csv": "\t", "a.tsv": "\t"}
+    for name, delimiter in delimiters.items():
+        with (tmp_path / name).open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file, delimiter=delimiter).writerows(rows)
     pd.DataFrame({"body": [*DOCUMENTS, None]}).to_parquet(tmp_path / "a.parquet")
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder" / ".hidden").write_bytes(b"\0")
     for number, text in enumerate(DOCUMENTS):
         (tmp_path / "folder" / f"{number:02}.txt").write_text(text)
-    for name, *flags in (["a.JSONL"], ["a.csv"], ["a.parquet", "--text-field", "body"], ["folder"]):
+    for name in ("a.JSONL", *delimiters, "a.parquet", "folder"):
+        flags = ["--text-field", "body"] if name == "a.parquet" else []
         assert losses(command, tmp_path / f"{name}-out", "--data", tmp_path / name, *flags) == want
 
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <random>
 
+#include "report/made_up_runs.hpp"
 #include "report/spikes.hpp"
 #include "support/catch.hpp"
 
@@ -43,6 +44,21 @@ void train_to(Symptoms& run, double loss) {
 }
 
 }  // namespace
+
+TEST_CASE("a proxy's updates are judged at the real width") {
+  const auto update = [](int64_t proxy_width, const std::string& optimizer) {
+    MadeUpStudy study;
+    study.add({.attributes = {{"width", int64_t{256}},
+                              {"proxy_width", proxy_width},
+                              {"optimizer", optimizer}},
+               .stats = {{"update_ratio", [](int64_t, int64_t) { return 0.5; }}}});
+    const Recording recording(store::run_files({study.folder()}).at(0));
+    return read_symptoms(recording, "trained", recording.file().read<double>("loss"), true).update;
+  };
+  CHECK(update(0, "adam") == 0.5);
+  CHECK(update(16, "adam") == 0.125);
+  CHECK(update(16, "muon") == 0.5);
+}
 
 TEST_CASE("each symptom leads to its diagnosis and its advice") {
   struct Case {

@@ -79,6 +79,7 @@ class MadeUpStudy {
     file.commit();
   }
 
+  const std::filesystem::path& folder() const { return folder_; }
   Comparison compared(const CompareOptions& options = {}) const {
     return compare(store::run_files({folder_}), options);
   }

@@ -63,6 +63,17 @@ TEST_CASE("a proxy's weights decay as the real model's do") {
   CHECK(results.data.at("step_lr").front() == 1e-9);
 }
 
+TEST_CASE("a proxy's logits start as large as the real model's") {
+  // Random logits of variance v add about v/2 to the loss of uniform guessing.
+  const auto excess = [](const std::string& width) {
+    const std::string keys =
+        "scheme = 'pre-ln'\ndepth = 1\nwidth = 256\nffn = 64\nheads = 8\nvocab = 1024\n"
+        "batch = 16\ninit = 'normal-all'\ninit_std = 0.06\n";
+    return run(spec_with(keys + width).options).data.at("loss").front() - std::log(1024.0);
+  };
+  CHECK(excess("proxy_width = 32") == Approx(excess("")).epsilon(0.4));
+}
+
 // The coordinate check. A model that is merely narrower fails it, which shows that it can fail.
 TEST_CASE("a first update moves a proxy about as far as the real model", "[claims]") {
   using Case = std::pair<const char*, const char*>;
