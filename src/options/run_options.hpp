@@ -12,6 +12,7 @@
 #include "options/precision.hpp"
 #include "scheme/scheme.hpp"
 #include "stats/catalogue.hpp"
+#include "stats/vitals.hpp"
 
 namespace depthscope {
 
@@ -158,7 +159,8 @@ struct RunOptions {
   // Those that were asked for, those that the diagnosis reads, and those that the precision brings.
   stats::Selection recorded_statistics() const {
     stats::Selection recorded = record.stats;
-    for (const char* name : stats::kReadByDiagnosis) recorded.add(name);
+    for (const char* name : stats::kSourcesOfVitals) recorded.add(name);
+    if (precision == Precision::bf16_true) recorded.add("weights_unchanged");
     return scales_loss(precision) ? recorded.add(stats::Tier::loss_scaling) : recorded;
   }
 };

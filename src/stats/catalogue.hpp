@@ -1,7 +1,6 @@
 // Every statistic that has a file in definitions/, and a run's choice among them.
 #pragma once
 
-#include <array>
 #include <bitset>
 #include <string>
 
@@ -18,10 +17,6 @@ struct Entry {
 
 // In the order of a run file's datasets.
 const std::vector<Entry>& catalogue();
-
-// Every run records these, so that --stats cannot change a conclusion.
-inline constexpr std::array kReadByDiagnosis{"attention_max_logit", "head_token_similarity",
-                                             "probe_loss", "update_ratio"};
 
 // The statistics that a run records. The `basic` ones are always among them.
 class Selection {

@@ -106,8 +106,7 @@ bool History::due() const {
 }
 
 bool History::at_milestone() const {
-  return due() && (steps_done_ == last_step_ ||
-                   stats::passes_milestone(recorded_.empty() ? -1 : recorded_.back(), steps_done_));
+  return is_scheduled(steps_done_, 0, last_step_);
 }
 
 const Series& History::basic(std::string_view name) const {

@@ -35,7 +35,7 @@ class History {
   int64_t steps_done() const { return steps_done_; }
   const std::vector<int64_t>& recorded_steps() const { return recorded_; }
   bool due() const;           // the step in progress is to be recorded
-  bool at_milestone() const;  // and it is the last, or the first such since a milestone
+  bool at_milestone() const;  // it would be, with the default --record-every
 
   std::span<Series> series() { return series_; }
   std::span<const Series> series() const { return series_; }

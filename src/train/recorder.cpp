@@ -69,8 +69,12 @@ int64_t Recorder<T>::bytes(const RunOptions& options, const model::Model<T>& mod
 template <class T>
 void Recorder<T>::begin_step() {
   due_ = history_.due();
-  at_milestone_ = history_.at_milestone();
-  if (due_) show_last_update();
+  // What a milestone left in the History must not pass for the next step's.
+  if (std::exchange(at_milestone_, history_.at_milestone())) {
+    for (Series& series : history_.series())
+      std::ranges::fill(history_.current(series), std::nan(""));
+  }
+  show_last_update();
 }
 
 // A looped block is updated once, and each of its uses shows that update.

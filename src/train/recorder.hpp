@@ -22,8 +22,8 @@ class Recorder {
            int max_threads);
   static int64_t bytes(const RunOptions& options, const model::Model<T>& model, int max_threads);
 
-  // The statistics beyond `basic` are only computed in a step that is due. Those that only the
-  // diagnosis wants are NaN between its milestones.
+  // The statistics beyond `basic` are computed in a step that is due if they were chosen, and at
+  // the milestones if the vitals need them.
   void begin_step();
   bool has_reader(stats::Reads reads) const;  // in the step in progress
   bool needs_validation_pass() const;
@@ -65,12 +65,13 @@ class Recorder {
       if (is_active(reduction, reads)) visit(reduction);
     }
   }
-  // An update is measured even in a step that is not due, since it is the next step that shows it.
+  // Updates and attention cost little to measure, and the vitals want them at every step.
   bool is_active(const Reduction<T>& reduction, Reads reads) const {
     const stats::Definition& definition = reduction.definition();
-    const bool is_due = reduction.is_chosen() ? due_ : at_milestone_;
-    return definition.reads == reads && (is_due || definition.tier == stats::Tier::basic ||
-                                         reads == Reads::changes || reads == Reads::step);
+    if (definition.reads != reads) return false;
+    return definition.tier == stats::Tier::basic || reads == Reads::changes ||
+           reads == Reads::attention_heads || reads == Reads::step ||
+           (due_ && reduction.is_chosen()) || (at_milestone_ && reduction.is_vital());
   }
 
   // Empties the parts of the worker's chunks, and calls fill(rows, add) with the rows of each

@@ -26,7 +26,8 @@ class Reduction {
     for (Series& series : history.series()) {
       if (&series.definition() != &definition) continue;
       series_.push_back(&series);
-      is_chosen_ |= chosen.has(*series.entry) || definition.tier == stats::Tier::loss_scaling;
+      is_chosen_ |= chosen.has(*series.entry);
+      is_vital_ |= std::ranges::count(stats::kSourcesOfVitals, series.name) > 0;
     }
   }
 
@@ -36,7 +37,8 @@ class Reduction {
   }
 
   const stats::Definition& definition() const { return definition_; }
-  bool is_chosen() const { return is_chosen_; }  // else it is recorded for the diagnosis alone
+  bool is_chosen() const { return is_chosen_; }  // by --stats
+  bool is_vital() const { return is_vital_; }
   std::span<Series* const> series() const { return series_; }
 
   void set_part(int64_t stage, int64_t part, const stats::Piece<T>& piece) {
@@ -94,7 +96,7 @@ class Reduction {
   int64_t parts_;  // in one set
   std::unique_ptr<stats::Accumulators<T>> accumulators_;
   std::vector<Series*> series_;
-  bool is_chosen_ = false;
+  bool is_chosen_ = false, is_vital_ = false;
 };
 
 }  // namespace depthscope::train

@@ -26,6 +26,7 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       norms_(model_, sums_),
       updater_(options_, model_, groups_, parameters_, sums_, team_.max_threads()),
       history_(options, model_.stages()),
+      vitals_(options, model_.stages()),
       recorder_(options, model_, history_, team_.max_threads()),
       saver_(options_, model_.stages(), resources.activation_folder),
       scaler_(options) {
@@ -200,6 +201,8 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
   }
   if (updates) scaler_.finish_update(step.overflowed);
   recorder_.record(stats::Reads::step, step);
+  // After an overflow, only the steps that every run records are sure to have been repeated.
+  vitals_.note(history_, !step.overflowed || steps_done() <= 1 || !updates);
   return true;
 }
 

@@ -9,6 +9,7 @@
 #include "train/memory_plan.hpp"
 #include "train/passes.hpp"
 #include "train/run.hpp"
+#include "train/vitals_log.hpp"
 
 namespace depthscope::train {
 
@@ -64,6 +65,7 @@ class Trainer final : public Run {
   GradientNorms<T> norms_;
   Updater<T> updater_;
   History history_;
+  VitalsLog vitals_;
   Recorder<T> recorder_;
   ActivationSaver<T> saver_;
   LossScaler scaler_;

@@ -40,6 +40,7 @@ void Trainer<T>::write_results(store::Writer& file) const {
       {"failure_pass", std::string(failure_.pass)}};
   for (const auto& [name, value] : attributes) file.attribute(name, value);
   write_statistics(file, model_.stages(), history_);
+  vitals_.write(file, steps_done());
   if (!options_.record.replay || !finished()) return;
   write_replay_batches(file, options_, *task_, steps_done());
   if (options_.model.is_pretrained) return;  // whoever repeats the run has those weights
@@ -59,6 +60,7 @@ void Trainer<T>::save_state(store::Writer& file) const {
   file.attribute("state_seconds", seconds_);
   file.attribute("state_timed_rows", timed_steps_);
   if (updates == 0) return;
+  vitals_.write(file, updates);
   save<T>(file, "weights", parameters_.all_values());
   save<T>(file, "moments", parameters_.all_state());
   save<T>(file, "first_head_input", recorder_.first_head_input());
@@ -85,6 +87,7 @@ void Trainer<T>::load_state(const store::Reader& file) {
   if (file.has("state/first_head_input"))
     load<T>(file, "first_head_input", recorder_.first_head_input());
   history_.resume_at(updates);
+  vitals_.load(file, updates);
   for (Series& series : history_.series()) {
     // A statistic that is newer than the checkpoint stays NaN up to here.
     const bool is_basic = series.definition().tier == stats::Tier::basic;

@@ -1,0 +1,55 @@
+// The few numbers of a step that the diagnosis reads. The trainer keeps them whatever --stats and
+// --record-every say, so those cannot change a conclusion.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <limits>
+#include <string_view>
+
+#include "stats/stack.hpp"
+
+namespace depthscope::stats {
+
+// Each is NaN where it was not measured. docs/reference/run-file.md defines them.
+struct Vitals {
+  static constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+  double attention_logit = kUnknown, attention_layer = kUnknown;
+  double stream_variance = kUnknown, variance_layer = kUnknown;
+  double gradient_reach = kUnknown;
+  double update_ratio = kUnknown;
+  double weights_unchanged = kUnknown;
+  // These take more work, and are kept at the milestones only.
+  double held_out_loss = kUnknown;
+  double token_spread = kUnknown, collapse_layer = kUnknown;
+};
+
+struct Vital {
+  const char* path;  // in a run file or a checkpoint
+  double Vitals::*field;
+};
+inline constexpr std::array<Vital, 10> kVitals{
+    {{"vitals/attention_logit", &Vitals::attention_logit},
+     {"vitals/attention_layer", &Vitals::attention_layer},
+     {"vitals/stream_variance", &Vitals::stream_variance},
+     {"vitals/variance_layer", &Vitals::variance_layer},
+     {"vitals/gradient_reach", &Vitals::gradient_reach},
+     {"vitals/update_ratio", &Vitals::update_ratio},
+     {"vitals/weights_unchanged", &Vitals::weights_unchanged},
+     {"vitals/held_out_loss", &Vitals::held_out_loss},
+     {"vitals/token_spread", &Vitals::token_spread},
+     {"vitals/collapse_layer", &Vitals::collapse_layer}}};
+
+// The statistics beyond `basic` from which they come, and which every run therefore has.
+inline constexpr std::array kSourcesOfVitals{"attention_max_logit", "head_token_similarity",
+                                             "probe_loss", "token_similarity", "update_ratio"};
+
+// A statistic's values in one step, by its name; empty if there are none. They need only last until
+// the next call.
+using RowOf = std::function<std::span<const double>(std::string_view)>;
+
+// The stack under the head comes last.
+Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone);
+
+}  // namespace depthscope::stats
