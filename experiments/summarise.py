@@ -169,7 +169,7 @@ def write_figures(folder: Path, summary: Summary) -> None:
     )
     for view in summary.views:
         with tempfile.TemporaryDirectory() as drawn:
-            depthscope.write_report(study.select(**view.where), drawn)
+            depthscope.write_report(study.select(**view.where), drawn, figures=view.figures)
             for name in view.figures:
                 shutil.copyfile(Path(drawn, f"{name}.png"), folder / f"{view.prefix}{name}.png")
 

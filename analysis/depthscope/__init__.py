@@ -14,9 +14,9 @@ from depthscope.figures.pretrained import block_profile
 from depthscope.figures.style import CORE_COLOURS, PALETTE, STYLE, line_style, style
 from depthscope.figures.summary import dot_plot
 from depthscope.figures.training import against_step, loss_curves
-from depthscope.launch import run, search
-from depthscope.report import write_report
-from depthscope.study import Study, load
+from depthscope.loading.study import Study, load
+from depthscope.report.writing import write_report
+from depthscope.running.launch import run, search
 
 __all__ = [
     "CORE_COLOURS",

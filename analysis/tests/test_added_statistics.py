@@ -57,7 +57,7 @@ def test_an_added_statistic_equals_the_built_in_one_everywhere(folder):
 def test_the_report_draws_an_added_statistic(folder, tmp_path):
     study = depthscope.load(folder).select(scheme="pre-ln").add_statistic("lowest", np.min)
     page = depthscope.write_report(study, tmp_path).read_text(encoding="utf-8")
-    assert "Figures of your own statistics (3)" in page
+    assert all(f'<figure id="{kind}-lowest">' in page for kind in ("layers", "steps"))
     assert (tmp_path / "layers-lowest-last.png").exists()
     own = study.stats[study.stats["quantity"] == "lowest:last"]
     assert list(own["mean"]) == ["arithmetic"] * 3

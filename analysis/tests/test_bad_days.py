@@ -71,7 +71,7 @@ def test_a_full_disk_leaves_whole_files_and_names_the_one_it_hit(probe, tmp_path
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        with pytest.raises(OSError, match=r"signal\.png"):
+        with pytest.raises(OSError, match=r"layers-token_similarity\.png"):
             depthscope.write_report(study, tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -214,7 +214,10 @@ def test_a_proxy_of_a_config_says_what_it_stands_for(command, tmp_path):
     assert "A proxy with the sizes  --width 8 " in command("plan", *flags).stdout
     study = depthscope.load(tmp_path / "out")
     assert "width 8 for qwen3 of width 16" in study.notes[0]
-    assert "a proxy of width 8" in depthscope.write_report(study, tmp_path / "report").read_text()
+    assert (
+        "A proxy stands in for the real model in 1 run: width 8"
+        in depthscope.write_report(study, tmp_path / "report").read_text()
+    )
 
 
 def test_the_report_finds_a_planted_activation_and_an_idle_block(command, tmp_path):
@@ -242,7 +245,7 @@ def test_the_report_finds_a_planted_activation_and_an_idle_block(command, tmp_pa
     swamped = layers.loc[layers["stream_variance"].idxmax()]
     assert swamped["stream_variance"] > 1e5 * swamped["robust_variance"]
     page = depthscope.write_report(study, tmp_path / "report").read_text()
-    assert "As released: gpt2" in page and 'id="pretrained-0"' in page
+    assert "As released, gpt2" in page and 'id="pretrained-0"' in page
 
 
 @pytest.mark.parametrize("family", ["gpt2", "bert"])

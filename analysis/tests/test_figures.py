@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import depthscope
+from depthscope.figures.panels import split_lines
 from depthscope.figures.style import scheme_pen
-from depthscope.gallery import sheets
-from depthscope.panels import split_lines
+from depthscope.report.gallery import sheets
 
 
 def lines(ax):
@@ -36,12 +36,13 @@ def test_a_scheme_has_its_colour_on_the_axes_given(study, draw):
     assert line.get_color() == "#009e73", label
 
 
-def test_profile_is_the_median_of_the_seeds_inside_their_range(study):
-    one = study.select(scheme="pre-ln", depth=4, lr=1e-2)
+def test_profile_is_the_median_of_the_seeds_inside_their_range(run_study):
+    one = depthscope.load(run_study("scheme = 'pre-ln'\ndepth = 4\nseed = [0, 1, 2]"))
     seeds = np.array([one[run]["stream_variance"].sel(step=0) for run in one])
     ax = depthscope.layer_profile(one, "stream_variance")
-    np.testing.assert_allclose(lines(ax)["pre-ln"].get_ydata(), seeds.mean(axis=0))
-    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == set(seeds.ravel())
+    np.testing.assert_allclose(lines(ax)["pre-ln"].get_ydata(), np.median(seeds, axis=0))
+    assert not np.allclose(np.median(seeds, axis=0), seeds.mean(axis=0))
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {*seeds.min(0), *seeds.max(0)}
 
 
 def test_only_values_that_should_exist_are_marked_non_finite(study):
@@ -49,8 +50,8 @@ def test_only_values_that_should_exist_are_marked_non_finite(study):
     assert "non-finite" not in lines(depthscope.layer_profile(sound, "attention_entropy", "last"))
     broken = study.select(scheme="pre-ln", depth=4, lr=1e30)
     assert "non-finite" in lines(depthscope.layer_profile(broken, "stream_grad_norm", "last"))
-    assert "pre-ln (2 diverged)" in lines(depthscope.loss_curves(broken))
-    assert "diverged" in lines(depthscope.rate_curves(study.select(depth=4)))
+    assert "pre-ln (unstable)" in lines(depthscope.loss_curves(broken))
+    assert "no final loss" in lines(depthscope.rate_curves(study.select(depth=4)))
 
 
 def test_a_spike_and_a_dip_survive_among_200000_layers(command, tmp_path):
@@ -87,15 +88,15 @@ def test_scaling_draws_the_fit_of_compare(study):
     assert ends[1] / ends[0] == pytest.approx(4 ** fit["exponent"])
 
 
-def test_the_map_and_the_dots_show_verdicts(study):
+def test_the_map_and_the_dots_show_diagnoses(study):
     cells = [
         text.get_text() for text in depthscope.stability_map(study.select(scheme="pre-ln")).texts
     ]
     assert len(cells) == 6
-    assert cells.count("diverged") == 3
+    assert cells.count("unstable") == 3
     with pytest.raises(ValueError, match="pre-ln, deepnorm"):
         depthscope.stability_map(study)
-    assert [text.get_text() for text in depthscope.dot_plot(study).texts].count("2 diverged") == 6
+    assert [text.get_text() for text in depthscope.dot_plot(study).texts].count("unstable") == 6
 
 
 def test_the_rates_that_fail_get_figures_of_their_own(study):
@@ -194,9 +195,20 @@ def test_a_zigzag_becomes_a_line_that_keeps_its_outliers(run_study):
     assert ax.lines[0].get_xydata().tolist() == [[777, 1e9]]
 
 
-def test_each_heat_map_uses_its_range_of_colours(run_study):
-    study = depthscope.load(run_study("scheme = ['post-ln', 'deepnorm']\ndepth = 30\nsteps = 20"))
-    for sheet in (sheet for sheet in sheets(study) if sheet.name.startswith("heat-")):
-        for ax in sheet.figure.axes[:2]:
-            mesh = ax.collections[0]
-            assert np.ptp(np.quantile(mesh.norm(mesh.get_array()).compressed(), [0.1, 0.9])) > 0.5
+def test_heat_maps_share_a_scale_so_that_healthy_does_not_look_dead(run_study):
+    toml = "scheme = ['post-ln', 'deepnorm']\ndepth = 30\nsteps = 20\nlr = 3e-3"
+    by_name = {sheet.name: sheet for sheet in sheets(depthscope.load(run_study(toml)))}
+    for name in ("heat-stream_grad_norm", "heat-token_similarity"):
+        dead, alive = (ax.collections[0] for ax in by_name[name].figure.axes[:2])
+        assert dead.get_clim() == alive.get_clim()
+        ends = [mesh.norm(mesh.get_array()[:, -1]) for mesh in (dead, alive)]
+        assert np.abs(ends[0] - ends[1]).max() > 0.5
+
+
+def test_a_legend_gives_a_slope_only_where_a_power_law_fits(run_study):
+    study = depthscope.load(run_study("scheme = ['post-ln', 'deepnorm']\ndepth = [1, 30, 300]"))
+    labels = list(lines(depthscope.scaling(study, "stream_grad_norm:ratio")))
+    assert [label.partition(": slope")[:2] for label in labels] == [
+        ("post-ln", ""),
+        ("deepnorm", ": slope"),
+    ]

@@ -7,7 +7,7 @@ from html import unescape
 import h5py
 
 import depthscope
-from depthscope.gallery import sheets
+from depthscope.report.gallery import sheets
 
 
 def test_the_report_holds_the_numbers_of_compare_and_needs_no_other_file(command, grid, tmp_path):
@@ -21,18 +21,19 @@ def test_the_report_holds_the_numbers_of_compare_and_needs_no_other_file(command
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
     names = set(re.findall('<figure id="(.*?)"', page))
     assert names == {path.stem for path in report.parent.glob("*.png")}
-    assert names >= {"summary", "loss", "stability-map", "differences", "scaling-stream_variance"}
+    assert len(names) == 10
+    assert names >= {"loss", "stability-map", "differences", "unstable-loss"}
     answer = json.loads(command("compare", grid, "--format", "json").stdout)
     for group in answer["groups"]:
-        assert group["diverged"] or f"{group['final_loss']:.3f} ± " in page
-    assert answer["runs"][-1]["evidence"].split("; then ")[-1] in page
+        assert group["diverged"] or f"{group['final_loss']:.3f} ±" in page
+    assert answer["runs"][-1]["reason"] in page
 
 
 def test_a_crowded_figure_says_what_it_leaves_out(run_study):
     eps = [index * 1e-6 for index in range(1, 51)]
     folder = run_study(f"scheme = ['post-ln', 'deepnorm']\ndepth = 1\neps = {eps}")
     differences = next(sheets(depthscope.load(folder, baseline="post-ln")))
-    assert "Shown: 48 of 50 settings" in differences.caption
+    assert "Shown: 48 of 50 settings" in differences.caption.reading
     assert len(differences.figure.axes[0].get_yticks()) == 48
 
 
@@ -43,7 +44,7 @@ def test_labels_stay_text(command, run_study):
         for index, label in enumerate(labels)
     )
     folder = run_study(f"scheme = 'pre-ln'\ndepth = 2\narch = 'encoder-decoder'\n{variants}")
-    done = command("plot", folder, "--format", "svg,pdf")
+    done = command("plot", folder, "--format", "svg,pdf", "--figures", "all")
     assert done.returncode == 0, done.stderr
 
     out = folder / "report"
@@ -63,7 +64,9 @@ def test_a_study_that_is_still_running_is_shown_as_such(command, study, tmp_path
             run.attrs["status"] = "interrupted"
     done = command("plot", tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "2 interrupted" in (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
+    assert "2 runs that had not finished" in (tmp_path / "report" / "report.html").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_plot_says_how_to_install_what_is_missing(command, grid, tmp_path):
@@ -89,6 +92,7 @@ def test_bad_options_exit_with_2(command, grid):
     for arguments, named in [
         (["plot", grid, "--format", "jpg"], "jpg"),
         (["plot", grid, "--baseline", "nobody"], "nobody"),
+        (["plot", grid, "--figures", "loss,los"], "no figure 'los'; it has"),
         (["plot", grid / "missing"], "missing"),
         (["compare", grid, "--step", "-1"], "--step"),
         (["compare", grid, "--stat", "stream_variance:median"], "median"),

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import depthscope
-from depthscope.answer import answer
 
 FAMILIES = Path(__file__).resolve().parents[2] / "tests" / "reference" / "families"
 SCREEN = (1280, 720)
@@ -26,7 +25,7 @@ onload = () => {
     bottom: answer.getBoundingClientRect().bottom,
     figures: seen("figure").map(figure => figure.id),
     tables: seen("table").map(table => table.id),
-    findings: [...document.querySelectorAll(".finding")].map(finding => finding.textContent),
+    captions: [...document.querySelectorAll("figcaption strong")].map(title => title.textContent),
     broken: [...document.images].filter(image => !image.naturalWidth).length,
     requests: performance.getEntriesByType("resource").length,
   };
@@ -35,6 +34,11 @@ onload = () => {
   document.title = JSON.stringify(measured);
 };
 </script>"""
+
+
+def answer(study):
+    findings = (finding for part in study.worded() for finding in part.get("findings", ()))
+    return [(finding["conclusion"], finding["evidence"]) for finding in findings]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +63,7 @@ def browse(tmp_path_factory):
         assert (page["broken"], page["requests"], page["overflow"]) == (0, 0, False)
         assert page["bottom"] < SCREEN[1]
         assert page["tables"] == ["schemes"]
-        assert all(page["findings"])
+        assert 3 <= len(page["captions"]) == len(set(page["captions"])) <= 10
         return page
 
     return measure
@@ -79,16 +83,23 @@ def demo_report(like_the_demo, tmp_path_factory):
 
 def test_the_first_screen_says_why_post_ln_fails(browse, demo_report):
     page = browse(demo_report)
-    assert page["answer"].startswith("post-ln trains at 2 blocks, but is dead at 100 blocks.")
+    assert page["answer"].startswith("post-ln is healthy at 2 blocks, but dead at 100 blocks.")
     assert "overwrite the residual stream" in page["answer"]
     assert page["figures"] == ["loss", "layers-token_similarity", "layers-stream_grad_norm-last"]
-    assert "the tokens collapse for post-ln:" in page["findings"][1]
-    assert "vanishes on its way back for post-ln." in page["findings"][2]
+
+
+def test_the_command_and_the_report_give_one_answer(command, like_the_demo, demo_report):
+    printed = " ".join(command("compare", *like_the_demo.paths).stdout.split())
+    opening = (
+        demo_report.read_text(encoding="utf-8").split('id="answer">')[1].split("</section>")[0]
+    )
+    said = " ".join(unescape(re.sub("<.*?>", "", opening)).split())
+    assert printed.startswith(f"Answer {said} Outcome")
 
 
 def test_a_sweep_leads_with_its_learning_rates(browse, study, tmp_path):
     page = browse(depthscope.write_report(study.select(scheme="deepnorm"), tmp_path))
-    assert "the best learning rate is 0.01 for deepnorm" in page["answer"]
+    assert "the best learning rate is 0.01." in page["answer"]
     assert page["figures"][:2] == ["rates", "stability-map"]
 
 
@@ -96,7 +107,7 @@ def test_a_checkpoint_leads_with_its_blocks(browse, tmp_path):
     data = {"tokens": FAMILIES / "tokens.npy", "seq": 8, "batch": 2}
     study = depthscope.run(pretrained=FAMILIES / "llama", **data, out=tmp_path)
     page = browse(depthscope.write_report(study, tmp_path))
-    assert "llama (pre-ln) has a loss of" in page["answer"]
+    assert "As released, llama (pre-ln) has a loss of" in page["answer"]
     assert page["figures"][0] == "pretrained-0"
 
 
@@ -113,7 +124,7 @@ def test_the_answers_numbers_are_the_runs(like_the_demo):
     degrees = 180 * run["angular_distance"].sel(step=0).mean().item()
     (_, why), (trains, losses) = answer(like_the_demo)
     assert f"by {degrees:.0f}° on average" in why
-    assert trains == "deepnorm trains at 100 blocks."
+    assert trains == "deepnorm is healthy at 100 blocks."
     assert (
         f"{like_the_demo.select(scheme='deepnorm', depth=100).groups['eval_loss'].item():.3f}"
         in losses
@@ -124,7 +135,7 @@ def test_the_set_up_has_the_equations_and_one_seed_has_no_intervals(demo_report)
     text = unescape(re.sub("<.*?>", "", demo_report.read_text(encoding="utf-8")))
     assert "x ← norm(α·x + f(x))" in text
     assert f"α = {200**0.25:.3g}" in text
-    assert "60 steps of Adam at a learning rate of 0.002" in text
+    assert "60 steps, the optimiser adam, a learning rate of 0.002" in text
     assert not re.search("95%|±|over seeds", text)
 
 
@@ -137,11 +148,15 @@ def test_a_rate_that_is_too_high_is_not_blamed_on_the_scheme(run_study):
 
 def test_a_probe_whose_tokens_collapse_says_so(run_study):
     study = depthscope.load(run_study("scheme = ['post-ln', 'deepnorm']\ndepth = 30"))
-    assert answer(study)[-1][0].endswith("but the tokens collapse in post-ln.")
+    assert answer(study)[-1][0] == "post-ln shows warning signs."
+    assert "tokens are nearly identical from the start" in answer(study)[-1][1]
 
 
 def test_a_sweep_of_an_option_says_what_it_does(run_study):
     folder = run_study("scheme = 'pre-ln'\ndepth = 1\nsteps = 20\nwarmup = [2, 2000]")
     study = depthscope.load(folder, against="warmup")
     short, long = study.groups["eval_loss"]
-    assert f"from {short:.3f} at 2 to {long:.3f} at 2,000" in answer(study)[-1][1]
+    assert (
+        f"from 2 to 2000, the held-out loss of pre-ln goes from {short:.3f} to {long:.3f}"
+        in (answer(study)[-1][0])
+    )

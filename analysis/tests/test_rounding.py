@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import depthscope
-from depthscope.report import write_report
+from depthscope.report.writing import write_report
 
 REFERENCE = Path(__file__).resolve().parents[2] / "tests" / "reference"
 
@@ -58,7 +58,8 @@ def test_a_dynamic_loss_scale_keeps_its_name_when_the_run_is_repeated(trained, c
 
 
 def test_the_report_says_and_draws_what_rounding_does(trained, tmp_path):
-    page = write_report(trained, tmp_path, formats=()).read_text()
-    assert "of the weights unchanged" in page.split("What rounding does")[1].split("</section>")[0]
+    page = write_report(trained, tmp_path, formats=(), figures=["all"]).read_text()
+    assert "Rounding to 16 bits matters" in page.split("</section>")[0]
+    assert "of the bfloat16 weights unchanged" in page
     for figure in ("layers-rounding_error", "layers-weights_unchanged", "steps-loss_scale"):
         assert f'<figure id="{figure}">' in page

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from checkpoints import FAMILIES, NO_PYTHON, TOKENS, assert_refused, copy_of, only_run
 
-from depthscope import corpus, tokenising
-from depthscope.helper import Refusal
+from depthscope.inputs import corpus, tokenising
+from depthscope.inputs.helper import Refusal
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghij"]
 TEXT = "a b c d e\nf g h i j\n" * 60

@@ -1,4 +1,4 @@
-depthscope_layer(cli depthscope_study depthscope_report Boost::program_options)
+depthscope_layer(cli depthscope_search depthscope_export Boost::program_options)
 
 add_executable(depthscope main.cpp)
 target_link_libraries(depthscope PRIVATE depthscope_cli)

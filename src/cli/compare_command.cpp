@@ -9,9 +9,9 @@
 #include "base/names.hpp"
 #include "cli/flags.hpp"
 #include "cli/unreadable.hpp"
-#include "report/compare.hpp"
-#include "report/printer.hpp"
-#include "report/quantity.hpp"
+#include "compare/compare.hpp"
+#include "render/printer.hpp"
+#include "runs/quantity.hpp"
 #include "store/folder.hpp"
 
 namespace depthscope::cli {
@@ -43,7 +43,8 @@ Usage compare_usage() {
         "pretrained or rounding. By default, csv has groups, latex and markdown have the main "
         "tables, and the other formats have all that apply"},
        {"format", "NAME",
-        "table (the default), csv, json, latex or markdown. LaTeX needs \\usepackage{booktabs}"}},
+        "table (the default), csv, json, latex, markdown, or worded (the text of table, as JSON). "
+        "LaTeX needs \\usepackage{booktabs}"}},
       "  depthscope compare results/demo\n"
       "  depthscope compare results/demo --baseline pre-ln\n"
       "  depthscope compare sweep --baseline qk-norm=off --against width\n"
@@ -54,7 +55,7 @@ Usage compare_usage() {
 
 int64_t parse_step(const std::string& text) {
   if (folded(text) == "first") return 0;
-  if (folded(text) == "last") return report::kLastStep;
+  if (folded(text) == "last") return runs::kLastStep;
   int64_t step = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), step);
   if (error != std::errc() || end != text.data() + text.size() || step < 0) {
@@ -65,17 +66,19 @@ int64_t parse_step(const std::string& text) {
 }
 
 // Without --table, a terminal gets nearly every table, and a document only the main ones.
-std::vector<std::string> usual_tables(const report::Layout& layout,
-                                      const report::CompareOptions& options) {
-  std::vector<std::string> tables = report::table_names();
-  if (layout.is_document)
-    tables = {report::kSummary, "pretrained", "rates", "pairs", "best-pairs", "stats", "fits"};
+std::vector<std::string> usual_tables(const render::Layout& layout,
+                                      const compare::CompareOptions& options) {
+  std::vector<std::string> tables = compare::table_names();
+  const bool is_for_page = &layout == &render::kWorded;
+  if (is_for_page) tables.insert(tables.begin(), compare::kSetUp);
+  if (layout.is_document && !is_for_page)
+    tables = {compare::kSummary, "pretrained", "rates", "pairs", "best-pairs", "stats", "fits"};
   std::erase(tables, "points");
   if (options.stats.empty() && !options.against && !options.step) {
     std::erase(tables, "stats");  // `groups` shows the usual quantities already
-    if (layout.is_document) std::erase(tables, "fits");
+    if (layout.is_document && !is_for_page) std::erase(tables, "fits");
   }
-  tables.insert(tables.begin(), report::kAnswer);
+  tables.insert(tables.begin(), compare::kAnswer);
   return tables;
 }
 
@@ -85,33 +88,33 @@ int compare_command(const std::vector<std::string>& args) {
   const std::optional<Arguments> arguments = parse_flags(args, compare_usage());
   if (!arguments) return 0;
   if (arguments->positional.empty()) throw InputError("compare needs a run file or a study folder");
-  const std::string format = arguments->choice("format", report::format_names());
-  report::CompareOptions options;
+  const std::string format = arguments->choice("format", render::format_names());
+  compare::CompareOptions options;
   options.stats = arguments->list("stat");
   if (arguments->has("baseline")) options.baseline = arguments->value("baseline");
   if (arguments->has("against")) options.against = arguments->value("against");
   if (arguments->has("step")) options.step = parse_step(arguments->value("step"));
   if (arguments->has("added"))
-    options.added = report::read_added_statistics(arguments->value("added"));
+    options.added = runs::read_added_statistics(arguments->value("added"));
 
-  std::vector<std::string> tables = report::table_names();
+  std::vector<std::string> tables = compare::table_names();
   if (arguments->has("table") || format == "csv") tables = {arguments->choice("table", tables)};
   if (tables[0].ends_with("pairs") && !options.baseline) {
     throw InputError(fmt::format("--table {} needs --baseline", tables[0]));
   }
 
-  const report::Comparison comparison = report::compare(
+  const compare::Comparison comparison = compare::compare_runs(
       store::run_files({arguments->positional.begin(), arguments->positional.end()}), options);
   if (comparison.tables.at(tables[0]).empty()) {
     std::cerr << "depthscope: the table " << tables[0] << " has no rows for these runs\n";
   }
-  if (const report::Layout* layout = report::layout_of(format)) {
+  if (const render::Layout* layout = render::layout_of(format)) {
     if (!arguments->has("table")) tables = usual_tables(*layout, options);
-    report::write_text(std::cout, comparison, tables, *layout);
+    compare::write_text(std::cout, comparison, tables, *layout);
   }
-  if (format == "json") report::write_json(std::cout, comparison, tables);
+  if (format == "json") compare::write_json(std::cout, comparison, tables);
   if (format == "csv") {
-    report::write_csv(std::cout, comparison.tables.at(tables[0]));
+    render::write_csv(std::cout, comparison.tables.at(tables[0]));
     for (const std::string& note : comparison.notes) std::cerr << "depthscope: " << note << "\n";
   }
   return report_unreadable(comparison.unreadable);

@@ -12,7 +12,7 @@
 #include "cli/flags.hpp"
 #include "cli/unreadable.hpp"
 #include "options/option.hpp"
-#include "report/export.hpp"
+#include "export/export.hpp"
 #include "store/folder.hpp"
 #include "store/pending_file.hpp"
 
@@ -40,10 +40,10 @@ Usage export_usage() {
       "  depthscope export results/demo --table runs --stat final_loss --format json\n"};
 }
 
-report::StepChoice step_choice(const std::vector<std::string>& items) {
+exports::StepChoice step_choice(const std::vector<std::string>& items) {
   const options::Domain step_numbers{options::Domain::Type::count, 0, 1e15};
   refuse_split_number(items, "--step");
-  report::StepChoice choice;
+  exports::StepChoice choice;
   for (const std::string& item : items) {
     if (folded(item) == "first") {
       choice.first = true;
@@ -57,7 +57,7 @@ report::StepChoice step_choice(const std::vector<std::string>& items) {
   return choice;
 }
 
-void export_to_file(const fs::path& path, const report::Export& table) {
+void export_to_file(const fs::path& path, const exports::Export& table) {
   if (fs::is_directory(path) || folded(path.extension().string()) == ".h5") {
     throw InputError(fmt::format(
         "--out '{}' must name a CSV or JSON file, not a folder or a run file", path.string()));
@@ -87,10 +87,10 @@ int export_command(const std::vector<std::string>& args) {
 
   const fs::path out = parsed->value("out", "-");
   const std::string table = parsed->choice("table", {"layers", "steps", "runs"});
-  const report::ExportRequest request{
-      .table = table == "layers"  ? report::ExportTable::layers
-               : table == "steps" ? report::ExportTable::steps
-                                  : report::ExportTable::runs,
+  const exports::ExportRequest request{
+      .table = table == "layers"  ? exports::ExportTable::layers
+               : table == "steps" ? exports::ExportTable::steps
+                                  : exports::ExportTable::runs,
       .stats = parsed->list("stat"),
       .steps = step_choice(parsed->list("step")),
       .all_options = parsed->has("all-options"),
@@ -102,7 +102,7 @@ int export_command(const std::vector<std::string>& args) {
   const auto files = store::run_files({parsed->positional.begin(), parsed->positional.end()});
 
   std::signal(SIGPIPE, SIG_DFL);  // `export | head` ends quietly, even if the parent ignores it
-  const report::Export rows(files, request);
+  const exports::Export rows(files, request);
   out == "-" ? rows.write(std::cout) : export_to_file(out, rows);
   return report_unreadable(rows.unreadable());
 }

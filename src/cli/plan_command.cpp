@@ -10,7 +10,7 @@
 
 #include "cli/study_request.hpp"
 #include "options/architecture.hpp"
-#include "report/table.hpp"
+#include "render/table.hpp"
 #include "study/disk.hpp"
 #include "study/duration.hpp"
 #include "study/progress.hpp"
@@ -19,8 +19,8 @@
 namespace depthscope::cli {
 namespace {
 
-using report::Row;
-using report::Table;
+using render::Row;
+using render::Table;
 
 constexpr const char* kDoesNotFit = "does not fit";
 
@@ -284,15 +284,15 @@ int plan_command(const std::vector<std::string>& args) {
   const StudyRequest request = study_request(*arguments);
   const Plan plan = make_plan(request);
   if (format == "table") print_plan(plan, request);
-  if (format == "csv") report::write_csv(std::cout, plan.runs);
+  if (format == "csv") render::write_csv(std::cout, plan.runs);
   if (format == "json") {
     std::cout << fmt::format(
         "{{\"threads\": {}, \"memory_cap_bytes\": {}, \"peak_memory_bytes\": {:.0f},\n\"shards\": ",
         request.settings.threads, plan.memory.cap,
         plan.shards[request.settings.shard].number("peak_memory_bytes"));
-    report::write_json(std::cout, plan.shards);
+    render::write_json(std::cout, plan.shards);
     std::cout << ",\n\"runs\": ";
-    report::write_json(std::cout, plan.runs);
+    render::write_json(std::cout, plan.runs);
     std::cout << "}\n";
   }
   return 0;

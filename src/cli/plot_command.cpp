@@ -26,6 +26,8 @@ Usage plot_usage() {
       {{"out,o", "DIR",
         "the folder to write to (default: 'report' inside the first PATH's folder)"},
        {"format", "png,svg,pdf", "the figures' file formats, comma-separated (default: png)"},
+       {"figures", "NAME,...",
+        "the figures to draw, or `all` (default: up to ten that bear on the answer)"},
        {"baseline", "WHICH",
         "add each run's difference from a baseline run with the same seed. WHICH is a scheme, a "
         "label or OPTION=VALUE"},
@@ -54,6 +56,7 @@ int plot_command(const std::vector<std::string>& args) {
   for (const std::string& format : arguments->list("format")) {
     command.push_back("--format=" + formats[one_of("--format", format, formats)]);
   }
+  for (const std::string& name : arguments->list("figures")) command.push_back("--figure=" + name);
   for (const char* flag : {"baseline", "against"}) {
     if (arguments->has(flag))
       command.push_back(fmt::format("--{}={}", flag, arguments->value(flag)));

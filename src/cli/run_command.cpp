@@ -9,7 +9,7 @@
 #include "cli/carrying_out.hpp"
 #include "cli/study_request.hpp"
 #include "cli/unreadable.hpp"
-#include "report/compare.hpp"
+#include "compare/compare.hpp"
 #include "study/memory.hpp"
 #include "study/run_study.hpp"
 #include "study/signals.hpp"
@@ -27,7 +27,7 @@ void note_final_decay(const std::vector<options::RunSpec>& runs) {
 }
 
 std::vector<std::string> tables_to_print(const Arguments& arguments) {
-  const std::vector<std::string> usual{report::kAnswer, "pretrained", "rounding", "groups",
+  const std::vector<std::string> usual{compare::kAnswer, "pretrained", "rounding", "groups",
                                        "fits",          "rates",      "deepest",  "runs"};
   std::vector<std::string> known = usual;
   known.emplace_back("all");
@@ -50,9 +50,9 @@ size_t print_table(const study::Summary& summary, const StudyRequest& request,
     files.push_back(request.settings.folder.run_file(*run));
   }
   std::sort(files.begin(), files.end());
-  const report::Comparison comparison = report::compare(files, {});
-  report::write_text(std::cout, comparison, tables);
-  if (tables == std::vector<std::string>{report::kAnswer}) {
+  const compare::Comparison comparison = compare::compare_runs(files, {});
+  compare::write_text(std::cout, comparison, tables);
+  if (tables == std::vector<std::string>{compare::kAnswer}) {
     std::cout << "\nFor the other tables, add --table all or use `depthscope compare`.\n";
   }
   report_unreadable(comparison.unreadable);

@@ -9,14 +9,16 @@
 
 #include "base/error.hpp"
 #include "cli/carrying_out.hpp"
-#include "cli/searches.hpp"
+#include "search/searches.hpp"
 #include "cli/study_request.hpp"
-#include "report/printer.hpp"
+#include "render/printer.hpp"
 #include "study/run_study.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::cli {
 namespace {
+
+using search::Search;
 
 Usage search_usage() {
   std::vector<Flag> flags{
@@ -24,7 +26,7 @@ Usage search_usage() {
        "lr finds the best and the largest stable learning rate, each to within a factor of 2. "
        "depth finds the deepest network that is not dead or unstable",
        "", "The search"},
-      {"format", "NAME", "table, csv, json, latex or markdown [table]"}};
+      {"format", "NAME", "table, csv, json, latex, markdown or worded [table]"}};
   for (const Flag& flag : study_flags()) flags.push_back(flag);
   return {
       "depthscope search --find lr|depth --steps N [STUDY.toml] [options]\n\n"
@@ -53,8 +55,8 @@ Rounds carry_out(std::vector<Search>& searches, const StudyRequest& request) {
   while (!study::stop_requested()) {
     std::vector<options::RunSpec> runs;
     std::set<std::string> names;  // two labels may ask for one run
-    for (Search& search : searches) {
-      for (const options::RunSpec& run : search.next_runs(request.memory)) {
+    for (Search& one : searches) {
+      for (const options::RunSpec& run : one.next_runs(request.memory)) {
         if (names.insert(run.name).second) runs.push_back(run);
       }
     }
@@ -64,7 +66,7 @@ Rounds carry_out(std::vector<Search>& searches, const StudyRequest& request) {
     const study::Summary summary = study::run_study(runs, settings, request.memory);
     total.saved_work |= summary.saved_work;
     if (study::stop_requested()) break;
-    for (Search& search : searches) total.failed += search.take_results(settings.folder) ? 0 : 1;
+    for (Search& one : searches) total.failed += one.take_results(settings.folder) ? 0 : 1;
   }
   return total;
 }
@@ -76,12 +78,12 @@ int search_command(const std::vector<std::string>& args) {
   if (!arguments) return 0;
   if (!arguments->has("find")) throw InputError("search needs --find lr or --find depth");
   const std::string option = arguments->choice("find", {"lr", "depth"});
-  const std::string format = arguments->choice("format", report::format_names());
+  const std::string format = arguments->choice("format", render::format_names());
   StudyRequest request =
-      study_request(*arguments, [&](options::Study& study) { keep_range_ends(study, option); });
+      study_request(*arguments, [&](options::Study& study) { search::keep_range_ends(study, option); });
   request.settings.command = command_line("search", args);
   request.runs.insert(request.runs.end(), request.repeats.begin(), request.repeats.end());
-  std::vector<Search> searches = make_searches(request.runs, option, request.settings);
+  std::vector<Search> searches = search::make_searches(request.runs, option, request.settings);
 
   if (searches.empty()) std::cerr << "depthscope: this shard has no setting to search\n";
 
@@ -92,19 +94,19 @@ int search_command(const std::vector<std::string>& args) {
   }
   std::signal(SIGPIPE, SIG_DFL);  // `search | head` ends quietly
 
-  std::vector<report::Searched> found;
+  std::vector<search::Searched> found;
   found.reserve(searches.size());
-  for (const Search& search : searches) found.push_back(search.so_far());
-  const report::SearchResults results = report::search_results(option, found);
-  const report::Table& table = results.table;
-  if (const report::Layout* layout = report::layout_of(format)) {
-    report::write_search_text(std::cout, option, results, *layout);
+  for (const Search& one : searches) found.push_back(one.so_far());
+  const search::SearchResults results = search::search_results(option, found);
+  const render::Table& table = results.table;
+  if (const render::Layout* layout = render::layout_of(format)) {
+    search::write_search_text(std::cout, option, results, *layout);
   }
-  if (format == "csv") report::write_csv(std::cout, table);
+  if (format == "csv") render::write_csv(std::cout, table);
   if (format == "json") {
     std::cout << "{\n  \"search\": ";
-    report::write_json(std::cout, table);
-    std::cout << ",\n  \"notes\": " << report::json_list(results.notes) << "\n}\n";
+    render::write_json(std::cout, table);
+    std::cout << ",\n  \"notes\": " << render::json_list(results.notes) << "\n}\n";
   }
   if (summary.failed == 0) return 0;
   std::cerr << fmt::format("depthscope: {} of {} searches ended early, because a run failed\n",

@@ -11,7 +11,7 @@
 #include "base/names.hpp"
 #include "kernels/isa.hpp"
 #include "options/grid.hpp"
-#include "report/stored_run.hpp"
+#include "runs/header.hpp"
 #include "store/reader.hpp"
 #include "study/job.hpp"
 #include "study/run_study.hpp"
@@ -75,9 +75,9 @@ Flag flag_of(const options::Option& option) {
     flag.help += fmt::format(" Values: {}.", options::allowed_values(domain));
     if (domain.choices.front() == "off") flag.bare = "on";
   }
-  if (!option.fallback.empty()) {
+  if (!option.default_text().empty()) {
     flag.help += fmt::format(
-        " [{}{}]", option.scheme_may_choose ? "set by the scheme, or else " : "", option.fallback);
+        " [{}{}]", option.scheme_may_choose ? "set by the scheme, or else " : "", option.default_text());
   }
   return flag;
 }
@@ -103,7 +103,11 @@ options::Axes axes_of_flags(const Arguments& arguments) {
 options::Study study_of_run_file(const fs::path& path, const Arguments& arguments) {
   const store::Reader file(path);
   options::Study study = options::parse_study(file.text("study"), path);
-  if (!arguments.has("scheme") && report::read_stored_run(file).outdated) {
+  for (const options::Option& option : options::option_table()) {
+    if (option.preset.empty() || study.top.axes.contains(option.name)) continue;
+    study.top.axes[option.name] = {option.name, {option.fallback}};  // the run had no preset
+  }
+  if (!arguments.has("scheme") && runs::read_header(file).number("outdated") > 0) {
     note(
         fmt::format("'{}' was made with a different definition of the scheme {}, so this will not "
                     "be the same run; the file's attribute `definition` holds the old one",

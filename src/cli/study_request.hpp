@@ -17,7 +17,7 @@ std::vector<Flag> study_flags();
 
 // What the table at the end of `run` takes, once the runs have freed their memory. Measured: 15 KiB
 // for a further seed of a setting, and 24 KiB for a setting of its own.
-inline int64_t comparison_bytes(size_t runs) { return static_cast<int64_t>(runs) * (32 << 10); }
+inline int64_t comparison_bytes(size_t runs) { return static_cast<int64_t>(runs) * (48 << 10); }
 
 // It may have keys for the flags that change no result.
 options::Study read_study_file(const std::filesystem::path& path);

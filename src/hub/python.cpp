@@ -23,7 +23,7 @@ namespace {
 constexpr const char* kPlot = R"(import sys
 sys.path[:] = filter(None, sys.path)
 try:
-    from depthscope.command import main
+    from depthscope.report.command import main
 except ImportError as error:
     sys.exit(f"depthscope: {sys.executable}: {error}. {sys.argv[1]}")
 sys.exit(main(sys.argv[2:]))
@@ -36,7 +36,7 @@ try:
     if package is None or package.origin is None:
         raise ImportError("No module named 'depthscope'")
     sys.modules["depthscope"] = importlib.util.module_from_spec(package)
-    from depthscope.helper import main
+    from depthscope.inputs.helper import main
     sys.exit(main(sys.argv[2:]))
 except ImportError as error:
     print(f"{sys.executable}: {error}. {sys.argv[1]}")

@@ -6,10 +6,10 @@
 
 namespace depthscope::hub {
 
-// Replaces this process with depthscope.command, or throws.
+// Replaces this process with depthscope.report.command, or throws.
 [[noreturn]] void become_plot(const std::vector<std::string>& arguments);
 
-// Runs depthscope.helper, and returns what it printed. If it fails, that is the cause, in an
+// Runs depthscope.inputs.helper, and returns what it printed. If it fails, that is the cause, in an
 // InputError that starts with `origin`.
 std::string ask_python(const std::string& origin, const std::vector<std::string>& arguments);
 

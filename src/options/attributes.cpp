@@ -2,6 +2,7 @@
 #include "base/digest.hpp"
 #include "base/json.hpp"
 #include "options/run_spec.hpp"
+#include "options/statement.hpp"
 #include "options/study.hpp"
 
 namespace depthscope::options {
@@ -32,7 +33,7 @@ std::string study_text(const RunSpec& run, const scheme::Definition& definition)
 std::map<std::string, Value> attributes(const RunSpec& run) {
   const scheme::Definition& definition = run.sources->catalogue.find(run.typed.at("scheme"));
   const Resolved resolved = resolve(run.typed, *run.sources);
-  std::map<std::string, Value> result;
+  std::map<std::string, Value> result = statement(resolved, definition, *run.options.model.scheme);
   for (const Option& option : option_table()) {
     const std::string& value = resolved.values.at(option.name);
     result[option.name] = value_of(option.domain, value);

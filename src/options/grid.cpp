@@ -34,8 +34,9 @@ Axis scheme_axis(const Axis& typed, const scheme::Catalogue& catalogue) {
 
 // In the table's order, with the constants before the seed.
 OrderedAxes in_order(Axes axes, const scheme::Catalogue& schemes) {
-  for (const char* name : {"scheme", "depth"}) {
-    if (!axes.contains(name)) add_axis(axes, name, {find_option(name)->fallback}, name);
+  for (const Option& option : option_table()) {
+    if (option.preset.empty() || axes.contains(option.name)) continue;
+    add_axis(axes, option.name, {option.preset}, option.name);
   }
   axes["scheme"] = scheme_axis(axes["scheme"], schemes);
   OrderedAxes ordered;

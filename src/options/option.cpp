@@ -64,6 +64,13 @@ const Option* find_option(std::string_view name) {
   return found != by_flag.end() ? found->second : nullptr;
 }
 
+std::string as_flag(const std::string& name, const std::string& value) {
+  const Option* const option = find_option(name);
+  if (option == nullptr) return fmt::format("--set {}={}", name.substr(name.find('.') + 1), value);
+  return fmt::format("--{} {}", option->flag(),
+                     option->domain.names_files() ? value.substr(0, value.rfind('#')) : value);
+}
+
 std::string canonical(const Domain& domain, std::string_view typed, const std::string& origin) {
   if (typed.empty()) throw InputError(origin + " has an empty value");
   switch (domain.type) {

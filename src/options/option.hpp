@@ -43,8 +43,8 @@ struct Domain {
 struct Option {
   std::string name;  // as in study files and attributes: "encoder_depth"
   Domain domain;
-  // The default, in canonical form. Defaults are left out of the hash, and so can never change.
-  // With `follow`, this only describes it.
+  // Its value when it is absent, in canonical form. Hashes and stored files leave it out, so it is
+  // frozen. With `follow`, this only describes it.
   std::string fallback;
   std::string help;
   // Is handed a choice's index, and any other value as it is.
@@ -58,7 +58,10 @@ struct Option {
   bool alters_model = false;      // given the weights, it changes what the model computes
   bool fixed_by_weights = false;  // it must agree with a pretrained model
   std::string heading = {};       // starts a section of the help
+  // The default, where that is not `fallback`. A new study takes it as if it had been typed.
+  std::string preset = {};
 
+  const std::string& default_text() const { return preset.empty() ? fallback : preset; }
   std::string flag() const;  // "encoder-depth"
 };
 
@@ -66,6 +69,9 @@ const std::vector<Option>& option_table();
 
 // By folded name; null if there is none.
 const Option* find_option(std::string_view name);
+
+// "--qk-norm on" or "--set alpha=1". A file goes by its name, without its digest.
+std::string as_flag(const std::string& name, const std::string& value);
 
 // One spelling for each value: "1e3" gives "1000", "Pre_LN" "pre-ln". The InputError for a value
 // outside the domain starts with `origin` ("--depth", "study.toml:3: depth").

@@ -141,6 +141,11 @@ Option opens(std::string heading, Option option) {
   return option;
 }
 
+Option preset(std::string values, Option option) {
+  option.preset = std::move(values);
+  return option;
+}
+
 Option scheme_chooses(Option option) {
   option.scheme_may_choose = true;
   option.follows = {"scheme"};
@@ -172,11 +177,11 @@ const std::vector<Option>& option_table() {
   using H = optim::Hyperparameters;
   static const std::vector<Option> table = fix_model_by_weights({
       opens("The model",
-            {"scheme", {Type::scheme}, "post-ln,pre-ln,deepnorm",
+            preset("post-ln,pre-ln,deepnorm", {"scheme", {Type::scheme}, "",
              "The residual scheme, which places the norms, adds each branch to the residual stream "
              "and scales the initial weights. `depthscope schemes` lists the built-in ones, and "
              "`all` runs them all.",
-             [](Run&, const Value&) {}}),
+             [](Run&, const Value&) {}})),
       {"config", {Type::model}, "",
        "Take the architecture from a Hugging Face config.json, its folder or a hub id, and "
        "initialise the weights randomly. Other options override it.",
@@ -188,10 +193,10 @@ const std::vector<Option>& option_table() {
        "The kind of Transformer: a causal decoder like GPT, a bidirectional encoder like "
        "BERT, or both with cross-attention.",
        model<&M::arch>},
-      {"depth", count(1, kMostDepth), "10,100,1000",
+      preset("10,100,1000", {"depth", count(1, kMostDepth), "",
        "The number of blocks, each with one attention and one feed-forward sublayer. In an "
        "encoder-decoder, this counts the decoder's blocks.",
-       model<&M::depth>},
+       model<&M::depth>}),
       {"encoder_depth", count(1, kMostDepth), "the same as --depth",
        "The number of blocks in the encoder of an encoder-decoder.",
        model<&M::encoder_depth>, two_stacks, the_depth, {"depth"}},

@@ -22,12 +22,17 @@ scheme::Definition stored_definition(const std::string& toml, const std::string&
   return std::move(found.front());
 }
 
+bool is_as_built_in(const scheme::Definition& definition) {
+  return scheme::is_builtin(definition.name) &&
+         scheme::fingerprint(definition) ==
+             scheme::fingerprint(scheme::Catalogue().find(definition.name));
+}
+
 bool is_outdated(const scheme::Definition& stored, const Choices& choices,
                  const RunOptions& options) {
-  if (!scheme::is_builtin(stored.name)) return false;
+  if (!scheme::is_builtin(stored.name) || is_as_built_in(stored)) return false;
   const scheme::Catalogue catalogue;
   const scheme::Definition& current = catalogue.find(stored.name);
-  if (scheme::fingerprint(stored) == scheme::fingerprint(current)) return false;
   if (without_constants(stored) != without_constants(current)) return true;
   const scheme::Replacements replacements = replacements_in(choices);
   return !scheme::compile(stored, replacements)

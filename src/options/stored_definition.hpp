@@ -11,6 +11,9 @@ namespace depthscope::options {
 // The attribute `definition` of `file`. Throws an InputError unless it is one definition.
 scheme::Definition stored_definition(const std::string& toml, const std::string& file);
 
+// Whether a built-in scheme has this name and these formulas.
+bool is_as_built_in(const scheme::Definition& definition);
+
 // Whether `stored` is a built-in scheme that now computes something else in this run. `choices`
 // holds the run's constants.
 bool is_outdated(const scheme::Definition& stored, const Choices& choices,

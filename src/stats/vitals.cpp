@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <vector>
 
 namespace depthscope::stats {
 namespace {
@@ -20,13 +19,13 @@ std::pair<double, double> largest_in(std::span<const double> values) {
   return largest;
 }
 
-std::vector<double> known_in(std::span<const double> values) {
-  std::vector<double> known(values.begin(), values.end());
-  std::erase_if(known, [](double value) { return std::isnan(value); });
+std::vector<double>& known_in(std::span<const double> values, std::vector<double>& known) {
+  known.clear();
+  std::ranges::copy_if(values, std::back_inserter(known), [](double x) { return !std::isnan(x); });
   return known;
 }
 
-double middle_of(std::vector<double> values) {
+double middle_of(std::vector<double>& values) {
   if (values.empty()) return kUnknown;
   const auto middle = values.begin() + std::ssize(values) / 2;
   std::ranges::nth_element(values, middle);
@@ -70,13 +69,13 @@ double collapse_layer(const Stack& stack, std::span<const double> similarities) 
 
 }  // namespace
 
-Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone) {
+Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone, std::vector<double>& scratch) {
   Vitals vitals;
   std::tie(vitals.attention_logit, vitals.attention_layer) = largest_in(row("attention_max_logit"));
   std::tie(vitals.stream_variance, vitals.variance_layer) = largest_in(row("stream_variance"));
   vitals.gradient_reach = gradient_reach(stacks, row("param_grad_norm"));
-  vitals.update_ratio = middle_of(known_in(row("update_ratio")));
-  vitals.weights_unchanged = mean_of(known_in(row("weights_unchanged")));
+  vitals.update_ratio = middle_of(known_in(row("update_ratio"), scratch));
+  vitals.weights_unchanged = mean_of(known_in(row("weights_unchanged"), scratch));
   if (!is_milestone) return vitals;
   vitals.held_out_loss = only_value(row("probe_loss"));
   vitals.token_spread = std::abs(1 - only_value(row("head_token_similarity")));

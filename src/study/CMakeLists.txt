@@ -1,1 +1,1 @@
-depthscope_layer(study depthscope_train OpenMP::OpenMP_CXX)
+depthscope_layer(study depthscope_train depthscope_runs OpenMP::OpenMP_CXX)

@@ -10,7 +10,7 @@
 #include "base/version.hpp"
 #include "kernels/isa.hpp"
 #include "store/pending_file.hpp"
-#include "study/corrections.hpp"
+#include "runs/corrections.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -88,7 +88,7 @@ class Attempt {
     if (file.text("lineage") != options::lineage(spec_)) {
       throw InputError(fmt::format("'{}' is the checkpoint of another run", checkpoint.string()));
     }
-    if (const std::string notice = corrected_since(file, spec_); !notice.empty()) {
+    if (const std::string notice = runs::corrected_since(file, spec_); !notice.empty()) {
       throw InputError(notice);
     }
     adopt_isa(file.text("isa"));
@@ -203,8 +203,8 @@ class Attempt {
     if (state_lost) std::rethrow_exception(state_lost);
     folder_.tidy(spec_);
     around_.progress.run_ended(
-        fmt::format("{}{}: {}, loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
-                    options::title_of(spec_), run_->verdict(), run_->final_loss(),
+        fmt::format("{}{}: loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
+                    options::title_of(spec_), run_->final_loss(),
                     duration_text(seconds_since(start_))));
   }
 

@@ -11,7 +11,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
-#include "study/corrections.hpp"
+#include "runs/corrections.hpp"
 
 namespace depthscope::study {
 namespace {
@@ -57,7 +57,7 @@ RunState Folder::state(const options::RunSpec& run) const {
   }
   try {
     const store::Reader file(run_file(run));
-    if (const std::string notice = corrected_since(file, run); !notice.empty()) {
+    if (const std::string notice = runs::corrected_since(file, run); !notice.empty()) {
       return {Status::outdated, "", notice};
     }
     return {file.text("status") == "complete" ? Status::complete : Status::interrupted,

@@ -13,10 +13,10 @@ VitalsLog::VitalsLog(const RunOptions& options, const model::StageMap& stages) {
     if (info.block == 0) stacks_.push_back({"", info.first_layer, 0, info.sublayers});
     ++stacks_.back().blocks;
   }
+  scratch_.reserve(stages.layers());
   for (auto& values : values_) values.assign(options.training.steps + 1, stats::Vitals::kUnknown);
 }
 
-// A median works on a copy of one row.
 int64_t VitalsLog::bytes(const RunOptions& options, const model::StageMap& stages) {
   return (std::ssize(kVitals) * (options.training.steps + 1) + stages.layers()) *
          int64_t{sizeof(double)};
@@ -27,7 +27,7 @@ void VitalsLog::note(const History& history, bool has_gradient) {
     const auto series = std::ranges::find(history.series(), name, &Series::name);
     return series == history.series().end() ? std::span<const double>() : history.current(*series);
   };
-  stats::Vitals vitals = stats::vitals_of(stacks_, row, history.at_milestone());
+  stats::Vitals vitals = stats::vitals_of(stacks_, row, history.at_milestone(), scratch_);
   if (!has_gradient) vitals.gradient_reach = stats::Vitals::kUnknown;
   for (size_t i = 0; i < kVitals.size(); ++i) {
     values_[i][history.steps_done()] = vitals.*kVitals[i].field;

@@ -22,6 +22,7 @@ class VitalsLog {
  private:
   std::vector<stats::Stack> stacks_;
   std::array<std::vector<double>, stats::kVitals.size()> values_;  // each [steps + 1]
+  std::vector<double> scratch_;
 };
 
 }  // namespace depthscope::train

@@ -56,7 +56,7 @@ TEST_CASE("groups do not depend on which command came first") {
   CHECK(groups_after(folder, {both + " --seed 0,1", one}) == expected);
 }
 
-TEST_CASE("a default stays with the runs that follow it, if those are more") {
+TEST_CASE("a default stays with the runs that follow it") {
   const ScratchFolder folder;
   const std::string run = "--scheme pre-ln --arch encoder-decoder --depth ";
   CHECK(groups_after(folder, {run + "1,2,3", run + "2 --encoder-depth 1"}) ==

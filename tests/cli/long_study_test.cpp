@@ -138,7 +138,7 @@ TEST_CASE("two processes on one folder do each run once") {
   CHECK(second.out == first.out);
   const std::string both = first.err + second.err;
   size_t computed = 0;
-  for (size_t at = 0; (at = both.find(", loss ", at + 1)) != std::string::npos;) ++computed;
+  for (size_t at = 0; (at = both.find(": loss ", at + 1)) != std::string::npos;) ++computed;
   CHECK(computed == 8);
   CHECK(files_in(folder / "out").size() == 8);
   expect(0, folder, study + "undisturbed");

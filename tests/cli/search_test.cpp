@@ -111,6 +111,7 @@ TEST_CASE("what is recorded does not change a search's answer") {
   const auto want = deepest("");
   CHECK(deepest("--stats basic") == want);
   CHECK(deepest("--stats basic --record-every 1") == want);
+  CHECK(deepest("--record-every 1000") == want);
 }
 
 TEST_CASE("nothing is claimed of a rate that was never applied") {

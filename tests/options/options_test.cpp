@@ -47,7 +47,33 @@ TEST_CASE("names of run files are frozen") {
         "mine_depth6-071124804366");
 }
 
-TEST_CASE("defaults are frozen, and stating one changes no hash") {
+TEST_CASE("every option's value when it is absent is frozen") {
+  // A new option adds its entry. Hashes and stored files leave these values out, so none may change.
+  const std::string frozen =
+      "scheme=pre-ln config= pretrained= arch=decoder depth=6 encoder_depth=6 width=64 "
+      "proxy_width=0 ffn=256 heads=2 block_type=transformer init=xavier init_std=0.02 eps=1e-05 "
+      "norm=layer activation=gelu positions=sinusoidal qk_norm=off dropout=0 bias=on "
+      "tie_embeddings=off unique_blocks=0 mup_base_width=0 kv_heads=0 head_size=0 "
+      "attention_scale=0 attention_softcap=0 window=0 window_from=0 full_attention_every=0 "
+      "rope_layout=pairs rope_base=10000 rope_fraction=1 rope_factor=1 rope_context=0 "
+      "rope_low_freq_factor=1 rope_high_freq_factor=4 max_positions=0 token_types=0 "
+      "pad_token=-1 embedding_scale=by-init embedding_norm=off head=linear logit_softcap=0 "
+      "data= text_field=text target_data= tokens= token_type=auto tokenizer= mask_token=-1 "
+      "task=markov vocab=64 batch=8 seq=32 steps=0 optimizer=adam lr=0.0002 warmup=0 "
+      "schedule=constant decay_fraction=0.2 min_lr_ratio=0 momentum=0 muon_scale=rms "
+      "adam_beta1=0.9 adam_beta2=0.98 adam_eps=1e-08 weight_decay=0 "
+      "independent_weight_decay=off z_loss=0 clip=0 train=all precision=float32 "
+      "loss_scale=dynamic loss_scale_window=2000 seed=0 stats=all record_every=0 replay=off "
+      "activation_layers=all activation_steps=recorded save_activations=off ";
+  const Resolved run = resolve({{"scheme", "pre-ln"}, {"depth", "6"}}, *run_with("").sources);
+  std::string found;
+  for (const Option& option : option_table()) {
+    found += option.name + "=" + run.values.at(option.name) + " ";
+  }
+  CHECK(found == frozen);
+}
+
+TEST_CASE("stating a default changes no hash") {
   const std::string defaults = R"(
     arch = "decoder"
     width = 64
@@ -438,7 +464,7 @@ TEST_CASE("docs/reference/options.md has every option, with its default and its 
     const std::string values = allowed_values(option.domain);
     const std::string row =
         fmt::format("| `--{}` | {}{} | {} | {} |", option.flag(),
-                    option.scheme_may_choose ? "set by the scheme, or else " : "", option.fallback,
+                    option.scheme_may_choose ? "set by the scheme, or else " : "", option.default_text(),
                     values, option.help);
     CAPTURE(row);
     CHECK(page.str().find(row) != std::string::npos);

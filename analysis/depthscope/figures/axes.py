@@ -13,9 +13,9 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FuncFormatter, Locator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
-from depthscope.cells import brief
 from depthscope.figures.labels import wrapped
 from depthscope.figures.style import GREY
+from depthscope.notation import brief
 
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
-from depthscope.cells import FAILURES, blocks, brief, exponent_text, rows
 from depthscope.figures.axes import (
     finish,
     legend_below,
@@ -20,8 +19,9 @@ from depthscope.figures.axes import (
 from depthscope.figures.labels import as_text, axis_label, group_labels, is_logarithmic
 from depthscope.figures.lines import cap_losses, draw_estimates, draw_levels, mark
 from depthscope.figures.style import GREY, pens
-from depthscope.study import Study
-from depthscope.tables import longest
+from depthscope.loading.study import Study
+from depthscope.loading.tables import longest
+from depthscope.notation import blocks, brief, plus_minus, rows
 
 _BEST = -1.0  # stands for a learning rate that was the best of several
 
@@ -64,7 +64,8 @@ def scaling(
         if fit.power_law:
             ends = np.array([fit.min_x, fit.max_x])
             ax.plot(ends, fit.prefactor * ends**fit.exponent, zorder=1.9, **pen.line())
-        label = f"{as_text(fit.name)}: {'slope ' * fit.power_law}{exponent_text(fit)}"
+        slope = f": slope {plus_minus(fit, 'exponent', 2)}".replace("-", "−")
+        label = as_text(fit.name) + slope * fit.power_law
         ax.plot([], [], label=label, **pen.line(markers=True))
     if points["saturated"].any():
         ax.plot([], [], "o", color=GREY, mfc="white", ms=4, label="saturated, not fitted")
@@ -130,9 +131,9 @@ def rate_curves(study: Study, column: str = "final_loss", ax: Axes | None = None
 def stability_map(
     study: Study, ax: Axes | None = None, limits: tuple[float, float] | None = None
 ) -> Axes:
-    """Depth × learning rate for one series: final loss and diagnosis, with each best rate framed.
+    """Depth × learning rate for one series: held-out loss and diagnosis, each best rate framed.
 
-    Cells in which every seed is healthy are coloured by their loss, between `limits`.
+    Cells whose outcome is `healthy` are coloured by their loss, between `limits`.
     """
     groups = longest(study.groups[study.groups["steps"] > 0], ["series", "depth", "lr"])
     if groups["series"].nunique() != 1:
@@ -140,26 +141,24 @@ def stability_map(
         raise ValueError(f"a map shows one series that trained: select(series=...) from {names}")
     rates = sorted(groups["lr"].unique())
     depths = {group.depth: blocks(group) for group in rows(groups.sort_values("depth"))}
-    scale = Normalize(*(limits or (groups["final_loss"].min(), groups["final_loss"].max())))
+    scale = Normalize(*(limits or (groups["eval_loss"].min(), groups["eval_loss"].max())))
 
     ax = prepare(ax)
     ax.grid(False)
     for group in rows(groups):
         x, y = rates.index(group.lr), list(depths).index(group.depth)
-        word = "diverged" if group.diverged == group.runs else group.diagnosis
-        share = "" if (count := getattr(group, word)) == group.runs else f"{count}/{group.runs} "
-        lines = [f"{group.final_loss:.2f}"] if group.final_loss_n else []
-        face: Any = "#bbbbbb" if group.diagnosis in FAILURES else "#eeeeee"
+        lines = [f"{group.eval_loss:.2f}"] if group.eval_loss_n else []
+        face: Any = "#bbbbbb" if group.dead or group.unstable or group.past_limit else "#eeeeee"
         ink = "black"
-        if group.healthy == group.runs:
-            darkness = 0.9 - 0.7 * float(scale(group.final_loss))
+        if group.outcome == "healthy":
+            darkness = 0.9 - 0.7 * float(scale(group.eval_loss))
             face, ink = colormaps["YlGnBu"](darkness), "white" if darkness > 0.55 else "black"
         else:
-            lines.append(share + word)
+            lines.append(group.outcome.split(", ")[-1])
         ax.add_patch(Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, fc=face))
         if group.best_rate and group.healthy:
             ax.add_patch(Rectangle((x - 0.48, y - 0.48), 0.96, 0.96, fill=False, lw=1.3, zorder=2))
-        size = "x-small" if len(lines) > 1 or not group.final_loss_n else "small"
+        size = "x-small" if len(lines) > 1 or not group.eval_loss_n else "small"
         ax.text(x, y, "\n".join(lines), ha="center", va="center", color=ink, fontsize=size)
     ax.set_xticks(range(len(rates)), [brief(rate) for rate in rates])
     ax.set_yticks(range(len(depths)), list(depths.values()))
@@ -181,11 +180,11 @@ def _draw_against(
         for number, (_, part) in enumerate(line.groupby((alike != alike.shift()).cumsum())):
             name = "_" if number else as_text(label)
             draw_estimates(ax, part[x], part, column, label=name, **pen.line(markers=True))
-        failed = line[line["diagnosis"].isin(FAILURES)]
+        failed = line[line["dead"] + line["unstable"] > 0]
         if failed[column].notna().any():
             ax.plot(failed[x], failed[column], pen.marker, color=pen.colour, mfc="white", ms=4)
             ax.plot([], [], "o", color=GREY, mfc="white", ms=4, label="dead or unstable")
-        mark(ax, line[x][line["diverged"] > 0].to_numpy(), pen.colour, "diverged")
+        mark(ax, line[x][line["diverged"] > 0].to_numpy(), pen.colour, "no final loss")
     if column.endswith("_loss"):
         draw_levels(ax, study.groups)
         cap_losses(ax, study)

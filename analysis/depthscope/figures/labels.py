@@ -5,8 +5,8 @@ import textwrap
 import numpy as np
 import pandas as pd
 
-from depthscope.cells import brief, depth_text, rows
-from depthscope.study import Study
+from depthscope.loading.study import Study
+from depthscope.notation import brief, depth_text, rows
 
 MATRICES = {
     "q": "query",

@@ -1,5 +1,7 @@
 """Statistics along the layers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import FuncNorm, ListedColormap, LogNorm, Normalize
@@ -13,9 +15,9 @@ from depthscope.figures.axes import (
 from depthscope.figures.labels import axis_label, is_logarithmic, wrapped
 from depthscope.figures.lines import bucket_edges, draw_seeds, lines_of
 from depthscope.figures.style import GREY
-from depthscope.recording import Step, Values
-from depthscope.study import Study
-from depthscope.tables import distinct_models
+from depthscope.loading.recording import Step, Values
+from depthscope.loading.study import Study
+from depthscope.loading.tables import distinct_models
 
 NON_FINITE = "#E4002B"
 MOST_CELLS = 300  # along each side of a heat map
@@ -71,31 +73,28 @@ def heat_map(
     run: str | None = None,
     ax: Axes | None = None,
     colorbar: bool = True,
+    scale_of: Sequence[str] = (),
 ) -> Axes:
     """A statistic over layer and recorded step, for one run: by default the study's first.
 
-    Non-finite values are red.
+    Non-finite values are red. The colour scale also covers the runs that `scale_of` names.
     """
     runs = study.runs if run is None else study.runs[study.runs["run"] == run]
     if runs.empty:
         raise KeyError(run)
-    with study.recording(runs["file"].iloc[0]) as recording:
-        steps = recording.steps
-        if not recording.has(stat) or not steps:
-            raise KeyError(f"the run has not recorded {stat}")
-        logarithmic = is_logarithmic(study, stat)
-        parts = []
-        for block in recording.blocks(stat):
-            layer_edges = bucket_edges(block.shape[1], MOST_CELLS)
-            parts.append(_extremes(block, layer_edges, logarithmic))
-    step_edges = bucket_edges(len(steps), MOST_CELLS)
-    values = _extremes(np.concatenate(parts).T, step_edges, logarithmic)
+    steps, step_edges, layer_edges, values = _cells(study, runs["file"].iloc[0], stat)
+    others = study.runs["file"][study.runs["run"].isin(scale_of)]
+    covered = [_cells(study, file, stat)[-1].ravel() for file in others] or [values.ravel()]
 
     ax = prepare(ax)
     ax.grid(False)
     x, y = step_edges - 0.5, layer_edges - 0.5
     shown = np.ma.masked_invalid(values)
-    scale = _colour_scale(shown.compressed(), stat, logarithmic)
+    scale = _colour_scale(
+        np.ma.masked_invalid(np.concatenate(covered)).compressed(),
+        stat,
+        is_logarithmic(study, stat),
+    )
     mesh = ax.pcolormesh(x, y, shown, norm=scale, rasterized=True)
     if np.isinf(values).any():
         broken = np.ma.masked_where(~np.isinf(values), np.ones_like(values))
@@ -117,6 +116,26 @@ def heat_map(
         ax.set_ylim(-0.5, y[int(1.5 * varying[-1]) + 2])
         return finish(ax, _STEP_LABEL, "Sublayer (later ones are alike)")
     return finish(ax, _STEP_LABEL, "Sublayer")
+
+
+def _cells(
+    study: Study, file: str, stat: str
+) -> tuple[list[int], NDArray[np.int64], NDArray[np.int64], Values]:
+    """The recorded steps, the edges of the cells along them and along the layers, and the cells."""
+    logarithmic = is_logarithmic(study, stat)
+    with study.recording(file) as recording:
+        steps = recording.steps
+        if not recording.has(stat) or not steps:
+            raise KeyError(f"the run has not recorded {stat}")
+        layer_edges = bucket_edges(recording.layers, MOST_CELLS)
+        parts = [_extremes(block, layer_edges, logarithmic) for block in recording.blocks(stat)]
+    step_edges = bucket_edges(len(steps), MOST_CELLS)
+    return (
+        steps,
+        step_edges,
+        layer_edges,
+        _extremes(np.concatenate(parts).T, step_edges, logarithmic),
+    )
 
 
 def _colour_scale(values: Values, stat: str, logarithmic: bool) -> Normalize:

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
 
-from depthscope.cells import rows
 from depthscope.figures.labels import as_text, group_labels
 from depthscope.figures.style import GREY, Pen, pens
-from depthscope.recording import Values
-from depthscope.study import Study
+from depthscope.loading.recording import Values
+from depthscope.loading.study import Study
+from depthscope.notation import rows
 
 BUCKETS = 600
 ZIGZAG_BUCKETS = 50
@@ -145,9 +145,7 @@ def lines_of(
 
 
 def _cut_short(group: Any) -> str:
-    counts = {"diverged": group.diverged, "interrupted": group.interrupted}
-    parts = [f"{count} {why}" for why, count in counts.items() if count]
-    return f" ({', '.join(parts)})" if parts else ""
+    return f" ({group.outcome})" if group.diverged or group.interrupted else ""
 
 
 def cap_losses(ax: Axes, study: Study) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from depthscope.cells import rows
 from depthscope.figures.axes import (
     finish,
     prepare,
@@ -14,8 +13,9 @@ from depthscope.figures.axes import (
 from depthscope.figures.labels import axis_label, is_logarithmic
 from depthscope.figures.lines import draw_seeds
 from depthscope.figures.style import DASHES, GREY, Pen, scheme_pen
-from depthscope.recording import Values
-from depthscope.study import Study
+from depthscope.loading.recording import Values
+from depthscope.loading.study import Study
+from depthscope.notation import rows
 
 # How a block's value follows from its sublayers'. Any other statistic is that of its output.
 _OVER_SUBLAYERS: dict[str, Any] = {

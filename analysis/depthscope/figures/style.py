@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.rcsetup import cycler
 
-from depthscope.study import Study
+from depthscope.loading.study import Study
 
 # The core colours are Okabe and Ito's. The others differ from them in hue or in lightness.
 CORE_COLOURS = {

@@ -3,18 +3,18 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from depthscope.cells import lost_text, outcome_text, rows
 from depthscope.figures.axes import plain_log_ticks, prepare
 from depthscope.figures.labels import as_text, axis_label, group_labels, is_logarithmic, wrapped
 from depthscope.figures.lines import draw_levels
 from depthscope.figures.style import GREY, scheme_pen
-from depthscope.study import Study
+from depthscope.loading.study import Study
+from depthscope.notation import rows
 
 
 def dot_plot(
-    study: Study, column: str = "final_loss", ax: Axes | None = None, verdicts: bool = True
+    study: Study, column: str = "final_loss", ax: Axes | None = None, diagnoses: bool = True
 ) -> Axes:
-    """A mean with its interval for each group, and its verdicts in the margin.
+    """A mean with its interval for each group, and its diagnosis in the margin.
 
     The column is one of `study.groups`, or a difference or factor of `study.pairs`; differences
     between best rates take the place of those if the study has any.
@@ -34,7 +34,7 @@ def dot_plot(
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.set_yticks(range(len(table)), [as_text(label, 60) for label in group_labels(table)])
 
-    bars = []
+    bars, outcomes = [], study.groups.set_index("group")["outcome"]
     for y, row in enumerate(rows(table)):
         pen = scheme_pen(study, row.scheme)
         mean, low, high = (getattr(row, column + end) for end in ("", "_low", "_high"))
@@ -43,8 +43,8 @@ def dot_plot(
             bars.append(([low, high], [y, y], pen.colour))
         else:
             _margin_text(ax, 0.02, y, "0" if mean == 0 else "no value")
-        if verdicts:
-            _margin_text(ax, 1.02, y, lost_text(row) if paired else outcome_text(row))
+        if diagnoses:
+            _margin_text(ax, 1.02, y, outcomes[row.group])
     if paired:
         ax.axvline(1 if logarithmic else 0, color=GREY, lw=0.8)
     elif column.endswith("_loss"):

@@ -12,8 +12,8 @@ from depthscope.figures.axes import (
 )
 from depthscope.figures.labels import axis_label, is_logarithmic
 from depthscope.figures.lines import cap_losses, draw_levels, draw_seeds, lines_of
-from depthscope.recording import Recording, Values
-from depthscope.study import Study
+from depthscope.loading.recording import Recording, Values
+from depthscope.loading.study import Study
 
 Reduction = Literal["first", "last", "mean", "max"]
 

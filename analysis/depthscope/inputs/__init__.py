@@ -1,0 +1,1 @@
+"""Downloads and tokenises for the `depthscope` command, which calls `helper`."""

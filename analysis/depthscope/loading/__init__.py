@@ -1,0 +1,1 @@
+"""Loads the tables of `depthscope compare`, and the run files behind them."""

@@ -1,0 +1,1 @@
+"""Carries studies out with the `depthscope` command."""

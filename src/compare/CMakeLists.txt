@@ -1,0 +1,1 @@
+depthscope_layer(compare depthscope_diagnosis depthscope_render)

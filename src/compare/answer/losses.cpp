@@ -1,0 +1,184 @@
+// Which series do not fail, and how their held-out losses compare.
+#include <algorithm>
+#include <cmath>
+
+#include "base/brief.hpp"
+#include "base/names.hpp"
+#include "compare/answer/answer.hpp"
+#include "compare/contrast.hpp"
+#include "compare/standing.hpp"
+
+namespace depthscope::compare {
+namespace {
+
+constexpr size_t kMostCompared = 4;
+
+bool all_swept(const Groups& groups) {
+  return std::ranges::all_of(groups, [](const Group* group) { return group->rates > 1; });
+}
+
+bool share_a_rate(const Groups& groups) {
+  return std::ranges::all_of(groups, [&](const Group* group) {
+    return brief(group->first().lr) == brief(groups.front()->first().lr);
+  });
+}
+
+// The largest set of those at the greatest depth whose losses can be compared.
+Groups rivals_among(const Groups& groups) {
+  std::map<std::pair<int64_t, std::string>, Groups> contests;
+  for (const Group* group : groups) {
+    const std::string contest = loss_standing(*group).contest;
+    if (contest.empty() || loss_text(*group).empty()) continue;
+    contests[{group->first().depth, contest}].push_back(group);
+  }
+  if (contests.empty()) return {};
+  return std::ranges::max_element(contests, {}, [](const auto& contest) {
+           return std::pair(contest.first.first, contest.second.size());
+         })->second;
+}
+
+// Tuning one side's learning rate and not the other's is no comparison. So unless all were tuned,
+// each is taken at a rate that all were run at, if there is one.
+Groups on_equal_terms(const Evidence& study, const Groups& rivals) {
+  if (all_swept(rivals) || share_a_rate(rivals)) return rivals;
+  for (const Group* model : rivals) {
+    Groups at_its_rate;
+    for (const Group* rival : rivals) {
+      const auto twin = std::ranges::find_if(study.groups, [&](const Group& group) {
+        return group.series == rival->series && group.first().lr == model->first().lr &&
+               loss_standing(group).contest == loss_standing(*rival).contest;
+      });
+      if (twin != study.groups.end()) at_its_rate.push_back(&*twin);
+    }
+    if (at_its_rate.size() == rivals.size()) return at_its_rate;
+  }
+  return rivals;
+}
+
+std::string ranking(const Evidence& study, const Groups& groups) {
+  const Groups at_best = rivals_among(groups);
+  if (at_best.empty()) return "";
+  Groups rivals = on_equal_terms(study, at_best);
+  std::erase_if(rivals, [](const Group* group) { return loss_text(*group).empty(); });
+  std::ranges::stable_sort(rivals, {}, [](const Group* group) { return group->trial().loss; });
+  const Group& best = *rivals.front();
+  const bool is_tuned = all_swept(rivals);
+  std::vector<std::string> losses;
+  losses.reserve(rivals.size());
+  for (const Group* group : rivals) {
+    losses.push_back(
+        sentence("{}{}{}{}", loss_text(*group), study.series.size() > 1 ? " for " + group->series : "",
+                 is_tuned || share_a_rate(rivals) ? "" : " at " + rate_text(*group),
+                 group->has_failed() ? sentence(" ({})", health_name(group->health())) : ""));
+  }
+  std::vector<std::string> said{sentence(
+      "After {} steps{}, the held-out loss is {}.", best.first().steps,
+      is_tuned            ? " at the best learning rate"
+      : rivals != at_best ? " at " + rate_text(best)
+                          : "",
+      losses.size() > kMostCompared ? sentence("between {} and {}", losses.front(), losses.back())
+                                    : listed(losses))};
+  if (rivals.size() > 1 && study.pairs.deepest.empty()) {
+    said.push_back(contrast_text(best, best.series, *rivals[1], rivals[1]->series,
+                                 is_tuned ? OptionNames{"lr"} : OptionNames{}));
+  }
+  const double without_blocks = best.first().number("one_token_loss");
+  if (best.health() == Health::healthy && best.trial().loss > without_blocks) {
+    said.push_back(
+        sentence("A model without blocks could reach {}, so this does not yet show that depth helps.",
+                 without_blocks));
+  }
+  return joined(said);
+}
+
+}  // namespace
+
+void add_what_trains(const Evidence& study, Findings& findings) {
+  Groups deepest;
+  for (const Series& series : study.series) {
+    const Group* const group = series.deepest_trained();
+    if (group != nullptr && series.failure == nullptr) deepest.push_back(group);
+  }
+  if (deepest.empty()) return;
+  const bool names_rates = !all_swept(deepest) && !share_a_rate(deepest);
+  std::map<std::pair<Health, std::string>, Groups> alike;
+  for (const Group* group : deepest) {
+    alike[{group->health(), depth_text(*group) + (names_rates ? " and " + rate_text(*group) : "")}]
+        .push_back(group);
+  }
+  // The healthy ones share a finding. The others each need their reason.
+  std::map<Health, std::vector<std::string>> clauses;
+  std::map<Health, Groups> members;
+  for (const auto& [kind, groups] : alike) {
+    std::vector<std::string> names;
+    for (const Group* group : groups) {
+      names.push_back(group->series);
+      members[kind.first].push_back(group);
+    }
+    clauses[kind.first].push_back(sentence("{} {} {} at {}", some_of(names),
+                                           names.size() > 1 ? "are" : "is", health_name(kind.first),
+                                           kind.second));
+  }
+  for (auto& [health, parts] : clauses) {
+    if (const size_t count = parts.size(); count > kMostCompared) {
+      parts.resize(kMostCompared);
+      parts.back() = "the table has the others";
+    }
+    const Group& first = *members[health].front();
+    const diagnosis::Account& account = first.worst().account;
+    findings.push_back({joined(parts, "; ") + ".",
+                        health == Health::healthy
+                            ? ranking(study, deepest)
+                            : joined({members[health].size() > 1 ? "For " + first.series + ":" : "",
+                                      account.evidence, account.advice})});
+  }
+}
+
+void add_baseline_differences(const Evidence& study, Findings& findings) {
+  std::vector<std::string> said;
+  const auto& pairs = study.pairs.deepest;
+  const OptionNames told = study.pairs.deepest_are_tuned ? OptionNames{"lr"} : OptionNames{};
+  for (size_t i = 0; i < std::min(pairs.size(), kMostCompared); ++i) {
+    const auto& [group, base, base_name] = pairs[i];
+    const bool has_one_name = group->name == base->name;
+    const std::string name =
+        has_one_name ? sentence("{} at {} and {}", group->name, depth_text(*group), rate_text(*group))
+                     : group->name;
+    said.push_back(sentence("The held-out loss is {} for {} and {} for {}.", loss_text(*group), name,
+                            loss_text(*base), base_name));
+    std::string contrast = contrast_text(*group, name, *base, base_name, told);
+    if (std::ranges::count(said, contrast) == 0) said.push_back(std::move(contrast));
+  }
+  if (said.empty()) return;
+  const int64_t settled = std::ranges::count_if(pairs, [](const Pair& pair) {
+    return contrast_of(*pair.group, *pair.base).is_settled;
+  });
+  findings.push_back({sentence("At {}{}, {} of {} from the baseline {} beyond chance.",
+                               depth_text(*pairs[0].group),
+                               told.empty() ? "" : " and the best learning rates", settled,
+                               counted(std::ssize(pairs), "difference"), settled == 1 ? "is" : "are"),
+                      joined(said),
+                      {"differences"}});
+}
+
+void add_trends(const Evidence& study, Findings& findings) {
+  if (study.against == "depth" || study.against == "lr") return;
+  size_t count = 0;
+  for (const Family& curve : families(study.groups, {study.against, "lr"})) {
+    Groups known = curve.groups;
+    std::erase_if(known, [](const Group* group) {
+      return !group->best_rate || std::isnan(group->x) || loss_text(*group).empty();
+    });
+    if (known.size() < 2 || ++count > kMostCompared) continue;
+    const auto [low, high] = std::ranges::minmax(known, {}, &Group::x);
+    const auto named = [&](const Group* group) { return sentence("{}={}", study.against, group->x); };
+    findings.push_back(
+        {sentence("As {} goes from {} to {}, the held-out loss of {} goes from {} to {}.",
+                  study.against, low->x, high->x, low->curve, loss_text(*low), loss_text(*high)),
+         contrast_text(*low, named(low), *high, named(high),
+                       all_swept({low, high}) ? OptionNames{"lr"} : OptionNames{}),
+         {study.against + "-eval_loss"}});
+  }
+}
+
+}  // namespace depthscope::compare

@@ -1,0 +1,1 @@
+depthscope_layer(diagnosis depthscope_runs)

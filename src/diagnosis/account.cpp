@@ -1,0 +1,202 @@
+#include "diagnosis/account.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/brief.hpp"
+#include "base/names.hpp"
+#include "diagnosis/advice.hpp"
+#include "diagnosis/pace.hpp"
+#include "stats/verdict.hpp"
+
+namespace depthscope::diagnosis {
+namespace {
+
+const char* sign_name(SignKind kind) {
+  constexpr std::array kNames{"high first loss", "stream overwritten",    "large logits",       "growing stream",
+                              "tokens alike",       "vanishing gradient", "exploding gradient",
+                              "gradient underflow", "frozen weights",     "skipped updates",
+                              "loss spike",         "rising loss",        "overflow"};
+  static_assert(kNames.size() == size_t(SignKind::overflow) + 1);
+  return kNames.at(size_t(kind));
+}
+
+std::string rise_text(const Symptoms& run, const Sign& sign) {
+  const bool is_warming_up = double(sign.step) < run.warmup && sign.step <= std::ssize(run.rates);
+  return sentence(
+      "the loss rose from {} to {}, starting at step {}{}", sign.usual, sign.value, sign.step,
+      is_warming_up ? sentence(", when the learning rate had reached {}", run.rates[sign.step - 1])
+                    : "");
+}
+
+std::string clause(const Symptoms& run, const Sign& sign) {
+  const std::string since =
+      sign.step == 0 ? "from the start" : sentence("from step {} on", sign.step);
+  const std::string place = sign.block.empty() ? "" : " in " + sign.block;
+  switch (sign.kind) {
+    case SignKind::high_initial_loss:
+      return sentence("the loss starts at {} where guessing gives {}, so the output logits start "
+                      "far too large", sign.value, sign.usual);
+    case SignKind::overwriting:
+      return sentence("the sublayers overwrite the residual stream instead of refining it, about {} times over",
+                      std::round(sign.value));
+    case SignKind::attention_logits:
+      if (sign.step == 0) {
+        return sentence("attention logits start at {}{}{}", sign.usual, place,
+                        run.last_step() > 0 ? " and end at " + brief(sign.value) : "");
+      }
+      return sentence("attention logits grew from {} to {}, and became large{} at step {}",
+                      sign.usual, sign.value, place, sign.step);
+    case SignKind::stream_growth:
+      return sentence("the residual stream's variance grew from {} to {}, and became large{} at "
+                      "step {}", sign.usual, sign.value, place, sign.step);
+    case SignKind::token_collapse:
+      return sentence("the tokens {}are nearly identical {}{}{}",
+                      sign.value < kSmallSpread ? "" : "of a sequence ", since,
+                      sign.block.empty() ? "" : ", beginning" + place,
+                      sign.value >= kSmallSpread ? ""
+                      : sign.value < 1e-6 ? " (the output layer sees one vector)"
+                          : sentence(" (their mean cosine is within {} of 1)", sign.value));
+    case SignKind::vanishing_gradient:
+      return sentence("the gradient fades on its way back {} (the first block's is {} of the last "
+                      "block's)", since, sign.value);
+    case SignKind::exploding_gradient:
+      return sentence("the gradient explodes on its way back {} (the first block's is {} times the "
+                      "last block's)", since, sign.value);
+    case SignKind::gradient_underflow:
+      return sentence("the gradient underflows to 0{} and all earlier blocks", place);
+    case SignKind::frozen_weights:
+      return sentence("an update leaves {} of the bfloat16 weights unchanged", percent(sign.value));
+    case SignKind::skipped_updates:
+      return sentence("{} of {} updates were skipped because the scaled gradient overflowed",
+                      sign.value, sign.usual);
+    case SignKind::loss_spike:
+      return sign.value > 1
+                 ? sentence("the loss spiked {} times, first at step {}", sign.value, sign.step)
+                 : sentence("the loss spiked at step {}", sign.step);
+    case SignKind::loss_rise:
+      return rise_text(run, sign);
+    case SignKind::overflow:
+      break;
+  }
+  const std::string& pass = run.failure_pass;
+  return sentence("values overflowed{}{}{} at step {}",
+                  run.precision.starts_with("fp16") ? " float16" : "", place,
+                  pass.empty() ? "" : pass == "update" ? " in the update" : " in the " + pass + " pass",
+                  sign.step);
+}
+
+std::string as_sentence(const std::string& text) {
+  return text.empty() ? "" : capitalised(text) + ".";
+}
+
+// The first sign, and then those of the kinds that decided the diagnosis.
+std::string course(const Symptoms& run, const Diagnosis& diagnosis,
+                   std::initializer_list<SignKind> decisive) {
+  const Sign* const first = first_sign(run, diagnosis);
+  std::vector<std::string> said;
+  for (const Sign& sign : diagnosis.signs) {
+    if (&sign == first || std::ranges::count(decisive, sign.kind) > 0) {
+      said.push_back(as_sentence(clause(run, sign)));
+    }
+  }
+  return joined(said);
+}
+
+std::string level_text(const Symptoms& run) {
+  const bool is_held_out = !std::isnan(run.eval_loss);
+  return sentence("The {}loss is {}{}.", is_held_out ? "held-out " : "",
+                  is_held_out ? run.eval_loss : run.loss.back(),
+                  std::isnan(run.baseline_loss)
+                      ? ""
+                      : sentence(", against {} for a model that ignores its input", run.baseline_loss));
+}
+
+std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis, const std::string& events) {
+  using enum SignKind;
+  const std::string all_signs = as_sentence(events);
+  switch (diagnosis.rule) {
+    case Rule::interrupted:
+      return "The run has not finished; repeat its command to resume it.";
+    case Rule::blow_up:
+    case Rule::lost_progress:
+      return course(run, diagnosis, {loss_spike, loss_rise, overflow});
+    case Rule::loss_scale_too_high:
+    case Rule::loss_scale_settling:
+      return "The gradient keeps overflowing at this loss scale. " + all_signs;
+    case Rule::logit_growth:
+      return joined({course(run, diagnosis, {attention_logits}), level_text(run)});
+    case Rule::stream_growth:
+      return course(run, diagnosis, {stream_growth, token_collapse});
+    case Rule::damaged:
+      return sentence("Training has damaged the model: its held-out loss rose from {} to {}.",
+                      run.first_held_out, run.last_held_out);
+    case Rule::memorises:
+      return sentence("The training loss is {} but the held-out loss is {}, so the model memorises "
+                      "its data, or the held-out data is unlike it.",
+                      run.level_at(run.last_step()), run.last_held_out);
+    case Rule::lost_signal:
+      return course(run, diagnosis, {token_collapse, vanishing_gradient, gradient_underflow}) +
+             " More steps will not help.";
+    case Rule::zero_rate:
+      return "The learning rate is 0, so no weight ever changes.";
+    case Rule::too_short:
+      if (!run.is_pretrained) {
+        return joined({all_signs, sentence("It takes {} steps or more to see whether the model learns.",
+                                           stats::kStepsToJudge)});
+      }
+      return joined({level_text(run), all_signs,
+                     run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr
+                         ? "Data from another tokenizer can cause such a loss."
+                         : ""});
+    case Rule::no_reference:
+      return joined({"The file lacks eval_loss or baseline_loss, so nothing shows whether the model "
+                     "has learnt.", all_signs});
+    case Rule::trained:
+      return level_text(run);
+    case Rule::fading_signal:
+      return joined({level_text(run), course(run, diagnosis, {token_collapse, vanishing_gradient}),
+                     "Such a run may recover after many more steps, or die."});
+    case Rule::rate_too_low:
+      return joined({level_text(run), all_signs,
+                     sentence("At this learning rate it would take about {} steps to find out whether "
+                              "the model trains.", steps_to_train(run, run.lr))});
+    case Rule::frozen_weights:
+    case Rule::no_progress:
+      return joined({level_text(run), all_signs, "Nothing shows that more steps would help."});
+    case Rule::learning:
+      break;
+  }
+  return joined({level_text(run),
+                 run.needs_context() ? "On this task it stays there until attention has been learnt."
+                                     : "",
+                 events.empty() ? "There is no sign of trouble." : all_signs});
+}
+
+}  // namespace
+
+Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
+  Account account;
+  std::vector<std::string> clauses, names;
+  for (const Sign& sign : diagnosis.signs) {
+    clauses.push_back(clause(run, sign));
+    names.emplace_back(sign_name(sign.kind));
+    if (sign.kind >= SignKind::gradient_underflow && sign.kind <= SignKind::skipped_updates) {
+      account.of_rounding.push_back(clauses.back());
+    }
+  }
+  account.events = joined(clauses, "; ");
+  names.resize(std::min<size_t>(names.size(), 3));  // later ones only follow from these
+  account.signs = joined(names, ", ");
+  if (!diagnosis.is_failure()) account.warnings = account.events;
+  account.evidence = std::string(trimmed(evidence_of(run, diagnosis, account.events)));
+  const Sign* const first = first_sign(run, diagnosis);
+  account.first_sign = first != nullptr ? clause(run, *first) : "no sign of trouble";
+  if (const Advice advice = advise(run, diagnosis); !advice.action.empty()) {
+    account.advice = sentence("{}: {}.", capitalised(advice.action), advice.flags);
+    account.flags = advice.flags;
+  }
+  return account;
+}
+
+}  // namespace depthscope::diagnosis

@@ -1,0 +1,22 @@
+// A diagnosis in words.
+#pragma once
+
+#include "diagnosis/diagnosis.hpp"
+
+namespace depthscope::diagnosis {
+
+struct Account {
+  std::string evidence;  // sentences, as is `advice`
+  std::string advice, flags;
+  // These are clauses, joined by semicolons.
+  std::string first_sign, events;
+  std::string warnings;                  // the signs of a run that has not failed
+  std::string signs;                     // the names of the first three
+  std::vector<std::string> of_rounding;  // those that come from 16-bit arithmetic
+
+  std::string reason() const { return advice.empty() ? evidence : evidence + " " + advice; }
+};
+
+Account account_of(const Symptoms& run, const Diagnosis& diagnosis);
+
+}  // namespace depthscope::diagnosis

@@ -1,0 +1,102 @@
+#include "diagnosis/symptoms.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "diagnosis/spikes.hpp"
+#include "runs/rounding.hpp"
+#include "stats/verdict.hpp"
+
+namespace depthscope::diagnosis {
+
+using stats::Vitals;
+
+namespace {
+
+double overwriting(const runs::Recording& recording, const Symptoms& run) {
+  const std::vector<double> branches = recording.row("branch_variance", 0);
+  const std::vector<double> inputs = recording.row("norm_input_norm", 0);
+  const double variance = run.at_start(&Vitals::stream_variance);
+  if (!run.one_stream || !(std::abs(variance - 1) < 0.05) || branches.size() != inputs.size())
+    return kNone;
+  const double proxy_width = recording.header().number("proxy_width");
+  const double width = proxy_width > 0 ? proxy_width : recording.header().number("width");
+  double sum = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    // A scheme may scale the stream up or the branch down, and each fools one of these estimates.
+    const double input_variance = inputs[i] * inputs[i] / width;
+    sum += std::fmax(std::min(branches[i], input_variance - 1) / input_variance, 0);
+  }
+  return sum;
+}
+
+}  // namespace
+
+double Symptoms::at_start(double Vitals::*vital) const {
+  for (const Vitals& step : vitals) {
+    if (!std::isnan(step.*vital)) return step.*vital;
+  }
+  return kNone;
+}
+
+// A run that overflows changes too fast for a median, and so does one that has hardly begun.
+double Symptoms::at_end(double Vitals::*vital) const {
+  const bool is_noisy = failure_step < 0 && steps >= stats::kStepsToJudge &&
+                        vital != &Vitals::token_spread && vital != &Vitals::held_out_loss;
+  std::vector<double> last;
+  for (int64_t step = std::ssize(vitals) - 1; step >= 0; --step) {
+    if (!last.empty() && (!is_noisy || step + 5 < std::ssize(vitals))) break;
+    if (!std::isnan(vitals[step].*vital)) last.push_back(vitals[step].*vital);
+  }
+  return last.empty() ? kNone : median(last);
+}
+
+double Symptoms::level_at(int64_t step) const {
+  const int64_t length = std::min<int64_t>(int64_t(stats::tenth_of(loss)), step + 1);
+  return arithmetic_mean(std::span(loss).subspan(step + 1 - length, length)).mean;
+}
+
+bool Symptoms::needs_context() const {
+  return one_token_loss > stats::kLearntShare * baseline_loss;
+}
+
+Symptoms read_symptoms(const runs::Recording& recording) {
+  const runs::Header& header = recording.header();
+  Symptoms run{
+      .verdict = header.text("status") == "complete" ? header.text("verdict") : "interrupted",
+      .stacks = recording.stacks(),
+      .optimizer = header.text("optimizer"),
+      .precision = header.text("precision"),
+      .lr = header.number("lr"),
+      .warmup = std::fmax(header.number("warmup"), 0),
+      .width = header.number(header.number("mup_base_width") > 0 ? "mup_base_width" : "width"),
+      .vocab = header.text("task") == "regression" ? kNone : header.number("vocab"),
+      .one_stream = !(header.number("second_stream") > 0),
+      .is_pretrained = !header.text("pretrained").empty(),
+      .reads_text = header.text("task") == "text",
+      .decays = !header.text("schedule").empty() && header.text("schedule") != "constant",
+      .has_fixed_loss_scale = header.number("loss_scale") > 0,
+      .loss = recording.series("loss"),
+      .rates = recording.series("step_lr"),
+      .skipped = recording.series("update_skipped"),
+      .vitals = recording.vitals(),
+      .baseline_loss = header.number("baseline_loss"),
+      .one_token_loss = header.number("one_token_loss"),
+      .eval_loss = header.number("eval_loss"),
+      .failure_layer = header.number("failure_layer"),
+      .failure_pass = header.text("failure_pass"),
+      .underflow_at = read_rounding(recording).underflow_at.name};
+  if (header.number("failure_step") >= 0) run.failure_step = run.last_step();
+  run.steps = int64_t(std::fmin(std::fmax(header.number("steps"), 0), 1e18));
+  if (run.loss.empty()) return run;
+  run.overwriting = overwriting(recording, run);
+  run.spikes = loss_spikes(run.loss);
+  run.first_held_out = run.vitals.front().held_out_loss;
+  run.last_held_out = run.at_end(&Vitals::held_out_loss);
+  if (std::isnan(run.first_held_out)) {
+    std::tie(run.first_held_out, run.last_held_out) = std::pair(run.loss.front(), run.eval_loss);
+  }
+  return run;
+}
+
+}  // namespace depthscope::diagnosis

@@ -1,0 +1,57 @@
+// All that the diagnosis may read of a run: its setting, its losses and its vitals. None of it
+// depends on --stats or --record-every. What a file lacks is none.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/estimate.hpp"
+#include "runs/recording.hpp"
+
+namespace depthscope::diagnosis {
+
+struct Symptoms {
+  std::string verdict;  // or "interrupted"
+  int64_t steps = 0;
+  std::vector<runs::Stack> stacks = {};
+
+  std::string optimizer = {}, precision = {};
+  double lr = kNone, warmup = 0;
+  double width = kNone;  // that which the learning rate is for: the real model's, or muP's base
+  double vocab = kNone;                          // none if the loss is no cross-entropy
+  bool one_stream = true;                        // else a second one bypasses the blocks' norms
+  bool is_pretrained = false;
+  bool reads_text = false;
+  bool decays = false;  // the learning rate does
+  bool has_fixed_loss_scale = false;
+  // Where every sublayer ends in a norm, the shares of those norms' inputs that come from the
+  // branches, added up at step 0. Post-LN has about 0.7 for each block, and DeepNorm next to nothing.
+  double overwriting = kNone;
+
+  // These have a value for each step, or are empty.
+  std::vector<double> loss = {}, rates = {}, skipped = {};
+  std::vector<stats::Vitals> vitals = {};
+
+  double baseline_loss = kNone, one_token_loss = kNone, eval_loss = kNone;
+  // On the probe batch, or without it the first loss and eval_loss.
+  double first_held_out = kNone, last_held_out = kNone;
+  std::vector<int64_t> spikes = {};
+
+  int64_t failure_step = -1;  // of the first non-finite value
+  double failure_layer = kNone;
+  std::string failure_pass = {};
+  std::string underflow_at = {};  // the block up to which a 16-bit gradient is 0 at the end
+
+  int64_t last_step() const { return std::ssize(loss) - 1; }
+  // The first known value of a vital, and the median of its last few.
+  double at_start(double stats::Vitals::*vital) const;
+  double at_end(double stats::Vitals::*vital) const;
+  // The mean loss over the tenth of the run that ends at this step.
+  double level_at(int64_t step) const;
+  // One token says nothing of the target, so the loss is flat until attention has been learnt.
+  bool needs_context() const;
+};
+
+Symptoms read_symptoms(const runs::Recording& recording);
+
+}  // namespace depthscope::diagnosis

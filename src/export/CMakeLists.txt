@@ -1,0 +1,1 @@
+depthscope_layer(export depthscope_runs depthscope_render)

@@ -1,0 +1,13 @@
+// The attributes in which a run file states its resolved setting, so that a reader need not know
+// the defaults or the schemes of the version that wrote it.
+#pragma once
+
+#include "options/run_spec.hpp"
+
+namespace depthscope::options {
+
+// `setting`, `chosen`, `alterations`, `second_stream` and `misses_head`.
+std::map<std::string, Value> statement(const Resolved& run, const scheme::Definition& definition,
+                                       const scheme::Scheme& compiled);
+
+}  // namespace depthscope::options

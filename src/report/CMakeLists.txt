@@ -1,2 +1,0 @@
-depthscope_layer(report depthscope_store depthscope_options)
-target_link_libraries(depthscope_report PRIVATE Boost::headers nlohmann_json::nlohmann_json)

@@ -1,0 +1,2 @@
+depthscope_layer(runs depthscope_store depthscope_data)
+target_link_libraries(depthscope_runs PRIVATE nlohmann_json::nlohmann_json)

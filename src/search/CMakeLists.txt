@@ -1,0 +1,1 @@
+depthscope_layer(search depthscope_study depthscope_compare)

@@ -1,0 +1,38 @@
+// What `depthscope search` reads of its runs, and what it prints.
+// docs/reference/tables.md has the columns.
+#pragma once
+
+#include <filesystem>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "search/next_trial.hpp"
+#include "render/sheet.hpp"
+#include "render/table.hpp"
+
+namespace depthscope::search {
+
+using Files = std::vector<std::filesystem::path>;
+
+// Of the seeds of one setting. Throws an InputError unless it can read them all.
+Trial trial_of(const Files& seeds);
+
+struct Searched {
+  std::string label;
+  Files files;
+  double lowest = kNone, highest = kNone;  // of the range
+  std::string cut_short = {};              // why it ended early, if it did
+};
+
+struct SearchResults {
+  render::Table table;  // a row for each search
+  std::vector<std::string> notes;
+};
+
+// `option` is "lr" or "depth".
+SearchResults search_results(const std::string& option, const std::vector<Searched>& searches);
+void write_search_text(std::ostream& out, const std::string& option, const SearchResults& results,
+                       const render::Layout& layout);
+
+}  // namespace depthscope::search
