@@ -43,12 +43,13 @@ def test_settings_become_options_and_vitals_become_signs(tmp_path):
     write(
         tmp_path / "b.h5", flat, {"lr": 0.01, "optimizer": "lion"}, logits, eval_loss=4.0, **levels
     )
-    write(tmp_path / "c.h5", [4.0, 9.0, np.nan], {"lr": 1, "optimizer": "lion", "my-knob": True})
+    write(tmp_path / "c.h5", [4.0, 9.0, np.nan, 3], {"lr": 1, "optimizer": "lion", "group": "x"})
     study = depthscope.load(tmp_path, baseline="lr=0.001")
     assert list(study.runs["rule"]) == ["trained", "logit_growth", "blow_up"]
     assert study.rates["largest_stable_lr"].item() == 1e-3
     assert study.pairs["eval_loss_difference"].item() == pytest.approx(1.9)
-    assert list(study.runs["my-knob"]) == ["", "", "true"]
+    assert list(study.runs["set.group"]) == ["", "", "x"]
+    assert "overflowed at step 2" in study.runs["reason"].iloc[2]
 
 
 @pytest.mark.parametrize("setting", ["[1]", "{", ""])

@@ -11,12 +11,12 @@ from typing import Any
 import pandas as pd
 import scores
 import symptoms
-from settings import LONGER, Setting, draw_half
+from settings import LONGER, Setting, draw_half, draw_sixteen_bit_failures
 
 import depthscope
 
 RESULTS = Path(__file__).resolve().parents[2] / "results" / "diagnosis"
-SHOWN = ["scheme", "arch", "task", "depth", "width", "optimizer", "lr", "steps"]
+SHOWN = ["scheme", "arch", "task", "depth", "width", "lr", "steps"]
 
 
 def run(name: str, variants: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
@@ -38,10 +38,10 @@ def run(name: str, variants: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
     return done.runs.assign(label=labels).merge(levels).sort_values("steps")
 
 
-def outcomes(half: str, settings: Mapping[str, Setting]) -> pd.DataFrame:
+def outcomes(part: str, settings: Mapping[str, Setting]) -> pd.DataFrame:
     """The short run's diagnosis, and what became of the long run."""
     lengths = {k: {**s, "steps": [s["steps"], LONGER * s["steps"]]} for k, s in settings.items()}
-    runs = run(half, lengths)
+    runs = run(part, lengths)
     short, long = (
         runs.drop_duplicates("label", keep=end).set_index("label").loc[list(settings)]
         for end in ("first", "last")
@@ -50,14 +50,14 @@ def outcomes(half: str, settings: Mapping[str, Setting]) -> pd.DataFrame:
     halfway = (long["baseline_loss"] + long["one_token_loss"]) / 2
     does_well = (long["verdict"] == "trained") & ~(long["eval_loss"] > halfway)
     return short[[*SHOWN, "verdict", "diagnosis", "rule", "advice", "file"]].assign(
-        half=half,
+        part=part,
         long_verdict=long["verdict"],
         long_diagnosis=long["diagnosis"],
         long_does_well=does_well.astype(int),
     )
 
 
-def follow_advice(half: str, settings: Mapping[str, Setting], table: pd.DataFrame) -> pd.Series:
+def follow_advice(part: str, settings: Mapping[str, Setting], table: pd.DataFrame) -> pd.Series:
     """A slow run that has trained in the long run needs no further one."""
     is_settled = (table["diagnosis"] == "slow") & (table["long_verdict"] == "trained")
     variants = {}
@@ -67,24 +67,24 @@ def follow_advice(half: str, settings: Mapping[str, Setting], table: pd.DataFram
             flag[2:].replace("-", "_"): v for flag, v in zip(*[iter(words)] * 2, strict=True)
         }
         variants[str(label)] = {**settings[str(label)], **changes}
-    followed = run(f"{half}-advice", variants).set_index("label")
+    followed = run(f"{part}-advice", variants).set_index("label")
     return (followed["diagnosis"] == "healthy").astype("Int64")
 
 
 def main() -> None:
-    """The rules were set on the tuning half, so only the held-out half's advice is followed."""
+    """The rules were set on the tuning half, so its advice is not followed."""
+    parts = {half: draw_half(half) for half in ("tuning", "held-out")}
     tables = []
-    for half in ("tuning", "held-out"):
-        settings = {f"{half} {number}": one for number, one in enumerate(draw_half(half))}
-        table = outcomes(half, settings)
-        if half == "held-out":
-            table["advice_works"] = follow_advice(half, settings, table)
-            scores.table(table).to_csv(RESULTS / "scores.csv", index=False)
-            print(scores.table(table).to_string(index=False))
-        tables.append(table)
-    both = pd.concat(tables)
-    symptoms.store(both["file"].to_dict(), RESULTS / "symptoms.jsonl.xz")
-    both.drop(columns="file").to_csv(RESULTS / "settings.csv")
+    for part, drawn in (parts | {"16-bit": draw_sixteen_bit_failures()}).items():
+        settings = {f"{part} {number}": one for number, one in enumerate(drawn)}
+        tables.append(outcomes(part, settings))
+        if part != "tuning":
+            tables[-1]["advice_works"] = follow_advice(part, settings, tables[-1])
+    every = pd.concat(tables)
+    scores.table(every).to_csv(RESULTS / "scores.csv", index=False)
+    print(scores.table(every).to_string(index=False))
+    symptoms.store(every["file"].to_dict(), RESULTS / "symptoms.jsonl.xz")
+    every.drop(columns="file").to_csv(RESULTS / "settings.csv")
 
 
 if __name__ == "__main__":

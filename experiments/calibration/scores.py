@@ -3,7 +3,7 @@
 import pandas as pd
 
 FOLLOWED = {"--scheme": "change the scheme", "--precision": "keep float32 weights"}
-FOLLOWED |= {"--lr": "change the learning rate", "--steps": "train for longer"}
+FOLLOWED |= {"--lr": "change the learning rate", "--loss-scale": "adapt the loss scale"}
 
 
 def diagnosis_scores(settings: pd.DataFrame) -> dict[str, tuple[int, int]]:
@@ -41,11 +41,17 @@ def advice_scores(settings: pd.DataFrame) -> dict[str, tuple[int, int]]:
 
 
 def table(settings: pd.DataFrame) -> pd.DataFrame:
-    """Encoders have rows of their own, and are among `all` too."""
-    parts = {"all": settings, "encoders": settings[settings["arch"] == "encoder"]}
+    """Encoders have rows of their own, and are among `all` too. The 16-bit part tests advice."""
+    held_out = settings[settings["part"] == "held-out"]
+    encoders = held_out[held_out["arch"] == "encoder"]
+    parts = {
+        "all": diagnosis_scores(held_out) | advice_scores(held_out),
+        "encoders": diagnosis_scores(encoders) | advice_scores(encoders),
+        "16-bit": advice_scores(settings[settings["part"] == "16-bit"]),
+    }
     rows = [
         {"runs": name, "claim": claim, "holds": holds, "of": cases}
         for name, part in parts.items()
-        for claim, (holds, cases) in (diagnosis_scores(part) | advice_scores(part)).items()
+        for claim, (holds, cases) in part.items()
     ]
     return pd.DataFrame(rows).assign(share=lambda t: (t["holds"] / t["of"]).round(3))

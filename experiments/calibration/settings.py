@@ -55,6 +55,20 @@ def draw_half(half: str) -> list[Setting]:
     return settings
 
 
+def draw_sixteen_bit_failures() -> list[Setting]:
+    """Frozen weights and a loss scale that is too high, which the halves hardly have."""
+    draws = random.Random(6)
+    faults: list[Setting] = [{"precision": "bf16-true", "lr": lr} for lr in (1e-5, 3e-5)]
+    faults.append({"precision": "fp16-mixed", "loss_scale": 2**30})
+    settings: list[Setting] = []
+    while len(settings) < 45:
+        fixed: Setting = {"batch": 8, "seq": 16, "scheme": draws.choice(CORE + OTHERS[:8])}
+        fixed |= {"optimizer": "adam", **faults[len(settings) % len(faults)]}
+        if _seconds(setting := _plain(draws, _training(draws) | fixed)) < 2:
+            settings.append(setting)
+    return settings
+
+
 def _training(draws: random.Random) -> Setting:
     optimizer = draws.choice(["adam"] * 10 + ["muon", "muon", "sgd"])
     setting: Setting = {

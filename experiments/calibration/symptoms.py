@@ -11,6 +11,7 @@ import numpy as np
 
 OPTIONS = ["scheme", "arch", "task", "depth", "encoder_depth", "width", "proxy_width", "vocab"]
 OPTIONS += ["batch", "seq", "steps", "optimizer", "lr", "warmup", "precision", "pretrained"]
+OPTIONS += ["loss_scale"]
 RESULTS = ["baseline_loss", "one_token_loss", "eval_loss", "failure_step", "second_stream"]
 SERIES = ["loss", "step_lr", "update_skipped"]
 VITALS = ["attention_logit", "stream_variance", "gradient_reach", "weights_unchanged"]
@@ -32,12 +33,10 @@ def store(files: Mapping[str, str], path: Path) -> None:
     path.write_bytes(lzma.compress("\n".join(lines).encode()))
 
 
-def restore(path: Path, folder: Path, half: str) -> None:
-    """Writes the files of one half as another program would, with as little as the rules need."""
+def restore(path: Path, folder: Path) -> None:
+    """Writes the files as another program would, with as little as the rules need."""
     for number, line in enumerate(lzma.decompress(path.read_bytes()).splitlines()):
         run = json.loads(line)
-        if not run["label"].startswith(half):
-            continue
         with h5py.File(folder / f"{run['label']}.h5", "w") as file:
             setting = {option: run[option] for option in OPTIONS} | {"seed": number}
             file.attrs.update({name: run[name] for name in RESULTS})

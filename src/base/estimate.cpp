@@ -55,10 +55,11 @@ int64_t values_to_settle(const Estimate& estimate, int64_t most) {
   const auto t = [](int64_t n, double level) {
     return quantile(boost::math::students_t(double(n - 1)), level);
   };
-  const double deviation =
-      (estimate.high - estimate.mean) / t(estimate.count, 0.975) * std::sqrt(double(estimate.count));
+  const double deviation = (estimate.high - estimate.mean) / t(estimate.count, 0.975) *
+                           std::sqrt(double(estimate.count));
   int64_t n = estimate.count + 1;
-  while (n < most && (t(n, 0.975) + t(n, 0.8)) * deviation >= std::abs(estimate.mean) * std::sqrt(n))
+  while (n < most &&
+         (t(n, 0.975) + t(n, 0.8)) * deviation >= std::abs(estimate.mean) * std::sqrt(n))
     ++n;
   return n;
 }

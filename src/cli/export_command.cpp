@@ -11,8 +11,8 @@
 #include "base/names.hpp"
 #include "cli/flags.hpp"
 #include "cli/unreadable.hpp"
-#include "options/option.hpp"
 #include "export/export.hpp"
+#include "options/option.hpp"
 #include "store/folder.hpp"
 #include "store/pending_file.hpp"
 

@@ -28,7 +28,7 @@ void note_final_decay(const std::vector<options::RunSpec>& runs) {
 
 std::vector<std::string> tables_to_print(const Arguments& arguments) {
   const std::vector<std::string> usual{compare::kAnswer, "pretrained", "rounding", "groups",
-                                       "fits",          "rates",      "deepest",  "runs"};
+                                       "fits",           "rates",      "deepest",  "runs"};
   std::vector<std::string> known = usual;
   known.emplace_back("all");
   const std::string chosen = arguments.choice("table", known);

@@ -9,9 +9,9 @@
 
 #include "base/error.hpp"
 #include "cli/carrying_out.hpp"
-#include "search/searches.hpp"
 #include "cli/study_request.hpp"
 #include "render/printer.hpp"
+#include "search/searches.hpp"
 #include "study/run_study.hpp"
 #include "study/signals.hpp"
 
@@ -79,8 +79,8 @@ int search_command(const std::vector<std::string>& args) {
   if (!arguments->has("find")) throw InputError("search needs --find lr or --find depth");
   const std::string option = arguments->choice("find", {"lr", "depth"});
   const std::string format = arguments->choice("format", render::format_names());
-  StudyRequest request =
-      study_request(*arguments, [&](options::Study& study) { search::keep_range_ends(study, option); });
+  StudyRequest request = study_request(
+      *arguments, [&](options::Study& study) { search::keep_range_ends(study, option); });
   request.settings.command = command_line("search", args);
   request.runs.insert(request.runs.end(), request.repeats.begin(), request.repeats.end());
   std::vector<Search> searches = search::make_searches(request.runs, option, request.settings);

@@ -76,8 +76,9 @@ Flag flag_of(const options::Option& option) {
     if (domain.choices.front() == "off") flag.bare = "on";
   }
   if (!option.default_text().empty()) {
-    flag.help += fmt::format(
-        " [{}{}]", option.scheme_may_choose ? "set by the scheme, or else " : "", option.default_text());
+    flag.help +=
+        fmt::format(" [{}{}]", option.scheme_may_choose ? "set by the scheme, or else " : "",
+                    option.default_text());
   }
   return flag;
 }

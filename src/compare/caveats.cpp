@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/names.hpp"
 #include "base/brief.hpp"
+#include "base/names.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -61,8 +61,8 @@ std::vector<std::string> caveats_of(const std::vector<RunSummary>& runs) {
   for (const RunSummary& run : runs) {
     remarks.insert(run.text("remarks"));
     if (run.text("alterations").empty()) continue;
-    remarks.insert(fmt::format("With {}, {} is not the model that was released.", run.text("alterations"),
-                               run.setting.at("pretrained")));
+    remarks.insert(fmt::format("With {}, {} is not the model that was released.",
+                               run.text("alterations"), run.setting.at("pretrained")));
   }
   remarks.erase("");
   caveats.insert(caveats.end(), remarks.begin(), remarks.end());

@@ -6,14 +6,14 @@
 #include <cmath>
 #include <utility>
 
-#include "base/names.hpp"
-#include "options/option.hpp"
-#include "compare/answer/answer.hpp"
-#include "compare/views/views.hpp"
 #include "base/brief.hpp"
+#include "base/names.hpp"
+#include "compare/answer/answer.hpp"
 #include "compare/caveats.hpp"
-#include "render/cells.hpp"
 #include "compare/option_values.hpp"
+#include "compare/views/views.hpp"
+#include "options/option.hpp"
+#include "render/cells.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -49,7 +49,7 @@ std::vector<std::string> table_names() {
 }
 
 Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,
-                   const CompareOptions& options) {
+                        const CompareOptions& options) {
   const std::vector<Quantity> quantities = quantities_to_fit(options);
   const Summaries summaries = summarise(run_files, quantities, options.added);
   std::vector<Group> groups = group_runs(summaries.runs);
@@ -131,7 +131,8 @@ void write_json(std::ostream& out, const Comparison& comparison,
   }
   Table findings;
   for (const Finding& finding : comparison.answer) {
-    findings.push_back(Row().add("conclusion", finding.conclusion).add("evidence", finding.evidence));
+    findings.push_back(
+        Row().add("conclusion", finding.conclusion).add("evidence", finding.evidence));
   }
   if (tables.size() > 1) {
     render::write_json(out << "  \"answer\": ", findings);

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "runs/added_statistics.hpp"
 #include "render/sheet.hpp"
 #include "render/table.hpp"
+#include "runs/added_statistics.hpp"
 
 namespace depthscope::compare {
 
@@ -33,7 +33,7 @@ struct Comparison {
 std::vector<std::string> table_names();
 
 Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,
-                   const CompareOptions& options);
+                        const CompareOptions& options);
 
 // Among the tables of write_text, stands for the conclusions in a few lines.
 inline constexpr const char* kAnswer = "answer";
@@ -44,9 +44,11 @@ inline constexpr const char* kSetUp = "set-up";
 
 // Those of the named tables that have rows, then the notes.
 void write_text(std::ostream& out, const Comparison& comparison,
-                const std::vector<std::string>& tables, const render::Layout& layout = render::kTerminal);
+                const std::vector<std::string>& tables,
+                const render::Layout& layout = render::kTerminal);
 
-// One object: each named table as an array of rows, "answer", "notes" and, if there are any, "unreadable".
+// One object: each named table as an array of rows, "answer", "notes" and, if there are any,
+// "unreadable".
 void write_json(std::ostream& out, const Comparison& comparison,
                 const std::vector<std::string>& tables);
 

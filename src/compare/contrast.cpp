@@ -54,7 +54,8 @@ OptionNames differences(const Group& one, const Group& other) {
 
 std::string contrast_text(const Group& one, const std::string& name, const Group& other,
                           const std::string& other_name, const OptionNames& told) {
-  std::vector<std::string> said{difference_text(contrast_of(one, other), name, other_name)}, options;
+  std::vector<std::string> said{difference_text(contrast_of(one, other), name, other_name)},
+      options;
   for (const std::string& option : differences(one, other)) {
     if (!told.contains(option)) options.push_back(option);
   }
@@ -64,7 +65,8 @@ std::string contrast_text(const Group& one, const std::string& name, const Group
   const double size = one.first().number("parameters");
   const double other_size = other.first().number("parameters");
   if (std::abs(size / other_size - 1) > kEqualSizes) {
-    said.push_back(sentence("{} has {} parameters, and {} has {}.", name, size, other_name, other_size));
+    said.push_back(
+        sentence("{} has {} parameters, and {} has {}.", name, size, other_name, other_size));
   }
   return joined(said);
 }

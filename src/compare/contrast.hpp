@@ -9,7 +9,7 @@ namespace depthscope::compare {
 inline constexpr double kEqualSizes = 0.01;
 
 struct Contrast {
-  Estimate difference;  // the first's loss minus the second's, paired by seed
+  Estimate difference;          // the first's loss minus the second's, paired by seed
   bool is_settled = false;      // its interval does not include 0
   double seeds_needed = kNone;  // if it has an interval, and that includes 0
 };

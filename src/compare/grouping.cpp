@@ -6,9 +6,9 @@
 #include <cmath>
 #include <tuple>
 
-#include "options/option.hpp"
 #include "compare/option_values.hpp"
 #include "compare/standing.hpp"
+#include "options/option.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -106,8 +106,9 @@ int64_t Group::count(const std::function<bool(const RunSummary&)>& test) const {
 }
 
 int64_t Group::count(Health health) const {
-  return count(
-      [&](const RunSummary& run) { return !run.interrupted() && run.diagnosis.health() == health; });
+  return count([&](const RunSummary& run) {
+    return !run.interrupted() && run.diagnosis.health() == health;
+  });
 }
 
 std::string Group::warnings() const {

@@ -21,16 +21,16 @@ using OptionNames = std::set<std::string>;
 struct Group {
   std::vector<const RunSummary*> runs;
   int64_t id = 0;
-  std::string name;       // tells groups apart together with depth, lr and steps
-  std::string series;     // shared by the groups that differ only in those three
-  std::string model;      // shared by those that differ only in depth and training options
-  std::string label;      // empty unless all its runs have the same
-  double x = kNone;       // its value of the option that the comparison is against
-  std::string curve;      // shared by the groups that differ only in that option and the rate
-  bool best_rate = true;  // true also for the only rate
-  int64_t rates = 1;      // how many were compared
+  std::string name;         // tells groups apart together with depth, lr and steps
+  std::string series;       // shared by the groups that differ only in those three
+  std::string model;        // shared by those that differ only in depth and training options
+  std::string label;        // empty unless all its runs have the same
+  double x = kNone;         // its value of the option that the comparison is against
+  std::string curve;        // shared by the groups that differ only in that option and the rate
+  bool best_rate = true;    // true also for the only rate
+  int64_t rates = 1;        // how many were compared
   bool past_limit = false;  // it has not failed, but loses most of what a lower rate gains
-  std::string edge;       // "lowest" or "highest" if it is the best of several rates and that
+  std::string edge;         // "lowest" or "highest" if it is the best of several rates and that
 
   const RunSummary& first() const { return *runs.front(); }
   const RunSummary& worst() const;  // by diagnosis; a finished run, if there is one

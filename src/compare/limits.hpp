@@ -37,8 +37,8 @@ Bracket best_rate(const Trials& trials);
 // none if the best rate is at an end of those tried or did not train.
 double interpolated_rate(const Trials& trials);
 // If nothing is stable, each of these two limits is none, with the lowest trial `above` it.
-// Going up from the best stable rate, the last before one fails or loses most of its gain. A rate beyond that is stable by
-// luck.
+// Going up from the best stable rate, the last before one fails or loses most of its gain. A rate
+// beyond that is stable by luck.
 Bracket largest_stable_rate(const Trials& trials);
 Bracket deepest_stable(const Trials& trials);
 

@@ -8,8 +8,8 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "runs/readable.hpp"
 #include "compare/settings.hpp"
+#include "runs/readable.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -68,12 +68,6 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   run.seconds_per_step = run.number("seconds_per_step");
 }
 
-// A setting that is stated as text is no count.
-int64_t count_in(const RunSummary& run, const char* attribute) {
-  const double value = run.number(attribute);
-  return std::abs(value) < 1e18 ? int64_t(value) : 0;
-}
-
 RunSummary read_run(const Recording& recording, const std::vector<Quantity>& quantities) {
   RunSummary run;
   run.path = recording.file().path();
@@ -86,9 +80,9 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   run.setting["scheme"] = run.text("scheme_id");
   run.scheme = run.text("scheme");
   if (run.text("label") != run.scheme) run.label = run.text("label");
-  run.seed = count_in(run, "seed");
+  run.seed = std::abs(run.number("seed")) < 1e18 ? int64_t(run.number("seed")) : 0;
   run.depth = recording.stacks().back().blocks;
-  run.steps = count_in(run, "steps");
+  run.steps = int64_t(run.number("steps"));
   if (run.steps > 0) run.lr = run.number("lr");
   run.sublayers = recording.layers();
   if (recording.stacks().size() == 2) run.encoder_blocks = recording.stacks().front().blocks;

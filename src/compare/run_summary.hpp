@@ -37,7 +37,7 @@ struct RunSummary {
   int64_t encoder_blocks = 0;  // 0 unless it is an encoder-decoder
   int64_t recorded = 0;        // statistics times recorded steps
   bool sees_future = false;
-  bool learnt = false;           // it trained, or is stable and has lowered its held-out loss
+  bool learnt = false;  // it trained, or is stable and has lowered its held-out loss
 
   double lr = kNone;  // none for a probe
   double initial_loss = kNone;

@@ -12,7 +12,7 @@ struct Sweep {
 
   explicit Sweep(const Family& family);
   bool has_answers() const { return rates.size() > 1 && !rates[0]->first().ends_in_warmup(); }
-  const Group* at(double lr) const;  // null for a rate that is none
+  const Group* at(double lr) const;        // null for a rate that is none
   std::string why_past_the_limit() const;  // of the first rate above it; empty if there is none
 };
 

@@ -13,10 +13,11 @@ namespace depthscope::diagnosis {
 namespace {
 
 const char* sign_name(SignKind kind) {
-  constexpr std::array kNames{"high first loss", "stream overwritten",    "large logits",       "growing stream",
-                              "tokens alike",       "vanishing gradient", "exploding gradient",
-                              "gradient underflow", "frozen weights",     "skipped updates",
-                              "loss spike",         "rising loss",        "overflow"};
+  constexpr std::array kNames{
+      "high first loss", "stream overwritten", "large logits",       "growing stream",
+      "tokens alike",    "vanishing gradient", "exploding gradient", "gradient underflow",
+      "frozen weights",  "skipped updates",    "loss spike",         "rising loss",
+      "overflow"};
   static_assert(kNames.size() == size_t(SignKind::overflow) + 1);
   return kNames.at(size_t(kind));
 }
@@ -35,11 +36,14 @@ std::string clause(const Symptoms& run, const Sign& sign) {
   const std::string place = sign.block.empty() ? "" : " in " + sign.block;
   switch (sign.kind) {
     case SignKind::high_initial_loss:
-      return sentence("the loss starts at {} where guessing gives {}, so the output logits start "
-                      "far too large", sign.value, sign.usual);
+      return sentence(
+          "the loss starts at {} where guessing gives {}, so the output logits start "
+          "far too large",
+          sign.value, sign.usual);
     case SignKind::overwriting:
-      return sentence("the sublayers overwrite the residual stream instead of refining it, about {} times over",
-                      std::round(sign.value));
+      return sentence(
+          "the sublayers overwrite the residual stream instead of refining it, about {} times over",
+          std::round(sign.value));
     case SignKind::attention_logits:
       if (sign.step == 0) {
         return sentence("attention logits start at {}{}{}", sign.usual, place,
@@ -48,21 +52,28 @@ std::string clause(const Symptoms& run, const Sign& sign) {
       return sentence("attention logits grew from {} to {}, and became large{} at step {}",
                       sign.usual, sign.value, place, sign.step);
     case SignKind::stream_growth:
-      return sentence("the residual stream's variance grew from {} to {}, and became large{} at "
-                      "step {}", sign.usual, sign.value, place, sign.step);
+      return sentence(
+          "the residual stream's variance grew from {} to {}, and became large{} at "
+          "step {}",
+          sign.usual, sign.value, place, sign.step);
     case SignKind::token_collapse:
       return sentence("the tokens {}are nearly identical {}{}{}",
                       sign.value < kSmallSpread ? "" : "of a sequence ", since,
                       sign.block.empty() ? "" : ", beginning" + place,
                       sign.value >= kSmallSpread ? ""
-                      : sign.value < 1e-6 ? " (the output layer sees one vector)"
+                      : sign.value < 1e-6
+                          ? " (the output layer sees one vector)"
                           : sentence(" (their mean cosine is within {} of 1)", sign.value));
     case SignKind::vanishing_gradient:
-      return sentence("the gradient fades on its way back {} (the first block's is {} of the last "
-                      "block's)", since, sign.value);
+      return sentence(
+          "the gradient fades on its way back {} (the first block's is {} of the last "
+          "block's)",
+          since, sign.value);
     case SignKind::exploding_gradient:
-      return sentence("the gradient explodes on its way back {} (the first block's is {} times the "
-                      "last block's)", since, sign.value);
+      return sentence(
+          "the gradient explodes on its way back {} (the first block's is {} times the "
+          "last block's)",
+          since, sign.value);
     case SignKind::gradient_underflow:
       return sentence("the gradient underflows to 0{} and all earlier blocks", place);
     case SignKind::frozen_weights:
@@ -82,7 +93,9 @@ std::string clause(const Symptoms& run, const Sign& sign) {
   const std::string& pass = run.failure_pass;
   return sentence("values overflowed{}{}{} at step {}",
                   run.precision.starts_with("fp16") ? " float16" : "", place,
-                  pass.empty() ? "" : pass == "update" ? " in the update" : " in the " + pass + " pass",
+                  pass.empty()       ? ""
+                  : pass == "update" ? " in the update"
+                                     : " in the " + pass + " pass",
                   sign.step);
 }
 
@@ -105,14 +118,16 @@ std::string course(const Symptoms& run, const Diagnosis& diagnosis,
 
 std::string level_text(const Symptoms& run) {
   const bool is_held_out = !std::isnan(run.eval_loss);
-  return sentence("The {}loss is {}{}.", is_held_out ? "held-out " : "",
-                  is_held_out ? run.eval_loss : run.loss.back(),
-                  std::isnan(run.baseline_loss)
-                      ? ""
-                      : sentence(", against {} for a model that ignores its input", run.baseline_loss));
+  return sentence(
+      "The {}loss is {}{}.", is_held_out ? "held-out " : "",
+      is_held_out ? run.eval_loss : run.loss.back(),
+      std::isnan(run.baseline_loss)
+          ? ""
+          : sentence(", against {} for a model that ignores its input", run.baseline_loss));
 }
 
-std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis, const std::string& events) {
+std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
+                        const std::string& events) {
   using enum SignKind;
   const std::string all_signs = as_sentence(events);
   switch (diagnosis.rule) {
@@ -132,9 +147,10 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis, const s
       return sentence("Training has damaged the model: its held-out loss rose from {} to {}.",
                       run.first_held_out, run.last_held_out);
     case Rule::memorises:
-      return sentence("The training loss is {} but the held-out loss is {}, so the model memorises "
-                      "its data, or the held-out data is unlike it.",
-                      run.level_at(run.last_step()), run.last_held_out);
+      return sentence(
+          "The training loss is {} but the held-out loss is {}, so the model memorises "
+          "its data, or the held-out data is unlike it.",
+          run.level_at(run.last_step()), run.last_held_out);
     case Rule::lost_signal:
       return course(run, diagnosis, {token_collapse, vanishing_gradient, gradient_underflow}) +
              " More steps will not help.";
@@ -142,35 +158,40 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis, const s
       return "The learning rate is 0, so no weight ever changes.";
     case Rule::too_short:
       if (!run.is_pretrained) {
-        return joined({all_signs, sentence("It takes {} steps or more to see whether the model learns.",
-                                           stats::kStepsToJudge)});
+        return joined(
+            {all_signs, sentence("It takes {} steps or more to see whether the model learns.",
+                                 stats::kStepsToJudge)});
       }
       return joined({level_text(run), all_signs,
                      run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr
                          ? "Data from another tokenizer can cause such a loss."
                          : ""});
     case Rule::no_reference:
-      return joined({"The file lacks eval_loss or baseline_loss, so nothing shows whether the model "
-                     "has learnt.", all_signs});
+      return joined(
+          {"The file lacks eval_loss or baseline_loss, so nothing shows whether the model "
+           "has learnt.",
+           all_signs});
     case Rule::trained:
       return level_text(run);
     case Rule::fading_signal:
       return joined({level_text(run), course(run, diagnosis, {token_collapse, vanishing_gradient}),
                      "Such a run may recover after many more steps, or die."});
     case Rule::rate_too_low:
-      return joined({level_text(run), all_signs,
-                     sentence("At this learning rate it would take about {} steps to find out whether "
-                              "the model trains.", steps_to_train(run, run.lr))});
+      return joined(
+          {level_text(run), all_signs,
+           sentence("At this learning rate it would take about {} steps to find out whether "
+                    "the model trains.",
+                    steps_to_train(run, run.lr))});
     case Rule::frozen_weights:
     case Rule::no_progress:
       return joined({level_text(run), all_signs, "Nothing shows that more steps would help."});
     case Rule::learning:
       break;
   }
-  return joined({level_text(run),
-                 run.needs_context() ? "On this task it stays there until attention has been learnt."
-                                     : "",
-                 events.empty() ? "There is no sign of trouble." : all_signs});
+  return joined(
+      {level_text(run),
+       run.needs_context() ? "On this task it stays there until attention has been learnt." : "",
+       events.empty() ? "There is no sign of trouble." : all_signs});
 }
 
 }  // namespace

@@ -55,6 +55,10 @@ Advice for_failure(const Symptoms& run, Health health) {
 
 Advice advise(const Symptoms& run, const Diagnosis& diagnosis) {
   if (is_beyond_forecast(run)) return {};
+  // A run that never got to learn has not shown that its scheme and its rate are sound.
+  const auto mended = [&](const Advice& advice) {
+    return with_rate(run, both(advice, other_scheme(run)), sound_rate(run));
+  };
   switch (diagnosis.rule) {
     case Rule::learning: {
       const double steps = std::fmax(steps_to_train(run, run.lr), 10 * double(run.steps));
@@ -64,9 +68,9 @@ Advice advise(const Symptoms& run, const Diagnosis& diagnosis) {
     case Rule::rate_too_low:
       return with_rate(run, other_scheme(run), usual_rate(run));
     case Rule::frozen_weights:
-      return with_rate(run, both({"keep the weights in float32", "--precision bf16"}, other_scheme(run)), sound_rate(run));
+      return mended({"keep the weights in float32", "--precision bf16"});
     case Rule::loss_scale_too_high:
-      return {"let the loss scale adapt", "--loss-scale dynamic"};
+      return mended({"let the loss scale adapt", "--loss-scale dynamic"});
     case Rule::fading_signal:
       return for_failure(run, diagnosis.health());
     default:

@@ -93,7 +93,8 @@ Rule outlook(const Symptoms& run, const Diagnosis& seen) {
     return Rule::stream_growth;
   }
   if (has(SignKind::frozen_weights)) return Rule::frozen_weights;
-  const bool is_faint = has(SignKind::vanishing_gradient) && run.at_end(&Vitals::token_spread) < 1e-3;
+  const bool is_faint =
+      has(SignKind::vanishing_gradient) && run.at_end(&Vitals::token_spread) < 1e-3;
   if (has(SignKind::overwriting) || (run.one_stream && is_faint)) return Rule::fading_signal;
   const bool is_going_up = held_out_fall(run) < -0.03 * run.baseline_loss;
   const bool is_too_fast = run.needs_context() && run.lr > 3 * usual_rate(run);

@@ -44,7 +44,8 @@ Found lasting(const Symptoms& run, const Level& level) {
 std::vector<Level> levels_of(const Symptoms& run) {
   using enum SignKind;
   // Logits count from 300 if that is ten times their first value, and from 1,000 in any case.
-  const double logit = std::clamp(std::fmax(10 * run.at_start(&Vitals::attention_logit), 0), 3e2, 1e3);
+  const double logit =
+      std::clamp(std::fmax(10 * run.at_start(&Vitals::attention_logit), 0), 3e2, 1e3);
   // A stream that starts tiny grows in any run that trains.
   const double variance = 3e3 * std::fmax(run.at_start(&Vitals::stream_variance), 1);
   return {{attention_logits, &Vitals::attention_logit, &Vitals::attention_layer, logit, true},
@@ -87,7 +88,8 @@ Found frozen_weights(const Symptoms& run) {
 
 // A dynamic loss scale skips its first updates while it finds its level.
 Found skipped_updates(const Symptoms& run) {
-  const auto updates = std::span(run.skipped).first(std::min<size_t>(run.skipped.size(), run.steps));
+  const auto updates =
+      std::span(run.skipped).first(std::min<size_t>(run.skipped.size(), run.steps));
   const auto count = double(std::ranges::count(updates, 1));
   if (!(count > 0.1 * double(updates.size()))) return std::nullopt;
   return Sign{SignKind::skipped_updates, std::ranges::find(updates, 1) - updates.begin(), count,
@@ -105,7 +107,8 @@ Found loss_rise(const Symptoms& run) {
   double best = run.verdict == "diverged" ? run.loss[0] : kNone;
   int64_t best_until = 0;
   for (int64_t end = last; end >= tenth; end -= tenth) {
-    if (!(run.level_at(end) >= best)) std::tie(best, best_until) = std::pair(run.level_at(end), end);
+    if (!(run.level_at(end) >= best))
+      std::tie(best, best_until) = std::pair(run.level_at(end), end);
   }
   const double least = kShare * (std::isnan(run.baseline_loss) ? best : run.baseline_loss);
   const double noise = stats::batch_noise(std::span(run.loss).first(last + 1));
@@ -135,7 +138,8 @@ std::vector<Sign> find_signs(const Symptoms& run) {
   for (const Level& level : levels_of(run)) {
     if (const Found sign = lasting(run, level)) signs.push_back(*sign);
   }
-  for (const auto find : {overwritten_stream, token_collapse, high_initial_loss, frozen_weights, skipped_updates, loss_rise}) {
+  for (const auto find : {overwritten_stream, token_collapse, high_initial_loss, frozen_weights,
+                          skipped_updates, loss_rise}) {
     if (const Found sign = find(run)) signs.push_back(*sign);
   }
   if (!run.underflow_at.empty()) {

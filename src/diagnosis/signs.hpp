@@ -27,9 +27,9 @@ enum class SignKind {
 
 struct Sign {
   SignKind kind;
-  int64_t step = 0;       // from which on it has been there
-  double value = kNone;   // at the end of the run
-  double usual = kNone;   // what the value is held against
+  int64_t step = 0;        // from which on it has been there
+  double value = kNone;    // at the end of the run
+  double usual = kNone;    // what the value is held against
   std::string block = {};  // where it appeared, if that is known
 };
 

@@ -64,6 +64,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
   const runs::Header& header = recording.header();
   Symptoms run{
       .verdict = header.text("status") == "complete" ? header.text("verdict") : "interrupted",
+      .steps = int64_t(header.number("steps")),
       .stacks = recording.stacks(),
       .optimizer = header.text("optimizer"),
       .precision = header.text("precision"),
@@ -86,8 +87,12 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .failure_layer = header.number("failure_layer"),
       .failure_pass = header.text("failure_pass"),
       .underflow_at = read_rounding(recording).underflow_at.name};
-  if (header.number("failure_step") >= 0) run.failure_step = run.last_step();
-  run.steps = int64_t(std::fmin(std::fmax(header.number("steps"), 0), 1e18));
+  // Another program may have gone on after its first non-finite value.
+  if (const double failure = header.number("failure_step"); failure >= 0) {
+    run.failure_step = int64_t(std::min(failure, double(run.last_step())));
+    run.loss.resize(run.failure_step + 1);
+    run.vitals.resize(run.failure_step + 1);
+  }
   if (run.loss.empty()) return run;
   run.overwriting = overwriting(recording, run);
   run.spikes = loss_spikes(run.loss);

@@ -17,15 +17,16 @@ struct Symptoms {
 
   std::string optimizer = {}, precision = {};
   double lr = kNone, warmup = 0;
-  double width = kNone;  // that which the learning rate is for: the real model's, or muP's base
-  double vocab = kNone;                          // none if the loss is no cross-entropy
-  bool one_stream = true;                        // else a second one bypasses the blocks' norms
+  double width = kNone;    // that which the learning rate is for: the real model's, or muP's base
+  double vocab = kNone;    // none if the loss is no cross-entropy
+  bool one_stream = true;  // else a second one bypasses the blocks' norms
   bool is_pretrained = false;
   bool reads_text = false;
   bool decays = false;  // the learning rate does
   bool has_fixed_loss_scale = false;
   // Where every sublayer ends in a norm, the shares of those norms' inputs that come from the
-  // branches, added up at step 0. Post-LN has about 0.7 for each block, and DeepNorm next to nothing.
+  // branches, added up at step 0. Post-LN has about 0.7 for each block, and DeepNorm next to
+  // nothing.
   double overwriting = kNone;
 
   // These have a value for each step, or are empty.

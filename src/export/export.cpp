@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "export/export_columns.hpp"
 #include "options/study.hpp"
 #include "render/cells.hpp"
-#include "export/export_columns.hpp"
 #include "runs/header.hpp"
 #include "store/reader.hpp"
 

@@ -205,6 +205,7 @@ void write_latex_findings(std::ostream& out, const std::vector<Finding>& finding
 
 }  // namespace
 
-const Layout kLatex{write_latex_comment, write_latex_sheet, write_latex_statements, write_latex_findings, true};
+const Layout kLatex{write_latex_comment, write_latex_sheet, write_latex_statements,
+                    write_latex_findings, true};
 
 }  // namespace depthscope::render

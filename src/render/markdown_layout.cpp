@@ -62,7 +62,7 @@ void write_markdown_findings(std::ostream& out, const std::vector<Finding>& find
 
 }  // namespace
 
-const Layout kMarkdown{write_markdown_paragraph, write_markdown_sheet, write_markdown_statements, write_markdown_findings,
-                       true};
+const Layout kMarkdown{write_markdown_paragraph, write_markdown_sheet, write_markdown_statements,
+                       write_markdown_findings, true};
 
 }  // namespace depthscope::render

@@ -91,7 +91,9 @@ Title title_with(const std::string& title, const std::vector<SheetColumn>& keys)
 
 }  // namespace
 
-std::vector<std::string> format_names() { return {"table", "csv", "json", "latex", "markdown", "worded"}; }
+std::vector<std::string> format_names() {
+  return {"table", "csv", "json", "latex", "markdown", "worded"};
+}
 
 const Layout* layout_of(const std::string& format) {
   if (format == "latex") return &kLatex;
@@ -117,7 +119,9 @@ void Printer::section(const std::string& title, const Table& rows,
                       const std::vector<Shown>& columns, const std::vector<std::string>& remarks) {
   if (rows.empty()) return;
   std::vector<SheetColumn> keys;
-  const Show name = [](const Row& row) { return std::get<std::string>(row.cells().front().second); };
+  const Show name = [](const Row& row) {
+    return std::get<std::string>(row.cells().front().second);
+  };
   std::vector<SheetColumn> shown{{"setting", cells_of(rows, name), Content::names, true}};
   std::vector<std::string> legend, on_bold;
   Means means;

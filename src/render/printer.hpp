@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "render/shown.hpp"
 #include "render/sheet.hpp"
+#include "render/shown.hpp"
 
 namespace depthscope::render {
 
@@ -21,7 +21,8 @@ class Printer {
   Printer(std::ostream& out, const Layout& layout) : out_(out), layout_(layout) {}
 
   void paragraph(const std::string& text);
-  // The rows' names, which are their first cells, then those of `columns` that are not empty, then a legend with `remarks`.
+  // The rows' names, which are their first cells, then those of `columns` that are not empty, then
+  // a legend with `remarks`.
   void section(const std::string& title, const Table& rows, const std::vector<Shown>& columns,
                const std::vector<std::string>& remarks = {});
   void findings(const std::vector<Finding>& findings);

@@ -7,14 +7,10 @@
 
 namespace depthscope::render {
 
-namespace {
-
 std::string percent_and_interval(const Estimate& value) {
   return percent(value.mean) +
          (std::isnan(value.high) ? "" : kPlusMinus + percent(value.high - value.mean));
 }
-
-}  // namespace
 
 Shown Shown::explained() && {
   is_explained = true;

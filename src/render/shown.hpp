@@ -54,6 +54,7 @@ template <int kDecimals, bool kSigned = false>
 std::string plus_minus(const Estimate& value) {
   return plus_minus(value, kDecimals, kSigned);
 }
+std::string percent_and_interval(const Estimate& value);
 std::string factor_text(double factor);
 std::string times_over(const Estimate& value);
 

@@ -45,7 +45,8 @@ Row& Row::add(const Column& column, const Estimate& estimate) {
 }
 
 Row& Row::add_mean(const Column& column, std::span<const double> values) {
-  return add(column, (column.kind == Kind::geometric_mean ? geometric_mean : arithmetic_mean)(values));
+  return add(column,
+             (column.kind == Kind::geometric_mean ? geometric_mean : arithmetic_mean)(values));
 }
 
 const Cell& Row::at(const std::string& column) const {

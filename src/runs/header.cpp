@@ -9,13 +9,15 @@
 
 #include "base/error.hpp"
 #include "base/estimate.hpp"
+#include "options/study.hpp"
 #include "runs/upgrade.hpp"
 #include "stats/verdict.hpp"
 
 namespace depthscope::runs {
 namespace {
 
-// Another program may spell a value in its own way, or have one that we do not implement.
+// Another program may spell a value in its own way, or have one that we do not implement. A key
+// that is no option counts as a constant, so that it cannot take the name of a column.
 void add_option(Header& header, const std::string& key, std::string text) {
   const options::Option* const option = options::find_option(key);
   store::Attribute value = text;
@@ -27,7 +29,8 @@ void add_option(Header& header, const std::string& key, std::string text) {
   } catch (const InputError&) {
     value = text;
   }
-  const std::string& name = option != nullptr ? option->name : key;
+  const std::string prefix(key.starts_with(options::kSetPrefix) ? "" : options::kSetPrefix);
+  const std::string name = option != nullptr ? option->name : prefix + key;
   header.setting[name] = text;
   if (option != nullptr) header.attributes.try_emplace(name, value);
 }
@@ -56,18 +59,21 @@ void add_defaults(const store::Reader& file, const std::vector<double>& loss, He
   const int64_t finite =
       std::ranges::find_if_not(loss, [](double x) { return std::isfinite(x); }) - loss.begin();
   const std::string scheme = header.setting.contains("scheme") ? header.text("scheme") : "model";
+  if (!(header.number("steps") >= 0 && header.number("steps") < 1e18)) {
+    header.attributes["steps"] = std::max<int64_t>(std::ssize(loss) - 1, 0);
+  }
   header.attributes.insert({{"run", file.path().stem().string()},
                             {"scheme", scheme},
                             {"scheme_id", scheme},
                             {"label", scheme},
                             {"status", "complete"},
                             {"seed", int64_t{0}},
-                            {"steps", std::max<int64_t>(std::ssize(loss) - 1, 0)},
                             {"final_loss", stats::final_loss_of(loss)},
                             {"failure_step", finite < std::ssize(loss) ? finite : -1}});
 }
 
-// The verdict is always that of today's rules. A run that is not complete keeps the one in its file.
+// The verdict is always that of today's rules. A run that is not complete keeps the one in its
+// file.
 void judge_losses(const std::vector<double>& loss, Header& header) {
   const std::string stored = header.text("verdict");
   if (header.text("status") != "complete") return;
@@ -103,6 +109,10 @@ Header read_header(const store::Reader& file) {
   Header header{file.attributes(), {}, {}};
   upgrade(file, header);
   read_setting(file, header);
+  if (file.shape("loss").size() != 1) {
+    throw InputError(fmt::format("'{}' needs a dataset 'loss' with one value for each step",
+                                 file.path().string()));
+  }
   const std::vector<double> loss = file.read<double>("loss");
   add_defaults(file, loss, header);
   judge_losses(loss, header);

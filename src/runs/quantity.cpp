@@ -5,9 +5,9 @@
 #include <limits>
 #include <numeric>
 
+#include "base/estimate.hpp"
 #include "base/names.hpp"
 #include "options/option.hpp"
-#include "base/estimate.hpp"
 
 namespace depthscope::runs {
 namespace {
@@ -29,7 +29,8 @@ double measured(double value) {
 
 // First and last are the outermost sublayers that have a value. In a row that `failed`, a NaN may
 // also be a value that was lost, so they must then lie in the first and the last block.
-double reduce(const Stack& stack, const std::vector<double>& row, Reduction reduction, bool failed) {
+double reduce(const Stack& stack, const std::vector<double>& row, Reduction reduction,
+              bool failed) {
   const std::span<const double> values = stack.part_of(row);
   const int64_t searched = failed ? stack.layers_per_block : std::ssize(values);
   const double first = first_value(values.begin(), searched);

@@ -9,7 +9,6 @@
 
 namespace depthscope::runs {
 
-
 // A model_update beyond this no longer follows the size of the step.
 inline constexpr double kSaturatedUpdate = 0.5;
 

@@ -13,8 +13,10 @@ constexpr double kMost = 0.5;
 BlockPlace block_of(const Recording& recording, int64_t layer) {
   int64_t before = 0;
   for (const Stack& stack : recording.stacks()) {
-    const int64_t block = (layer - stack.first_layer) / std::max<int64_t>(stack.layers_per_block, 1);
-    if (block < stack.blocks) return {block_name(recording.stacks(), double(layer)), double(before + block)};
+    const int64_t block =
+        (layer - stack.first_layer) / std::max<int64_t>(stack.layers_per_block, 1);
+    if (block < stack.blocks)
+      return {block_name(recording.stacks(), double(layer)), double(before + block)};
     before += stack.blocks;
   }
   return {};

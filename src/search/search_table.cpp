@@ -7,10 +7,10 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "compare/tables/tables.hpp"
 #include "compare/caveats.hpp"
-#include "compare/views/views.hpp"
 #include "compare/standing.hpp"
+#include "compare/tables/tables.hpp"
+#include "compare/views/views.hpp"
 
 namespace depthscope::search {
 namespace {
@@ -41,11 +41,11 @@ void add_found_rates(Row& row, const Family& family, const Searched& searched) {
   const double best = at_best != nullptr ? at_best->first().lr : kNone;
   row.add(column::best_lr, best)
       .add(column::eval_loss, at_best != nullptr
-                            ? arithmetic_mean(at_best->values(&RunSummary::eval_loss))
-                            : Estimate{})
+                                  ? arithmetic_mean(at_best->values(&RunSummary::eval_loss))
+                                  : Estimate{})
       .add(column::best_beyond, best == searched.lowest    ? "below"
-                          : best == searched.highest ? "above"
-                                                     : "")
+                                : best == searched.highest ? "above"
+                                                           : "")
       .add(column::beyond, limit_beyond(row.number(column::largest_stable_lr), searched));
   if (at_best != nullptr) row.standing = loss_standing(*at_best);
 }
@@ -70,8 +70,8 @@ std::string limit_text(const Row& row, const Column& stable, const Column& faili
 
 // What a reader should know before trusting a row.
 std::string remarks(const Row& row, const std::string& option) {
-  const std::string range =
-      fmt::format("--{} {}..{}", option, brief(row.number(column::lowest)), brief(row.number(column::highest)));
+  const std::string range = fmt::format("--{} {}..{}", option, brief(row.number(column::lowest)),
+                                        brief(row.number(column::highest)));
   std::vector<std::string> said;
   const bool any_stable = row.text(column::beyond) != "below";
   if (!any_stable) {
@@ -125,23 +125,25 @@ void print_found_rates(Printer& printer, const Table& table) {
   const Show limit = [](const Row& row) {
     return limit_text(row, column::largest_stable_lr, column::failing_lr);
   };
-  printer.section("Learning rates", table,
-                  {blocks(), key(column::steps), key(column::seeds),
-                   if_any_stable(shown(column::best_lr).showing(best).explained()),
-                   if_any_stable(loss(column::eval_loss, column::seeds)),
-                   shown(column::largest_stable_lr).showing(limit).explained(), shown(column::tried)},
-                  {"The nearest learning rates tried are in brackets."});
+  printer.section(
+      "Learning rates", table,
+      {blocks(), key(column::steps), key(column::seeds),
+       if_any_stable(shown(column::best_lr).showing(best).explained()),
+       if_any_stable(loss(column::eval_loss, column::seeds)),
+       shown(column::largest_stable_lr).showing(limit).explained(), shown(column::tried)},
+      {"The nearest learning rates tried are in brackets."});
 }
 
 void print_found_depths(Printer& printer, const Table& table) {
   const Show limit = [](const Row& row) {
     return limit_text(row, column::deepest_stable, column::failing_depth);
   };
-  printer.section(
-      "Greatest depth in blocks", table,
-      {key(column::lr), key(column::steps), key(column::seeds),
-       shown(column::deepest_stable).showing(limit).ranked_by(greatest_depth_in(column::deepest_stable)),
-       shown(column::stable_diagnosis), shown(column::tried)});
+  printer.section("Greatest depth in blocks", table,
+                  {key(column::lr), key(column::steps), key(column::seeds),
+                   shown(column::deepest_stable)
+                       .showing(limit)
+                       .ranked_by(greatest_depth_in(column::deepest_stable)),
+                   shown(column::stable_diagnosis), shown(column::tried)});
 }
 
 // Searches of one setting under several labels may share runs, and each shows those that it tried.
@@ -207,7 +209,9 @@ SearchResults search_results(const std::string& option, const std::vector<Search
     Row row = head(family, {});
     const bool of_rates = option == "lr";
     if (of_rates) {
-      row.add(column::depth, run.depth).add(column::encoder_blocks, run.encoder_blocks).add(column::steps, run.steps);
+      row.add(column::depth, run.depth)
+          .add(column::encoder_blocks, run.encoder_blocks)
+          .add(column::steps, run.steps);
       add_found_rates(row, family, searched);
     } else {
       row.add(column::steps, run.steps).add(column::lr, run.lr);
@@ -235,9 +239,9 @@ void write_search_text(std::ostream& out, const std::string& option, const Searc
   (option == "lr" ? print_found_rates : print_found_depths)(printer, table);
   render::Statements caveats, failures;
   for (const Row& row : table) {
-    const std::string name =
-        row.text(column::name) + (option == "lr" ? ", " + blocks().show(row) + " blocks"
-                                           : ", learning rate " + brief(row.number(column::lr)));
+    const std::string name = row.text(column::name) +
+                             (option == "lr" ? ", " + blocks().show(row) + " blocks"
+                                             : ", learning rate " + brief(row.number(column::lr)));
     if (const std::string said = remarks(row, option); !said.empty())
       caveats.emplace_back(name, said);
     if (!row.text(column::reason).empty()) failures.emplace_back(name, row.text(column::reason));

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "search/next_trial.hpp"
 #include "render/sheet.hpp"
 #include "render/table.hpp"
+#include "search/next_trial.hpp"
 
 namespace depthscope::search {
 

@@ -104,8 +104,8 @@ void keep_range_ends(options::Study& study, const std::string& option) {
     auto& [origin, values] = axis->second;
     const auto number = [&](const std::string& value) {
       const bool is_default = value == options::kDefault;
-      return std::strtod((is_default ? options::find_option(option)->default_text() : value).c_str(),
-                         nullptr);
+      return std::strtod(
+          (is_default ? options::find_option(option)->default_text() : value).c_str(), nullptr);
     };
     const auto [least, greatest] = std::ranges::minmax(values, {}, number);
     if (number(least) == 0) throw InputError(origin + " must be above 0 for a search");

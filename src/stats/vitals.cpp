@@ -33,8 +33,9 @@ double middle_of(std::vector<double>& values) {
 }
 
 double mean_of(const std::vector<double>& values) {
-  return values.empty() ? kUnknown
-                        : std::accumulate(values.begin(), values.end(), 0.0) / double(values.size());
+  return values.empty()
+             ? kUnknown
+             : std::accumulate(values.begin(), values.end(), 0.0) / double(values.size());
 }
 
 double only_value(std::span<const double> row) { return row.empty() ? kUnknown : row.back(); }
@@ -69,7 +70,8 @@ double collapse_layer(const Stack& stack, std::span<const double> similarities) 
 
 }  // namespace
 
-Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone, std::vector<double>& scratch) {
+Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone,
+                 std::vector<double>& scratch) {
   Vitals vitals;
   std::tie(vitals.attention_logit, vitals.attention_layer) = largest_in(row("attention_max_logit"));
   std::tie(vitals.stream_variance, vitals.variance_layer) = largest_in(row("stream_variance"));

@@ -51,6 +51,7 @@ inline constexpr std::array kSourcesOfVitals{"attention_max_logit", "head_token_
 using RowOf = std::function<std::span<const double>(std::string_view)>;
 
 // The stack under the head comes last. It allocates nothing if `scratch` has room for a row.
-Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone, std::vector<double>& scratch);
+Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone,
+                 std::vector<double>& scratch);
 
 }  // namespace depthscope::stats

@@ -9,8 +9,8 @@
 #include "base/error.hpp"
 #include "base/version.hpp"
 #include "kernels/isa.hpp"
-#include "store/pending_file.hpp"
 #include "runs/corrections.hpp"
+#include "store/pending_file.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -202,10 +202,9 @@ class Attempt {
     around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
     folder_.tidy(spec_);
-    around_.progress.run_ended(
-        fmt::format("{}{}: loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
-                    options::title_of(spec_), run_->final_loss(),
-                    duration_text(seconds_since(start_))));
+    around_.progress.run_ended(fmt::format(
+        "{}{}: loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
+        options::title_of(spec_), run_->final_loss(), duration_text(seconds_since(start_))));
   }
 
   void describe(store::Writer& file) const {

@@ -105,9 +105,7 @@ bool History::due() const {
   return is_scheduled(steps_done_, record_every_, last_step_) || added_steps_.contains(steps_done_);
 }
 
-bool History::at_milestone() const {
-  return is_scheduled(steps_done_, 0, last_step_);
-}
+bool History::at_milestone() const { return is_scheduled(steps_done_, 0, last_step_); }
 
 const Series& History::basic(std::string_view name) const {
   for (const Series& series : series_) {

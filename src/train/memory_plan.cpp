@@ -45,8 +45,8 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
          GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options)) +
          GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
          History::bytes(options, model.stages()) + VitalsLog::bytes(options, model.stages()) +
-         Recorder<T>::bytes(options, model, threads) +
-         autodiff::Team<T>::bytes(threads) + model.bytes() + data::task_bytes(options) + 3 * batch +
+         Recorder<T>::bytes(options, model, threads) + autodiff::Team<T>::bytes(threads) +
+         model.bytes() + data::task_bytes(options) + 3 * batch +
          ActivationSaver<T>::bytes(options, model.stages()) +
          writing_bytes(options, model.stages(), sizeof(T));
 }

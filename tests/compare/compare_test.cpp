@@ -273,7 +273,8 @@ TEST_CASE("a slow run is no failure, and an unstable one sets no record") {
   MadeUpStudy study;
   study.add({.depth = 2, .final_loss = 2, .attributes = {{"eval_loss", 3.0}}});
   study.add({.depth = 2, .final_loss = 2.5, .lr = 2e-3});
-  study.add({.depth = 2, .final_loss = 3.5, .lr = 4e-3, .stats = {{"attention_max_logit", logits}}});
+  study.add(
+      {.depth = 2, .final_loss = 3.5, .lr = 4e-3, .stats = {{"attention_max_logit", logits}}});
   study.add({.depth = 4, .final_loss = 4, .verdict = "stalled"});
   study.add({.depth = 8,
              .final_loss = 4,
@@ -284,8 +285,9 @@ TEST_CASE("a slow run is no failure, and an unstable one sets no record") {
   for (const char* name : {"best_lr", "largest_stable_lr", "largest_trained_lr"}) {
     CHECK(rates.number(name) == 2e-3);
   }
-  CHECK(comparison.answer.at(0).conclusion == "deepnorm is slow at 4 blocks, but dead at 8 blocks "
-                                              "and a learning rate of 0.001.");
+  CHECK(comparison.answer.at(0).conclusion ==
+        "deepnorm is slow at 4 blocks, but dead at 8 blocks "
+        "and a learning rate of 0.001.");
 }
 
 TEST_CASE("the head is judged by what enters it, if a second stream goes there") {

@@ -2,8 +2,8 @@
 #include <regex>
 #include <sstream>
 
-#include "render/latex_text.hpp"
 #include "compare/made_up_runs.hpp"
+#include "render/latex_text.hpp"
 #include "render/printer.hpp"
 #include "support/catch.hpp"
 

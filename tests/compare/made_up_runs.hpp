@@ -8,10 +8,10 @@
 #include <map>
 #include <numeric>
 
-#include "render/cells.hpp"
 #include "compare/compare.hpp"
-#include "scheme/catalogue.hpp"
+#include "render/cells.hpp"
 #include "render/printer.hpp"
+#include "scheme/catalogue.hpp"
 #include "store/folder.hpp"
 #include "store/writer.hpp"
 

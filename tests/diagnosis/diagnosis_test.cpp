@@ -92,7 +92,7 @@ TEST_CASE("each rule is reached, and has its advice") {
        Rule::frozen_weights, "--precision bf16 --steps 380"},
       {[](S& s) { s.skipped.assign(101, 1); }, Rule::loss_scale_settling},
       {[](S& s) { s.skipped.assign(101, 1), s.has_fixed_loss_scale = true; },
-       Rule::loss_scale_too_high, "--loss-scale dynamic"},
+       Rule::loss_scale_too_high, "--loss-scale dynamic --steps 380"},
       {[](S& s) { s.underflow_at = "block 3"; }, Rule::lost_signal, lower},
       {[=](S& s) { set_from(s, 50, reach, 1e-9); }, Rule::lost_signal, lower},
       {[=](S& s) { set_from(s, 0, reach, 1e-9), s.overwriting = 30; }, Rule::lost_signal,
@@ -101,7 +101,9 @@ TEST_CASE("each rule is reached, and has its advice") {
       {[=](S& s) { train_to(s, 3), set_from(s, 90, spread, 0); }, Rule::lost_signal, lower},
       {[=](S& s) { set_from(s, 50, reach, 0.02), set_from(s, 50, spread, 2e-4); },
        Rule::fading_signal, lower},
-      {[=](S& s) { set_from(s, 50, reach, 0.02), set_from(s, 50, spread, 1e-5), s.one_stream = false; },
+      {[=](S& s) {
+         set_from(s, 50, reach, 0.02), set_from(s, 50, spread, 1e-5), s.one_stream = false;
+       },
        Rule::learning, "--steps 1000"},
       {[=](S& s) { set_from(s, 50, logit, 1e4); }, Rule::logit_growth, lower},
       {[=](S& s) { set_from(s, 0, logit, 2e4), set_from(s, 50, logit, 5e4); }, Rule::no_progress},
@@ -112,7 +114,10 @@ TEST_CASE("each rule is reached, and has its advice") {
       {[](S& s) { blow_up_at(s, 60); }, Rule::blow_up, lower},
       {[](S& s) { s.verdict = "diverged", s.failure_step = 0; }, Rule::blow_up},
       {[](S& s) { train_to(s, 2), set_loss_from(s, 70, 3); }, Rule::lost_progress, lower},
-      {[](S& s) { train_to(s, 3.5), s.spikes = {25, 33}; }, Rule::lost_progress, lower},
+      {[](S& s) {
+         train_to(s, 3.5), s.spikes = {25, 33};
+       },
+       Rule::lost_progress, lower},
   };
   std::set<Rule> reached;
   for (const Case& one : cases) {
@@ -149,7 +154,8 @@ TEST_CASE("a cause comes before its effect, and is absent from the healthy past"
   const Diagnosis diagnosis = diagnose(run);
   CHECK(diagnosis.find(SignKind::loss_rise)->step == 60);
   CHECK(first_sign(run, diagnosis)->kind == first);
-  const bool blames_logits = account_of(run, diagnosis).reason().find("logits") != std::string::npos;
+  const bool blames_logits =
+      account_of(run, diagnosis).reason().find("logits") != std::string::npos;
   CHECK(blames_logits == (first == SignKind::attention_logits));
 }
 

@@ -48,7 +48,8 @@ TEST_CASE("names of run files are frozen") {
 }
 
 TEST_CASE("every option's value when it is absent is frozen") {
-  // A new option adds its entry. Hashes and stored files leave these values out, so none may change.
+  // A new option adds its entry. Hashes and stored files leave these values out, so none may
+  // change.
   const std::string frozen =
       "scheme=pre-ln config= pretrained= arch=decoder depth=6 encoder_depth=6 width=64 "
       "proxy_width=0 ffn=256 heads=2 block_type=transformer init=xavier init_std=0.02 eps=1e-05 "
@@ -464,8 +465,8 @@ TEST_CASE("docs/reference/options.md has every option, with its default and its 
     const std::string values = allowed_values(option.domain);
     const std::string row =
         fmt::format("| `--{}` | {}{} | {} | {} |", option.flag(),
-                    option.scheme_may_choose ? "set by the scheme, or else " : "", option.default_text(),
-                    values, option.help);
+                    option.scheme_may_choose ? "set by the scheme, or else " : "",
+                    option.default_text(), values, option.help);
     CAPTURE(row);
     CHECK(page.str().find(row) != std::string::npos);
   }

@@ -1,10 +1,9 @@
 // The searches, on landscapes whose answers are known.
-#include "search/next_trial.hpp"
-
 #include <cmath>
 #include <functional>
 
 #include "options/range.hpp"
+#include "search/next_trial.hpp"
 #include "support/catch.hpp"
 
 namespace depthscope::search {

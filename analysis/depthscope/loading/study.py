@@ -25,6 +25,7 @@ from depthscope.loading.tables import frame_of, matching_values, rows_where
 _IDENTITY = ["run", "name", "label", "verdict", "scheme", "depth", "seed", "lr"]
 _SHOWN_AS = {"blocks": "depth", "learning_rate": "lr"}  # headings of the displayed table
 _MOST_SHOWN = 60  # rows
+_MOST_ARGUMENTS = 2000  # that are sure to fit on a command line
 
 
 @dataclass(repr=False, eq=False)
@@ -245,9 +246,14 @@ class Study:
         options: dict[str, object] = {"format": markup, "table": table}
         if own := [self.added_as[name] for name in self.added_names]:
             options["stat"] = ",".join([str(self.loaded_with.get("stat") or "default"), *own])
-        if not self.pairs.get("baseline_group", pd.Series()).isin(self.groups["group"]).any():
+        bases = [
+            g for pairs in (self.pairs, self.best_pairs) for g in pairs.get("baseline_group", [])
+        ]
+        if not self.groups["group"].isin(bases).any():
             options["baseline"] = None  # a selection has left those runs out
-        return self._compare(list(self.runs["file"]), self.added, options)
+        files = list(self.runs["file"])
+        is_large_and_whole = len(files) == len(self.loaded_files) > _MOST_ARGUMENTS
+        return self._compare(self.paths if is_large_and_whole else files, self.added, options)
 
     def recording(self, file: str) -> AbstractContextManager[Recording]:
         """What the figures read of a run file, with the statistics that were added to it."""

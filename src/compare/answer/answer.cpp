@@ -18,7 +18,8 @@ void add_released_models(const Evidence& study, Findings& findings) {
     const std::string& altered = model.text(column::alterations);
     const RunSummary& run = study.groups[size_t(model.number(column::group))].worst();
     findings.push_back(
-        {sentence("{}, {} has a loss of {}.", altered.empty() ? "As released" : "Altered by " + altered,
+        {sentence("{}, {} has a loss of {}.",
+                  altered.empty() ? "As released" : "Altered by " + altered,
                   model.text(column::title), model.number(column::loss)),
          joined({run.steps == 0 ? run.account.evidence : "", model.text(column::on_activations),
                  model.text(column::on_attention), model.text(column::on_blocks),
@@ -36,7 +37,8 @@ std::vector<Sweep> deepest_sweeps(const Evidence& study) {
     const int64_t depth = family.first().depth;
     if (!sweeps.empty() && depth < sweeps.back().rates[0]->first().depth) continue;
     std::erase_if(sweeps, [&](const Sweep& other) {
-      return other.rates[0]->first().depth < depth || other.rates[0]->series == sweep.rates[0]->series;
+      return other.rates[0]->first().depth < depth ||
+             other.rates[0]->series == sweep.rates[0]->series;
     });
     sweeps.push_back(sweep);
   }
@@ -74,12 +76,16 @@ void add_learning_rates(const Evidence& study, Findings& findings) {
   }
   // Where the study has one series, it goes without saying.
   const bool is_alone = study.series.size() == 1;
-  const auto values = [&](const Named& all) { return is_alone ? brief(all[0].first) : each_of(all); };
+  const auto values = [&](const Named& all) {
+    return is_alone ? brief(all[0].first) : each_of(all);
+  };
   const auto whose = [&](const auto& names) { return is_alone ? "" : " for " + some_of(names); };
   std::vector<std::string> said;
-  if (!best.empty() && !has_trained) said.emplace_back("No run has trained yet, so this may change.");
+  if (!best.empty() && !has_trained)
+    said.emplace_back("No run has trained yet, so this may change.");
   if (!at_edge.empty()) {
-    said.push_back(sentence("That is the edge of the grid{}, so a better one may lie beyond.", whose(at_edge)));
+    said.push_back(sentence("That is the edge of the grid{}, so a better one may lie beyond.",
+                            whose(at_edge)));
   }
   if (!limits.empty()) said.push_back(sentence("The largest stable one is {}.", values(limits)));
   if (!unlimited.empty()) said.push_back(sentence("No higher one failed{}.", whose(unlimited)));
@@ -118,7 +124,8 @@ void add_rounding(const Evidence& study, Findings& findings) {
     if (row.number(column::best_rate) == 0) continue;
     largest_error = std::fmax(largest_error, row.number(column::rounding_error));
     if (row.text(column::finding).empty() || row.number(column::measured) == 0) continue;
-    if (std::ranges::count(names, row.text(column::name)) == 0) names.push_back(row.text(column::name));
+    if (std::ranges::count(names, row.text(column::name)) == 0)
+      names.push_back(row.text(column::name));
     if (worst == nullptr || row.number(column::depth) >= worst->number(column::depth)) worst = &row;
   }
   if (worst != nullptr) {
@@ -157,10 +164,11 @@ void add_probes(const Evidence& study, Findings& findings) {
   findings.push_back(
       {sentence("At {}, {} {} not dead or unstable from the start.", depth_text(*deepest.front()),
                 some_of(names), names.size() > 1 ? "are" : "is"),
-       joined({growth.empty() ? ""
-                              : "From the first sublayer to the last, the residual stream's variance "
-                                "is multiplied by " +
-                                    each_of(growth) + ".",
+       joined({growth.empty()
+                   ? ""
+                   : "From the first sublayer to the last, the residual stream's variance "
+                     "is multiplied by " +
+                         each_of(growth) + ".",
                sentence("Only a run of at least {} steps can tell whether a model trains.",
                         stats::kStepsToJudge)}),
        {"layers-token_similarity", "layers-stream_grad_norm", "layers-stream_variance"}});
@@ -170,9 +178,9 @@ void add_probes(const Evidence& study, Findings& findings) {
 
 Findings answer(const Evidence& study) {
   Findings findings;
-  for (const auto add : {add_released_models, add_failures, add_what_trains, add_probes,
-                         add_baseline_differences, add_trends, add_learning_rates, add_warnings,
-                         add_rounding}) {
+  for (const auto add :
+       {add_released_models, add_failures, add_what_trains, add_probes, add_baseline_differences,
+        add_trends, add_learning_rates, add_warnings, add_rounding}) {
     add(study, findings);
   }
   return findings;

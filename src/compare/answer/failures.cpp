@@ -22,7 +22,8 @@ std::vector<const Series*> failing_series(const std::vector<Series>& all) {
   std::vector<const Series*> failing;
   std::set<std::string> models;
   for (const Series& series : all) {
-    if (series.failure != nullptr && series.failure->is_judged()) models.insert(series.failure->model);
+    if (series.failure != nullptr && series.failure->is_judged())
+      models.insert(series.failure->model);
   }
   for (const Series& series : all) {
     const Group* const failure = series.failure;
@@ -45,8 +46,9 @@ std::pair<const Group*, OptionNames> nearest_healthy(const Evidence& study, cons
     }
     const OptionNames changes = differences(group, failed);
     if (changes.size() > kMostChanges) continue;
-    if (nearest.first == nullptr || std::pair(changes.size(), group.trial().loss) <
-                                        std::pair(nearest.second.size(), nearest.first->trial().loss)) {
+    if (nearest.first == nullptr ||
+        std::pair(changes.size(), group.trial().loss) <
+            std::pair(nearest.second.size(), nearest.first->trial().loss)) {
       nearest = {&group, changes};
     }
   }

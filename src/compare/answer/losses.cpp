@@ -32,9 +32,11 @@ Groups rivals_among(const Groups& groups) {
     contests[{group->first().depth, contest}].push_back(group);
   }
   if (contests.empty()) return {};
-  return std::ranges::max_element(contests, {}, [](const auto& contest) {
-           return std::pair(contest.first.first, contest.second.size());
-         })->second;
+  return std::ranges::max_element(contests, {},
+                                  [](const auto& contest) {
+                                    return std::pair(contest.first.first, contest.second.size());
+                                  })
+      ->second;
 }
 
 // Tuning one side's learning rate and not the other's is no comparison. So unless all were tuned,
@@ -66,10 +68,10 @@ std::string ranking(const Evidence& study, const Groups& groups) {
   std::vector<std::string> losses;
   losses.reserve(rivals.size());
   for (const Group* group : rivals) {
-    losses.push_back(
-        sentence("{}{}{}{}", loss_text(*group), study.series.size() > 1 ? " for " + group->series : "",
-                 is_tuned || share_a_rate(rivals) ? "" : " at " + rate_text(*group),
-                 group->has_failed() ? sentence(" ({})", health_name(group->health())) : ""));
+    losses.push_back(sentence(
+        "{}{}{}{}", loss_text(*group), study.series.size() > 1 ? " for " + group->series : "",
+        is_tuned || share_a_rate(rivals) ? "" : " at " + rate_text(*group),
+        group->has_failed() ? sentence(" ({})", health_name(group->health())) : ""));
   }
   std::vector<std::string> said{sentence(
       "After {} steps{}, the held-out loss is {}.", best.first().steps,
@@ -84,9 +86,9 @@ std::string ranking(const Evidence& study, const Groups& groups) {
   }
   const double without_blocks = best.first().number("one_token_loss");
   if (best.health() == Health::healthy && best.trial().loss > without_blocks) {
-    said.push_back(
-        sentence("A model without blocks could reach {}, so this does not yet show that depth helps.",
-                 without_blocks));
+    said.push_back(sentence(
+        "A model without blocks could reach {}, so this does not yet show that depth helps.",
+        without_blocks));
   }
   return joined(said);
 }
@@ -141,24 +143,23 @@ void add_baseline_differences(const Evidence& study, Findings& findings) {
   for (size_t i = 0; i < std::min(pairs.size(), kMostCompared); ++i) {
     const auto& [group, base, base_name] = pairs[i];
     const bool has_one_name = group->name == base->name;
-    const std::string name =
-        has_one_name ? sentence("{} at {} and {}", group->name, depth_text(*group), rate_text(*group))
-                     : group->name;
-    said.push_back(sentence("The held-out loss is {} for {} and {} for {}.", loss_text(*group), name,
-                            loss_text(*base), base_name));
+    const std::string name = has_one_name ? sentence("{} at {} and {}", group->name,
+                                                     depth_text(*group), rate_text(*group))
+                                          : group->name;
+    said.push_back(sentence("The held-out loss is {} for {} and {} for {}.", loss_text(*group),
+                            name, loss_text(*base), base_name));
     std::string contrast = contrast_text(*group, name, *base, base_name, told);
     if (std::ranges::count(said, contrast) == 0) said.push_back(std::move(contrast));
   }
   if (said.empty()) return;
-  const int64_t settled = std::ranges::count_if(pairs, [](const Pair& pair) {
-    return contrast_of(*pair.group, *pair.base).is_settled;
-  });
-  findings.push_back({sentence("At {}{}, {} of {} from the baseline {} beyond chance.",
-                               depth_text(*pairs[0].group),
-                               told.empty() ? "" : " and the best learning rates", settled,
-                               counted(std::ssize(pairs), "difference"), settled == 1 ? "is" : "are"),
-                      joined(said),
-                      {"differences"}});
+  const int64_t settled = std::ranges::count_if(
+      pairs, [](const Pair& pair) { return contrast_of(*pair.group, *pair.base).is_settled; });
+  findings.push_back(
+      {sentence("At {}{}, {} of {} from the baseline {} beyond chance.",
+                depth_text(*pairs[0].group), told.empty() ? "" : " and the best learning rates",
+                settled, counted(std::ssize(pairs), "difference"), settled == 1 ? "is" : "are"),
+       joined(said),
+       {"differences"}});
 }
 
 void add_trends(const Evidence& study, Findings& findings) {
@@ -171,7 +172,9 @@ void add_trends(const Evidence& study, Findings& findings) {
     });
     if (known.size() < 2 || ++count > kMostCompared) continue;
     const auto [low, high] = std::ranges::minmax(known, {}, &Group::x);
-    const auto named = [&](const Group* group) { return sentence("{}={}", study.against, group->x); };
+    const auto named = [&](const Group* group) {
+      return sentence("{}={}", study.against, group->x);
+    };
     findings.push_back(
         {sentence("As {} goes from {} to {}, the held-out loss of {} goes from {} to {}.",
                   study.against, low->x, high->x, low->curve, loss_text(*low), loss_text(*high)),

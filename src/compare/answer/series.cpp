@@ -48,7 +48,9 @@ std::string depth_text(const Group& group) {
   return run.depth > 0 ? counted(run.depth, "block") : "an unstated depth";
 }
 
-std::string rate_text(const Group& group) { return "a learning rate of " + brief(group.first().lr); }
+std::string rate_text(const Group& group) {
+  return "a learning rate of " + brief(group.first().lr);
+}
 
 std::string loss_text(const Group& group) {
   return render::plus_minus<3>(arithmetic_mean(group.values(&RunSummary::eval_loss)));

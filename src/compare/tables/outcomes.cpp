@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compare/tables/tables.hpp"
 #include "base/brief.hpp"
 #include "compare/standing.hpp"
+#include "compare/tables/tables.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -43,7 +43,8 @@ std::string outcome_of(const Group& group) {
   std::vector<std::string> parts;
   const auto add = [&](int64_t count, const char* word) {
     if (count == std::ssize(group.runs)) parts.emplace_back(word);
-    if (count > 0 && count < std::ssize(group.runs)) parts.push_back(sentence("{} {}", count, word));
+    if (count > 0 && count < std::ssize(group.runs))
+      parts.push_back(sentence("{} {}", count, word));
   };
   for (const Health health : diagnosis::kHealths) add(group.count(health), health_name(health));
   add(group.count(&RunSummary::interrupted), "interrupted");
@@ -69,11 +70,13 @@ Table group_table(const std::vector<Group>& groups) {
         .add(column::nearly_identity, group.count(&RunSummary::nearly_identity))
         .add_flag(column::sees_future, group.first().sees_future);
     for (const auto& [column, field] : columns) row.add_mean(column, group.values(field));
-    for (const Column& level : {column::baseline_loss, column::one_token_loss, column::floor_loss}) {
+    for (const Column& level :
+         {column::baseline_loss, column::one_token_loss, column::floor_loss}) {
       row.add(level, group.first().number(level.name));
     }
     add_diagnosis(row, group.worst(), group.warnings());
-    for (const Health health : diagnosis::kHealths) row.add(health_name(health), group.count(health));
+    for (const Health health : diagnosis::kHealths)
+      row.add(health_name(health), group.count(health));
     row.add(column::outcome, outcome_of(group))
         .add_flag(column::past_limit, group.past_limit)
         .add(column::parameters, group.first().number(column::parameters.name))

@@ -6,12 +6,12 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "options/run_spec.hpp"
-#include "options/study.hpp"
-#include "compare/tables/tables.hpp"
 #include "compare/contrast.hpp"
 #include "compare/option_values.hpp"
 #include "compare/standing.hpp"
+#include "compare/tables/tables.hpp"
+#include "options/run_spec.hpp"
+#include "options/study.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -120,7 +120,8 @@ class Matcher {
     for (const Group* base : candidates->second) {
       const OptionNames options = differences(group, *base);
       const bool same_otherwise = std::ranges::all_of(options, [&](const std::string& name) {
-        const bool idle = may_be_idle(name) && (value_in_effect(group.first(), name).empty() || value_in_effect(base->first(), name).empty());
+        const bool idle = may_be_idle(name) && (value_in_effect(group.first(), name).empty() ||
+                                                value_in_effect(base->first(), name).empty());
         return is_compared(name) || (!option_.empty() && idle);
       });
       if (!same_otherwise && (group.label == base->label || !option_.empty())) continue;
@@ -253,7 +254,8 @@ Pairs pair_tables(const std::vector<Group>& groups, const std::vector<RunSummary
     }
   }
   // The answer does not set a tuned side against one that was run at a single rate.
-  std::erase_if(at_best, [](const Pair& pair) { return pair.group->rates < 2 || pair.base->rates < 2; });
+  std::erase_if(at_best,
+                [](const Pair& pair) { return pair.group->rates < 2 || pair.base->rates < 2; });
   pairs.deepest_are_tuned = !at_best.empty();
   pairs.deepest = deepest_of(at_best.empty() ? as_run : at_best);
   return pairs;

@@ -9,10 +9,10 @@
 #include <functional>
 #include <tuple>
 
-#include "base/names.hpp"
-#include "options/option.hpp"
-#include "compare/tables/tables.hpp"
 #include "base/brief.hpp"
+#include "base/names.hpp"
+#include "compare/tables/tables.hpp"
+#include "options/option.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -244,8 +244,8 @@ Table pretrained_table(const std::vector<Group>& groups) {
     const std::string& weights = group.first().setting.at("pretrained");
     Row row = head(group);
     row.add(column::title, group.model.find(weights) != std::string::npos
-                         ? group.model
-                         : fmt::format("{} ({})", weights, group.model))
+                               ? group.model
+                               : fmt::format("{} ({})", weights, group.model))
         .add_mean(column::loss, group.values(&RunSummary::initial_loss))
         .add(column::max_activation, peak.size)
         .add(column::max_activation_block, peak.block)

@@ -37,7 +37,8 @@ std::vector<std::string> harm_in(const RunSummary& run) {
                  rounding.rounded_away_from.name, percent(rounding.rounded_away)));
   }
   if (rounding.output_error > kLargeOutputError) {
-    clauses.push_back("rounding changes the last block's output by " + percent(rounding.output_error));
+    clauses.push_back("rounding changes the last block's output by " +
+                      percent(rounding.output_error));
   }
   if (rounding.gradient_error > kLargeGradientError && !rounding.underflow_at) {
     clauses.push_back("rounding changes the first block's gradient by " +
@@ -80,8 +81,8 @@ Table rounding_table(const std::vector<Group>& groups) {
         .add(column::final_loss_scale,
              first.is_float16() ? std::ranges::min(values(&Rounding::loss_scale)) : kNone)
         .add(column::skipped_updates, first.is_float16() && first.updates > 0
-                                    ? std::ranges::max(values(&Rounding::skipped_updates))
-                                    : kNone)
+                                          ? std::ranges::max(values(&Rounding::skipped_updates))
+                                          : kNone)
         .add(column::finding, finding(group));
     table.push_back(std::move(row));
   }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compare/tables/tables.hpp"
 #include "base/brief.hpp"
+#include "compare/tables/tables.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -81,7 +81,7 @@ void add_points(const Row& head, const Quantity& quantity, const Points& points,
             .add(column::value, (is_arithmetic ? arithmetic_mean : geometric_mean)(values))
             .add(column::runs, std::ssize(values))
             .add(column::saturated, int64_t{std::ranges::count_if(
-                                  values, [&](double v) { return saturated(quantity, v); })})
+                                        values, [&](double v) { return saturated(quantity, v); })})
             .add(column::against, against)
             .add(column::x, x));
   }

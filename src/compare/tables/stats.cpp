@@ -53,11 +53,12 @@ Table stat_table(const std::vector<Group>& groups, const std::vector<Quantity>& 
                 .add(column::quantity, quantity.name(by_layer))
                 .add(column::step, quantity.step == kLastStep ? group.first().steps : quantity.step)
                 .add(column::stack, by_stack.size() == 1 ? ""
-                              : stack == 0         ? "encoder"
-                                                   : "decoder")
+                                    : stack == 0         ? "encoder"
+                                                         : "decoder")
                 .add(column::runs, std::ssize(group.runs))
                 .add(column::mean, arithmetic ? "arithmetic" : "geometric")
-                .add(column::value, (arithmetic ? arithmetic_mean : geometric_mean)(by_stack[stack])));
+                .add(column::value,
+                     (arithmetic ? arithmetic_mean : geometric_mean)(by_stack[stack])));
       }
     }
   }

@@ -22,21 +22,23 @@ std::string edge_remark(const Table& rows, const Column& edge) {
 }
 
 std::string pairs_left(const Row& row) {
-  const double lost = row.number(column::lost_to_divergence) + row.number(column::lost_to_interruption);
-  return lost > 0 ? sentence("{} of {}", row.number(column::pairs) - lost, row.number(column::pairs))
-                  : "";
+  const double lost =
+      row.number(column::lost_to_divergence) + row.number(column::lost_to_interruption);
+  return lost > 0
+             ? sentence("{} of {}", row.number(column::pairs) - lost, row.number(column::pairs))
+             : "";
 }
 
 }  // namespace
 
 void print_rates(Printer& printer, const Table& rates) {
-  printer.section("Learning rates", rates,
-                  {blocks(), key(column::steps), key(column::rates),
-                   rate_with_edge(column::best_lr, column::edge).explained(),
-                   mean(column::interpolated_lr).explained(),
-                   or_none(column::largest_stable_lr).explained(), loss(column::eval_loss),
-                   mean(column::sensitivity).explained()},
-                  {edge_remark(rates, column::edge)});
+  printer.section(
+      "Learning rates", rates,
+      {blocks(), key(column::steps), key(column::rates),
+       rate_with_edge(column::best_lr, column::edge).explained(),
+       mean(column::interpolated_lr).explained(), or_none(column::largest_stable_lr).explained(),
+       loss(column::eval_loss), mean(column::sensitivity).explained()},
+      {edge_remark(rates, column::edge)});
 }
 
 void print_deepest(Printer& printer, const Table& deepest) {
@@ -74,12 +76,14 @@ void print_pairs(Printer& printer, const Table& pairs, bool at_best_rates) {
       },
       "Bold marks the largest improvement among rows with the same task, depth and number of steps "
       "that are paired with the same baseline runs."};
-  columns.push_back(mean_of(column::eval_loss_difference, column::pairs, render::plus_minus<3, true>)
-                        .explained()
-                        .ranked_by(largest_gain));
+  columns.push_back(
+      mean_of(column::eval_loss_difference, column::pairs, render::plus_minus<3, true>)
+          .explained()
+          .ranked_by(largest_gain));
   columns.push_back(shown(column::seeds_needed).explained());
   columns.push_back(shown(column::parameters).showing([](const Row& row) {
-    const double own = row.number(column::parameters), base = row.number(column::baseline_parameters);
+    const double own = row.number(column::parameters),
+                 base = row.number(column::baseline_parameters);
     return std::abs(own - base) > 0 ? sentence("{} / {}", own, base) : "";
   }));
   if (!at_best_rates) {

@@ -58,7 +58,8 @@ void print_groups(Printer& printer, const Table& groups) {
   printer.section(
       "Updates, attention and speed", groups,
       {blocks(), key(column::lr), key(column::steps), mean(column::model_update).explained(),
-       mean(column::total_turn).explained(), shown(column::nearly_identity).showing(is_idle).explained(),
+       mean(column::total_turn).explained(),
+       shown(column::nearly_identity).showing(is_idle).explained(),
        mean(column::peak_attention_logit).explained(), shown(column::seconds_per_step)});
 }
 
@@ -75,7 +76,8 @@ void print_summary(Printer& printer, const Table& groups, const Table& rounding)
   print_outcomes(printer, trained, columns,
                  {is_shortened ? "Each setting is shown at its best learning rate only." : ""});
   print_initialisation(printer, where(groups, [](const Row& group) {
-                         return group.number(column::steps) + group.number(column::is_pretrained) == 0;
+                         return group.number(column::steps) + group.number(column::is_pretrained) ==
+                                0;
                        }));
   print_rounding(printer, where(rounding, [&](const Row& row) {
                    return rounding.size() <= kMostOutcomes || !is_at_other_rate(row);
@@ -97,11 +99,13 @@ void print_runs(Printer& printer, const Table& runs, bool with_healthy) {
     return where(runs, [=](const Row& row) { return !row.text(column).empty(); });
   };
   if (with_healthy) {
-    print("Every run", runs, {shown(column::signs), own(column::final_loss), own(column::eval_loss)});
+    print("Every run", runs,
+          {shown(column::signs), own(column::final_loss), own(column::eval_loss)});
   }
   print("Runs that are not healthy", having(column::evidence), {shown(column::reason)});
   print("Other runs with warning signs",
-        where(having(column::warnings), [](const Row& row) { return row.text(column::evidence).empty(); }),
+        where(having(column::warnings),
+              [](const Row& row) { return row.text(column::evidence).empty(); }),
         {shown(column::warnings)});
 }
 

@@ -62,9 +62,9 @@ std::string step_heading(const StatRows& stat) {
 // Shows, for a row of any quantity, the value that its group has of this one.
 Shown stat_column(const StatRows& stat) {
   const Row& sample = *stat.by_group.begin()->second;
-  const Shown own = mean_of(column::value, column::runs,
-                            sample.text(column::mean) == "geometric" ? render::times_over
-                                                                     : render::plus_minus<3>);
+  const Shown own = mean_of(
+      column::value, column::runs,
+      sample.text(column::mean) == "geometric" ? render::times_over : render::plus_minus<3>);
   const auto of_group = [&stat](const auto& read, const auto& none) {
     return [=, &stat](const Row& row) {
       const auto found = stat.by_group.find(row.number(column::group));
@@ -94,8 +94,8 @@ void print_fits(Printer& printer, const Table& fits) {
   const std::string values = against == "depth" ? "depths" : "values";
   const Show span = [](const Row& row) -> std::string {
     if (row.number(column::points) == 0) return "";
-    return fmt::format("{} from {} to {}", row.number(column::points), brief(row.number(column::min_x)),
-                       brief(row.number(column::max_x)));
+    return fmt::format("{} from {} to {}", row.number(column::points),
+                       brief(row.number(column::min_x)), brief(row.number(column::max_x)));
   };
   const Column fitted{"exponent_n", render::Kind::number, "seeds", ""};
   const Show fitted_seeds = [=](const Row& row) {

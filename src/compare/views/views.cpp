@@ -33,8 +33,8 @@ Shown if_unequal(const Column& column, const Table& rows) {
   std::map<double, double> by_depth;
   const bool differ = std::ranges::any_of(rows, [&](const Row& row) {
     const double value = row.number(column);
-    return std::abs(by_depth.try_emplace(row.number(column::depth), value).first->second / value - 1) >
-           kEqualSizes;
+    return std::abs(by_depth.try_emplace(row.number(column::depth), value).first->second / value -
+                    1) > kEqualSizes;
   });
   return differ ? shown(column) : shown(column).showing([](const Row&) { return ""; });
 }
