@@ -82,8 +82,11 @@ def test_a_checkpoints_huge_logits_are_named(tmp_path):
         tensors = read_tensors(shard)
         for name, (dtype, shape, values) in tensors.items():
             if "q_proj" in name or "k_proj" in name:
-                assert dtype == "F32"
-                tensors[name] = (dtype, shape, (100 * np.frombuffer(values, np.float32)).tobytes())
+                assert dtype == "BF16"
+                widened = (np.frombuffer(values, np.uint16).astype(np.uint32) << 16).view(
+                    np.float32
+                )
+                tensors[name] = ("F32", shape, (100 * widened).tobytes())
         write_tensors(shard, tensors)
     data = {"tokens": FAMILIES / "tokens.npy", "seq": 8, "batch": 2}
     study = depthscope.run(pretrained=model, **data, steps=[0, 30], out=tmp_path / "runs")

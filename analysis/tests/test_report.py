@@ -149,7 +149,7 @@ def test_a_rate_that_is_too_high_is_not_blamed_on_the_scheme(run_study):
 def test_a_probe_whose_tokens_collapse_says_so(run_study):
     study = depthscope.load(run_study("scheme = ['post-ln', 'deepnorm']\ndepth = 30"))
     assert answer(study)[-1][0] == "post-ln shows warning signs."
-    assert "tokens are nearly identical from the start" in answer(study)[-1][1]
+    assert "tokens of a sequence are nearly identical from the start" in answer(study)[-1][1]
 
 
 def test_a_sweep_of_an_option_says_what_it_does(run_study):

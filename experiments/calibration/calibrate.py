@@ -83,7 +83,7 @@ def main() -> None:
     every = pd.concat(tables)
     scores.table(every).to_csv(RESULTS / "scores.csv", index=False)
     print(scores.table(every).to_string(index=False))
-    symptoms.store(every["file"].to_dict(), RESULTS / "symptoms.jsonl.xz")
+    symptoms.store(dict(zip(every.index, every["file"], strict=True)), RESULTS / "symptoms.jsonl.xz")
     every.drop(columns="file").to_csv(RESULTS / "settings.csv")
 
 

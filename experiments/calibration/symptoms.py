@@ -1,4 +1,4 @@
-"""Keeps what the diagnosis reads of some runs in one small file, and makes run files of it again."""
+"""Keeps what the diagnosis reads of some runs in one small file, and makes run files from it."""
 
 import json
 import lzma

@@ -60,6 +60,7 @@ void blow_up_at(S& run, int64_t step) {
 
 std::vector<SignKind> kinds_in(const Diagnosis& diagnosis) {
   std::vector<SignKind> kinds;
+  kinds.reserve(diagnosis.signs.size());
   for (const Sign& sign : diagnosis.signs) kinds.push_back(sign.kind);
   return kinds;
 }

@@ -74,8 +74,8 @@ void add_learning_rates(const Evidence& study, Findings& findings) {
     }
     figures.emplace_back("unstable-loss");
   }
-  // Where the study has one series, it goes without saying.
-  const bool is_alone = study.series.size() == 1;
+  // A single sweep is named once at most, in the conclusion.
+  const bool is_alone = sweeps.size() == 1;
   const auto values = [&](const Named& all) {
     return is_alone ? brief(all[0].first) : each_of(all);
   };
@@ -93,7 +93,8 @@ void add_learning_rates(const Evidence& study, Findings& findings) {
   findings.push_back(
       {sentence("At {} {}.", depth_text(*sweeps[0].rates[0]),
                 best.empty() ? "no run learnt anything, so there is no best learning rate"
-                             : "the best learning rate is " + values(best)),
+                             : "the best learning rate is " +
+                                   (study.series.size() == 1 ? values(best) : each_of(best))),
        joined(said), figures});
 }
 
