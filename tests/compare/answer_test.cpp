@@ -54,6 +54,21 @@ TEST_CASE("a difference is one only if its interval says so") {
              Mentions("may be chance; about 10 seeds would settle it") && !Mentions("lower"));
 }
 
+TEST_CASE("the conclusion names the baseline, and says which way each setting differs") {
+  MadeUpStudy study;
+  for (int64_t seed = 0; seed < 3; ++seed) {
+    const double noise = 0.01 * double(seed - 1);
+    study.add(held_out(2, {.scheme = "pre-ln", .seed = seed}));
+    study.add(held_out(1.8 + noise, {.scheme = "deepnorm", .seed = seed}));
+    study.add(held_out(2.2 + noise, {.scheme = "post-ln", .seed = seed}));
+    study.add(held_out(2.001 + noise, {.scheme = "sandwich", .seed = seed}));
+  }
+  CHECK_THAT(answer_of(study, {.baseline = "pre-ln"}),
+             Mentions("against the baseline pre-ln") && Mentions("loss is lower for deepnorm;") &&
+                 Mentions("loss is higher for post-ln;") &&
+                 Mentions("more seeds are needed to rank sandwich."));
+}
+
 TEST_CASE("a comparison says what else differs, and shows unequal sizes") {
   MadeUpStudy study;
   study.add({.scheme = "pre-ln", .label = "old", .attributes = {{"parameters", int64_t{1000}}}});

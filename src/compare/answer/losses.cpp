@@ -1,5 +1,6 @@
 // Which series do not fail, and how their held-out losses compare.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/brief.hpp"
@@ -93,6 +94,32 @@ std::string ranking(const Evidence& study, const Groups& groups) {
   return joined(said);
 }
 
+// "the held-out loss is lower for deepnorm; more seeds are needed to rank sandwich and peri-ln".
+std::string directions(const std::vector<Pair>& pairs) {
+  constexpr std::array kWords{"the held-out loss is lower for", "the held-out loss is higher for",
+                              "more seeds are needed to rank"};
+  // A setting that has several pairs, one for each rate, is told apart by its rate.
+  const auto name_of = [&](const Group& group) {
+    const auto is_namesake = [&](const Pair& pair) {
+      return pair.group->name == group.name && pair.group->first().lr != group.first().lr;
+    };
+    return group.name +
+           (std::ranges::any_of(pairs, is_namesake) ? " at " + brief(group.first().lr) : "");
+  };
+  std::map<size_t, std::vector<std::string>> names;
+  for (const Pair& pair : pairs) {
+    const Contrast contrast = contrast_of(*pair.group, *pair.base);
+    const size_t word = !contrast.is_settled ? 2 : contrast.difference.mean > 0 ? 1 : 0;
+    names[word].push_back(name_of(*pair.group));
+  }
+  std::vector<std::string> clauses;
+  clauses.reserve(names.size());
+  for (const auto& [word, those] : names) {
+    clauses.push_back(sentence("{} {}", kWords[word], some_of(those)));
+  }
+  return joined(clauses, "; ");
+}
+
 }  // namespace
 
 void add_what_trains(const Evidence& study, Findings& findings) {
@@ -152,14 +179,11 @@ void add_baseline_differences(const Evidence& study, Findings& findings) {
     if (std::ranges::count(said, contrast) == 0) said.push_back(std::move(contrast));
   }
   if (said.empty()) return;
-  const int64_t settled = std::ranges::count_if(
-      pairs, [](const Pair& pair) { return contrast_of(*pair.group, *pair.base).is_settled; });
-  findings.push_back(
-      {sentence("At {}{}, {} of {} from the baseline {} beyond chance.",
-                depth_text(*pairs[0].group), told.empty() ? "" : " and the best learning rates",
-                settled, counted(std::ssize(pairs), "difference"), settled == 1 ? "is" : "are"),
-       joined(said),
-       {"differences"}});
+  findings.push_back({sentence("At {}{}, against the baseline {}, {}.", depth_text(*pairs[0].group),
+                               told.empty() ? "" : " and the best learning rates",
+                               study.pairs.baseline, directions(pairs)),
+                      joined(said),
+                      {"differences"}});
 }
 
 void add_trends(const Evidence& study, Findings& findings) {

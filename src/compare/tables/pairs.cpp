@@ -236,6 +236,7 @@ Pairs pair_tables(const std::vector<Group>& groups, const std::vector<RunSummary
   };
 
   Pairs pairs;
+  pairs.baseline = baseline;
   std::vector<Pair> as_run, at_best;
   const Matcher by_setting(bases, chosen.option, {});
   const Matcher by_best_rate(where(bases, &Group::best_rate), chosen.option, {"lr"});

@@ -25,6 +25,7 @@ struct Pair {
   std::string base_name;
 };
 struct Pairs {
+  std::string baseline;  // as it was typed
   Table by_setting;
   Table at_best_rates;
   // For the answer: those at the greatest depth that have losses, at the best rates if any are.
