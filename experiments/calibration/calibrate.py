@@ -83,7 +83,9 @@ def main() -> None:
     every = pd.concat(tables)
     scores.table(every).to_csv(RESULTS / "scores.csv", index=False)
     print(scores.table(every).to_string(index=False))
-    symptoms.store(dict(zip(every.index, every["file"], strict=True)), RESULTS / "symptoms.jsonl.xz")
+    symptoms.store(
+        dict(zip(every.index, every["file"], strict=True)), RESULTS / "symptoms.jsonl.xz"
+    )
     every.drop(columns="file").to_csv(RESULTS / "settings.csv")
 
 
