@@ -40,9 +40,11 @@ void mark_rates(std::vector<Group>& groups) {
   for (const Family& family : families(groups, {"lr"})) {
     const Sweep sweep(family);
     const std::vector<const Group*>& rates = sweep.rates;
-    // Where nothing is left to choose from, the lowest rate stands for the family.
-    const Group* chosen = sweep.lowest_loss != nullptr ? sweep.lowest_loss
-                                                       : (rates.empty() ? family.groups : rates)[0];
+    // If no rate is any good, the lowest stands for the family, since it says most about the model.
+    const Group* chosen = sweep.lowest_loss;
+    if (chosen == nullptr || (chosen->has_failed() && !chosen->trial().learnt)) {
+      chosen = (rates.empty() ? family.groups : rates)[0];
+    }
     const Group* const best = sweep.at(sweep.best.at);
     for (const Group* member : family.groups) {
       Group& group = groups[member->id];

@@ -93,4 +93,23 @@ TEST_CASE("a rate that loses most of what a lower one gains is past the limit") 
         std::vector<std::string>{"healthy", "healthy", "healthy", "healthy, past the limit"});
 }
 
+TEST_CASE("a rate that fails with some seeds only is said to") {
+  MadeUpStudy study;
+  for (int64_t seed = 0; seed < 3; ++seed) {
+    study.add(held_out(2, {.seed = seed, .lr = 1e-3}));
+    study.add(seed == 0 ? held_out(2.1, {.seed = seed, .lr = 1e-2})
+                        : MadeUpRun{.seed = seed, .final_loss = 9, .lr = 1e-2});
+  }
+  CHECK_THAT(answer_of(study), Mentions("At 0.01, deepnorm is unstable with 2 of 3 seeds."));
+}
+
+TEST_CASE("a setting that learns nothing at any rate is shown at the lowest") {
+  MadeUpStudy study;
+  study.add(held_out(9.1, {.final_loss = 9.1, .lr = 1e-3}));
+  study.add(held_out(9, {.final_loss = 9, .lr = 1e-2}));
+  const Table groups = study.compared().tables.at("groups");
+  CHECK(groups.at(0).number("best_rate") == 1);
+  CHECK(groups.at(1).number("best_rate") == 0);
+}
+
 }  // namespace depthscope::compare

@@ -67,7 +67,9 @@ void add_learning_rates(const Evidence& study, Findings& findings) {
     limits.emplace_back(sweep.limit.at, name);
     if (!why.empty()) continue;
     why = sentence("At {}, {} is {}. {}", sweep.limit.above, name,
-                   past->has_failed() ? health_name(past->health()) : "past the limit",
+                   past->has_failed()
+                       ? sentence("{}{}", health_name(past->health()), seeds_clause(*past))
+                       : "past the limit",
                    sweep.why_past_the_limit());
     if (past->worst().diagnosis.find(diagnosis::SignKind::attention_logits) != nullptr) {
       figures.emplace_back("unstable-attention_max_logit");

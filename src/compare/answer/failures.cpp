@@ -121,16 +121,15 @@ std::vector<std::string> figures_of(const Group& failed) {
 Finding why_it_fails(const Evidence& study, const Series& series) {
   const Group& failed = *series.failure;
   const Group* const before = series.deepest_trained(failed.first().depth);
-  const int64_t seeds = failed.count(failed.health()), runs = std::ssize(failed.runs);
   return {sentence("{} is {}{} at {}{}{}.", failed.series,
                    before != nullptr ? sentence("{} at {}, but ", health_name(before->health()),
                                                 depth_text(*before))
                                      : "",
-                   health_name(failed.health()), depth_text(failed),
-                   seeds < runs ? sentence(" with {} of {} seeds", seeds, runs) : "",
+                   health_name(failed.health()), depth_text(failed), seeds_clause(failed),
                    rate_clause(study, failed)),
           joined({rotation_text(study, failed), failed.worst().account.evidence,
-                  runs > 1 ? "These numbers are from one seed." : "", what_to_try(study, failed)}),
+                  failed.runs.size() > 1 ? "These numbers are from one seed." : "",
+                  what_to_try(study, failed)}),
           figures_of(failed)};
 }
 

@@ -56,6 +56,11 @@ std::string loss_text(const Group& group) {
   return render::plus_minus<3>(arithmetic_mean(group.values(&RunSummary::eval_loss)));
 }
 
+std::string seeds_clause(const Group& group) {
+  const int64_t seeds = group.count(group.health()), runs = std::ssize(group.runs);
+  return seeds < runs ? sentence(" with {} of {} seeds", seeds, runs) : "";
+}
+
 std::string some_of(std::vector<std::string> names, size_t most) {
   if (const size_t count = names.size(); count > most) {
     names.resize(most);

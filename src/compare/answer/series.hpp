@@ -20,6 +20,8 @@ std::vector<Series> series_of(const std::vector<Group>& groups);
 std::string depth_text(const Group& group);  // "12 blocks", "6+6 blocks"
 std::string rate_text(const Group& group);   // "a learning rate of 0.001"
 std::string loss_text(const Group& group);   // the held-out loss, with its interval
+// " with 2 of 3 seeds", unless all seeds have the group's diagnosis.
+std::string seeds_clause(const Group& group);
 
 // "a, b and 7 more".
 std::string some_of(std::vector<std::string> names, size_t most = 6);
