@@ -41,21 +41,21 @@ double mean_of(const std::vector<double>& values) {
 double only_value(std::span<const double> row) { return row.empty() ? kUnknown : row.back(); }
 
 // The parameters' gradients show what arrives through every stream. A block whose gradient is
-// exactly 0 has been switched off by its scheme, and is passed over.
+// exactly 0 has been switched off by its scheme, and is passed over. Each stack is measured by
+// itself: a small cross-attention scales the whole encoder's gradient down, and Adam undoes that.
 double gradient_reach(std::span<const Stack> stacks, std::span<const double> norms) {
   if (norms.empty()) return kUnknown;
-  double reach = kUnknown, at_head = kUnknown;
-  for (size_t index = stacks.size(); index-- > 0;) {
-    const Stack& stack = stacks[index];
-    double first = kUnknown;
+  double reach = kUnknown;
+  for (const Stack& stack : stacks) {
+    double first = kUnknown, last = kUnknown;
     for (int64_t block = stack.blocks - 1; block >= 0; --block) {
       const int64_t size = stack.layers_per_block;
       const double norm = largest_in(stack.part_of(norms).subspan(block * size, size)).first;
       if (!(norm > 0)) continue;
       first = norm;
-      if (std::isnan(at_head)) at_head = norm;
+      if (std::isnan(last)) last = norm;
     }
-    reach = std::fmin(reach, first / at_head);
+    reach = std::fmin(reach, first / last);
   }
   return reach;
 }
