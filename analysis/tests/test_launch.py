@@ -1,5 +1,6 @@
 """`depthscope.run` and `depthscope.search`, as a notebook calls them."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -108,7 +109,8 @@ except KeyboardInterrupt:
             stderr=errors,
             text=True,
         )
-    while "0 of 1 runs" not in log.read_text() and python.poll() is None:
+    # The bar appears before the first step, when there is nothing to save yet.
+    while not re.search(r"[1-9]\d*%", log.read_text()) and python.poll() is None:
         time.sleep(0.05)
     python.send_signal(signal.SIGINT)
     assert python.communicate()[0] == "stopped\n"
