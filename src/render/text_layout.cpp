@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kGap = 2;
 constexpr size_t kNarrowestText = 13;
+constexpr size_t kLongestWholeWord = 24;
 
 size_t character_end(const std::string& text, size_t start) {
   size_t end = start + 1;
@@ -17,9 +18,18 @@ size_t character_end(const std::string& text, size_t start) {
   return end;
 }
 
+// A name such as "optimizer=adam" stays on one line.
+size_t narrowest_width(const SheetColumn& column) {
+  size_t width = kNarrowestText;
+  for (const std::string& cell : column.cells) {
+    for (const std::string& word : words_of(cell)) width = std::max(width, display_width(word));
+  }
+  return std::min(width, kLongestWholeWord);
+}
+
 // Narrows the widest text column, and when those have little left, the widest of all.
 std::vector<size_t> fit_widths(const std::vector<SheetColumn>& columns) {
-  std::vector<size_t> widths;
+  std::vector<size_t> widths, narrowest;
   size_t total = 0;
   for (const SheetColumn& column : columns) {
     size_t width = 0;
@@ -27,11 +37,12 @@ std::vector<size_t> fit_widths(const std::vector<SheetColumn>& columns) {
       for (const std::string& line : lines) width = std::max(width, display_width(line));
     }
     widths.push_back(std::min(width, kLineWidth));
+    narrowest.push_back(narrowest_width(column));
     total += widths.back() + kGap;
   }
   for (; total > kLineWidth + kGap; --total) {
     const auto spare = [&](size_t c) {
-      return std::pair(columns[c].is_text() && widths[c] > kNarrowestText, widths[c]);
+      return std::pair(columns[c].is_text() && widths[c] > narrowest[c], widths[c]);
     };
     size_t widest = 0;
     for (size_t c = 1; c < columns.size(); ++c) {

@@ -352,6 +352,17 @@ TEST_CASE("a network whose blocks do nothing is called nearly the identity") {
   CHECK(groups[1].number("nearly_identity") == 0);
 }
 
+TEST_CASE("a table that is too wide wraps its numbers before it breaks a name") {
+  const std::string bracket = "0.004 (the nearest tried are 0.002 and 0.008)";
+  std::ostringstream out;
+  kTerminal.sheet(out, {{"Rates"},
+                        {{"name", {"post-ln / optimizer=adam"}, Content::words},
+                         {"best", {bracket}},
+                         {"limit", {bracket}}},
+                        ""});
+  CHECK(has(out.str(), "optimizer=adam"));
+}
+
 TEST_CASE("labels stay text, and lines fit whatever they are") {
   CHECK(display_width("aé深") == 4);
   MadeUpStudy study;
