@@ -61,7 +61,12 @@ SUMMARIES = {
         [View(["scaling-model_update"])], ["fits", "points"], stats=("model_update",)
     ),
     "post-ln-failure": Summary(
-        [View(["loss", "steps-model_update", "steps-norm_input_norm", "steps-stream_grad_norm"])]
+        [
+            View(
+                ["loss", "steps-model_update", "steps-norm_input_norm", "steps-stream_grad_norm"],
+                where={"lr": 2e-3},
+            )
+        ]
     ),
     "stability-map": Summary(
         [View(["stability-map", "depth-eval_loss"], where={"steps": 1000})],
