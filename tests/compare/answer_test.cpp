@@ -36,6 +36,13 @@ TEST_CASE("a tuned setting is not ranked against one that had a single rate") {
                  !Mentions("2.000"));
 }
 
+TEST_CASE("a user's scheme that does well is named as it would be typed") {
+  MadeUpStudy study;
+  study.add({.final_loss = 9});
+  study.add({.scheme = "mine", .attributes = {{"scheme_id", "mine-aa"}}});
+  CHECK_THAT(answer_of(study), Mentions("healthy with --scheme mine and nothing else"));
+}
+
 TEST_CASE("a difference is one only if its interval says so") {
   const auto answer_for = [](const std::vector<double>& gaps, const CompareOptions& options) {
     MadeUpStudy study;
@@ -101,6 +108,16 @@ TEST_CASE("a rate that fails with some seeds only is said to") {
                         : MadeUpRun{.seed = seed, .final_loss = 9, .lr = 1e-2});
   }
   CHECK_THAT(answer_of(study), Mentions("At 0.01, deepnorm is unstable with 2 of 3 seeds."));
+}
+
+TEST_CASE("a diagnosis is claimed for every rate only if every rate has it") {
+  MadeUpStudy study;
+  study.add({.final_loss = 9, .lr = 1e-3});
+  study.add({.final_loss = 9, .lr = 1e-2});
+  CHECK_THAT(answer_of(study), Mentions("is unstable at 4 blocks, at every learning rate tried"));
+  study.add(held_out(4, {.final_loss = 4, .lr = 0}));
+  CHECK_THAT(answer_of(study),
+             Mentions("is dead at 4 blocks and a learning rate of 0, and no other"));
 }
 
 TEST_CASE("a setting that learns nothing at any rate is shown at the lowest") {

@@ -60,7 +60,9 @@ std::string what_to_try(const Evidence& study, const Group& failed) {
   if (healthy == nullptr) return failed.worst().account.advice;
   std::vector<std::string> flags;
   for (const std::string& option : changes) {
-    const std::string value = value_in_effect(healthy->first(), option);
+    // In a setting, the name of a user's scheme ends in the hash of its definition.
+    const RunSummary& run = healthy->first();
+    const std::string value = option == "scheme" ? run.scheme : value_in_effect(run, option);
     if (!value.empty()) flags.push_back(options::as_flag(option, value));
   }
   return sentence("In this study it is healthy with {} and nothing else changed.", joined(flags));
@@ -86,7 +88,15 @@ std::string rotation_text(const Evidence& study, const Group& failed) {
 
 // A series that was tried at one rate only must not take the blame for that rate.
 std::string rate_clause(const Evidence& study, const Group& failed) {
-  if (failed.rates > 1) return ", at every learning rate tried";
+  if (failed.rates > 1) {
+    const auto fares_otherwise = [&](const Group& group) {
+      return group.series == failed.series && group.first().depth == failed.first().depth &&
+             group.first().steps == failed.first().steps && group.health() != failed.health();
+    };
+    return std::ranges::any_of(study.groups, fares_otherwise)
+               ? sentence(" and {}, and no other learning rate tried is stable", rate_text(failed))
+               : ", at every learning rate tried";
+  }
   const auto has_other_rate = [&](const Group& group) {
     return group.first().steps > 0 && group.first().lr != failed.first().lr;
   };
