@@ -18,6 +18,14 @@ def test_tables_agree_with_the_run_files(study):
     assert study.select(lr=1e30).groups["final_loss"].isna().all()
 
 
+def test_a_selected_rate_is_drawn_even_if_it_is_not_the_best(study, tmp_path):
+    assert not study.where(lr=1e30).groups["best_rate"].any()
+    assert study.select(lr=1e30).groups["best_rate"].all()
+    assert study.select(lr=[1e-2, 1e30]).groups["best_rate"].sum() == 6
+    depthscope.write_report(study.select(lr=1e30), tmp_path, figures=["loss"])
+    assert (tmp_path / "loss.png").exists()
+
+
 def test_exponent_is_the_mean_of_each_seeds_slope(study):
     last = study.select(scheme="pre-ln", lr=1e-2).layers("stream_variance", step=0)
     last = last[last["layer"] == 2 * last["depth"] - 1]

@@ -102,7 +102,9 @@ class Study:
             if column not in groups:
                 groups = groups[values.isin(exact.pop(column))]
         selected = self.where(**exact)
-        return selected if groups is self.groups else selected.where(group=groups["group"])
+        if groups is not self.groups:
+            selected = selected.where(group=groups["group"])
+        return selected._with_best_of_remaining_rates() if "lr" in exact else selected
 
     def where(self, **where: object) -> "Study":
         """Like `select`, for exact values of columns. It raises nothing, and may leave no run."""
@@ -114,6 +116,16 @@ class Study:
         for name, table in tables.items():
             tables[name] = rows_where(table, {"group": tables["groups"]["group"]})
         return replace(self, **tables)
+
+    def _with_best_of_remaining_rates(self) -> "Study":
+        """Figures show each setting at its best rate, so one that has lost it needs another."""
+        ranked = self.groups.sort_values(["best_rate", "eval_loss"], ascending=[False, True])
+        best = ranked.drop_duplicates(["name", "depth", "steps"])["group"]
+        groups, rounding = (
+            table.assign(best_rate=table["group"].isin(best).astype(int)) if len(table) else table
+            for table in (self.groups, self.rounding)
+        )
+        return replace(self, groups=groups, rounding=rounding)
 
     def _option(self, name: str) -> "pd.Series[Any]":
         """Each group's value of an option that has no column, because it does not vary."""
