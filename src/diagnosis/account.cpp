@@ -162,10 +162,12 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
             {all_signs, sentence("It takes {} steps or more to see whether the model learns.",
                                  stats::kStepsToJudge)});
       }
-      return joined({level_text(run), all_signs,
-                     run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr
-                         ? "Data from another tokenizer can cause such a loss."
-                         : ""});
+      if (run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr) {
+        return joined({all_signs,
+                       "It does worse than a model that ignores its input. Data from another "
+                       "tokenizer can cause such a loss."});
+      }
+      return events.empty() ? "There is no sign of trouble." : all_signs;
     case Rule::no_reference:
       return joined(
           {"The file lacks eval_loss or baseline_loss, so nothing shows whether the model "
