@@ -118,18 +118,16 @@ std::string course(const Symptoms& run, const Diagnosis& diagnosis,
 
 std::string level_text(const Symptoms& run) {
   const bool is_held_out = !std::isnan(run.eval_loss);
-  return sentence(
-      "The {}loss is {}{}.", is_held_out ? "held-out " : "",
-      is_held_out ? run.eval_loss : run.loss.back(),
-      std::isnan(run.baseline_loss)
-          ? ""
-          : sentence(", against {} for a model that ignores its input", run.baseline_loss));
+  return sentence("The {}loss is {}{}.", is_held_out ? "held-out " : "",
+                  is_held_out ? run.eval_loss : run.loss.back(),
+                  baseline_clause(run.baseline_loss));
 }
 
 std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
                         const std::string& events) {
   using enum SignKind;
   const std::string all_signs = as_sentence(events);
+  std::string signs_or_none = events.empty() ? "There is no sign of trouble." : all_signs;
   switch (diagnosis.rule) {
     case Rule::interrupted:
       return "The run has not finished; repeat its command to resume it.";
@@ -167,7 +165,7 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
                        "It does worse than a model that ignores its input. Data from another "
                        "tokenizer can cause such a loss."});
       }
-      return events.empty() ? "There is no sign of trouble." : all_signs;
+      return signs_or_none;
     case Rule::no_reference:
       return joined(
           {"The file lacks eval_loss or baseline_loss, so nothing shows whether the model "
@@ -193,10 +191,16 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
   return joined(
       {level_text(run),
        run.needs_context() ? "On this task it stays there until attention has been learnt." : "",
-       events.empty() ? "There is no sign of trouble." : all_signs});
+       signs_or_none});
 }
 
 }  // namespace
+
+std::string baseline_clause(double baseline_loss) {
+  return std::isnan(baseline_loss)
+             ? ""
+             : sentence(", against {} for a model that ignores its input", baseline_loss);
+}
 
 Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
   Account account;

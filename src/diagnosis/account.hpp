@@ -17,6 +17,9 @@ struct Account {
   std::string reason() const { return advice.empty() ? evidence : evidence + " " + advice; }
 };
 
+// It follows a loss in a sentence, and is empty if the file has no `baseline_loss`.
+std::string baseline_clause(double baseline_loss);
+
 Account account_of(const Symptoms& run, const Diagnosis& diagnosis);
 
 }  // namespace depthscope::diagnosis

@@ -18,10 +18,10 @@ void add_released_models(const Evidence& study, Findings& findings) {
     const std::string& altered = model.text(column::alterations);
     const RunSummary& run = study.groups[size_t(model.number(column::group))].worst();
     findings.push_back(
-        {sentence("{}, {} has a loss of {}, against {} for a model that ignores its input.",
+        {sentence("{}, {} has a loss of {}{}.",
                   altered.empty() ? "As released" : "Altered by " + altered,
                   model.text(column::title), model.number(column::loss),
-                  run.number("baseline_loss")),
+                  diagnosis::baseline_clause(run.number("baseline_loss"))),
          joined({run.steps == 0 ? run.account.evidence : "", model.text(column::on_activations),
                  model.text(column::on_attention), model.text(column::on_blocks),
                  model.text(column::on_initialisation)}),
