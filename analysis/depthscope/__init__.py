@@ -1,4 +1,9 @@
-"""Runs depthscope's studies, loads their run files, and draws them."""
+"""Runs depthscope's studies, loads their run files, and draws them.
+
+The package calls the `depthscope` command. It takes the one named in `DEPTHSCOPE_EXECUTABLE`, or
+else the one installed with it, or else the one on `PATH`. Each function that draws takes a study
+and an optional `ax`, and returns the axes.
+"""
 
 from depthscope.executable import DepthscopeError
 from depthscope.figures.depth import (

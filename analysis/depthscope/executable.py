@@ -13,7 +13,7 @@ MESSAGE_PREFIX = "depthscope: "
 
 
 class DepthscopeError(Exception):
-    """The `depthscope` command is missing, or refused its input."""
+    """The command is missing, or refused its input. It has the message and the `exit_code`."""
 
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)

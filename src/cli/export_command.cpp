@@ -1,5 +1,3 @@
-#include "cli/export_command.hpp"
-
 #include <fmt/format.h>
 
 #include <cerrno>
@@ -9,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "cli/flags.hpp"
+#include "cli/commands.hpp"
 #include "cli/unreadable.hpp"
 #include "export/export.hpp"
 #include "options/option.hpp"
@@ -24,17 +22,26 @@ namespace fs = std::filesystem;
 Usage export_usage() {
   return {
       "depthscope export PATH... [options]\n\n"
-      "Writes the statistics that runs recorded as one table. A PATH is a run file or a study "
-      "folder.",
+      "Writes the statistics that runs recorded as one table. A PATH is a run file or a study\n"
+      "folder. Each row starts with the run's name, label, verdict and the options that vary.",
       {{"table", "NAME",
-        "layers (the default) has one row per run, recorded step and sublayer, steps has one per "
-        "run and training step, and runs has one per run"},
+        "`layers` has a row for each run, recorded step and sublayer, `steps` one for each run and "
+        "training step, and `runs` one for each run, with the attributes of its file.\nA statistic "
+        "of the weight matrices has a column for each, such as matrix_grad_norm_q. A constant from "
+        "--set has a column such as set.alpha, and scheme_id tells apart two definitions of one "
+        "name.",
+        "layers"},
        {"stat", "NAME,...",
-        "write only these statistics, or with --table runs only these attributes"},
-       {"step", "STEP,...", "write only these steps: first, last or a number"},
-       {"all-options", "", "write a column for every option, not only for those that vary"},
-       {"format", "NAME", "csv or json (default: json if FILE ends in .json, else csv)"},
-       {"out,o", "FILE", "write to FILE instead of standard output"}},
+        "Write only these statistics, or with --table runs only these attributes."},
+       {"step", "STEP,...", "Write only these steps: first, last or a number."},
+       {"all-options", "", "Write a column for every option, not only for those that vary."},
+       {"format", "NAME",
+        "The output format: csv or json.\nNumbers read back exactly. NaN, Inf and -Inf are strings "
+        "in JSON, and a statistic that was not recorded is NaN. In CSV, an apostrophe comes before "
+        "text that a spreadsheet would run as a formula.",
+        "json if FILE ends in .json, else csv"},
+       {"out,o", "FILE", "Write to this file, which appears only once it is complete.",
+        "standard output"}},
       "  depthscope export results/demo --stat stream_variance --step first > variance.csv\n"
       "  depthscope export results/demo --table steps --out loss.csv\n"
       "  depthscope export results/demo --table runs --stat final_loss --format json\n"};
@@ -78,33 +85,35 @@ void export_to_file(const fs::path& path, const exports::Export& table) {
   pending.commit();
 }
 
-}  // namespace
+int export_files(const Arguments& arguments) {
+  if (arguments.positional.empty()) throw InputError("export needs a run file or a study folder");
 
-int export_command(const std::vector<std::string>& args) {
-  const std::optional<Arguments> parsed = parse_flags(args, export_usage());
-  if (!parsed) return 0;
-  if (parsed->positional.empty()) throw InputError("export needs a run file or a study folder");
-
-  const fs::path out = parsed->value("out", "-");
-  const std::string table = parsed->choice("table", {"layers", "steps", "runs"});
+  const fs::path out = arguments.value("out", "-");
+  const std::string table = arguments.choice("table", {"layers", "steps", "runs"});
   const exports::ExportRequest request{
       .table = table == "layers"  ? exports::ExportTable::layers
                : table == "steps" ? exports::ExportTable::steps
                                   : exports::ExportTable::runs,
-      .stats = parsed->list("stat"),
-      .steps = step_choice(parsed->list("step")),
-      .all_options = parsed->has("all-options"),
-      .json = parsed->has("format") ? parsed->choice("format", {"csv", "json"}) == "json"
-                                    : folded(out.extension().string()) == ".json"};
-  if (table == "runs" && parsed->has("step")) {
+      .stats = arguments.list("stat"),
+      .steps = step_choice(arguments.list("step")),
+      .all_options = arguments.has("all-options"),
+      .json = arguments.has("format") ? arguments.choice("format", {"csv", "json"}) == "json"
+                                      : folded(out.extension().string()) == ".json"};
+  if (table == "runs" && arguments.has("step")) {
     throw InputError("--step does not apply to --table runs, which has one row per run");
   }
-  const auto files = store::run_files({parsed->positional.begin(), parsed->positional.end()});
+  const auto files = store::run_files({arguments.positional.begin(), arguments.positional.end()});
 
   std::signal(SIGPIPE, SIG_DFL);  // `export | head` ends quietly, even if the parent ignores it
   const exports::Export rows(files, request);
   out == "-" ? rows.write(std::cout) : export_to_file(out, rows);
   return report_unreadable(rows.unreadable());
+}
+
+}  // namespace
+
+Command export_command() {
+  return {"export", "write the recorded statistics as CSV or JSON", export_usage(), export_files};
 }
 
 }  // namespace depthscope::cli

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <boost/program_options.hpp>
 #include <iostream>
+#include <utility>
 
+#include "base/brief.hpp"
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "options/synonyms.hpp"
@@ -17,29 +19,54 @@ namespace {
 namespace po = boost::program_options;
 
 constexpr unsigned kHelpColumns = 100;
-constexpr unsigned kHelpTextColumns = 68;
+constexpr unsigned kHelpTextColumns = 72;
 
-std::string long_name(const Flag& flag) { return flag.name.substr(0, flag.name.find(',')); }
+std::string help_of(const Flag& flag, bool in_full) {
+  std::string help = flag.help.substr(0, in_full ? std::string::npos : flag.help.find('\n'));
+  std::ranges::replace(help, '\n', ' ');
+  if (flag.value == "NAME" && !flag.values.empty()) help += " Values: " + flag.values + ".";
+  return flag.fallback.empty() ? help : help + " [" + flag.fallback + "]";
+}
 
-po::options_description describe(const Usage& usage) {
+po::options_description describe(const Usage& usage, bool in_full) {
   std::vector<po::options_description> sections;
+  std::string heading = "Options";  // of a section that has no flag yet
   for (const Flag& flag : usage.flags) {
-    if (sections.empty() || !flag.heading.empty()) {
-      sections.emplace_back(flag.heading.empty() ? "Options" : flag.heading, kHelpColumns,
-                            kHelpTextColumns);
+    if (!flag.heading.empty()) heading = flag.heading;
+    if (flag.is_rare && !in_full) continue;
+    if (!heading.empty()) {
+      sections.emplace_back(std::exchange(heading, ""), kHelpColumns, kHelpTextColumns);
     }
+    const std::string help = help_of(flag, in_full);
     if (flag.value.empty()) {
-      sections.back().add_options()(flag.name.c_str(), flag.help.c_str());
+      sections.back().add_options()(flag.name.c_str(), help.c_str());
     } else {
-      sections.back().add_options()(
-          flag.name.c_str(), po::value<std::string>()->value_name(flag.value), flag.help.c_str());
+      sections.back().add_options()(flag.name.c_str(),
+                                    po::value<std::string>()->value_name(flag.value), help.c_str());
     }
   }
-  if (sections.empty()) sections.emplace_back("Options", kHelpColumns, kHelpTextColumns);
-  sections.back().add_options()("help,h", "show this help");
   po::options_description all(kHelpColumns, kHelpTextColumns);
   for (const po::options_description& section : sections) all.add(section);
   return all;
+}
+
+void print_usage(const Usage& usage, bool in_full) {
+  std::cout << "Usage: " << usage.synopsis << "\n"
+            << describe(usage, in_full) << "\nExamples:\n"
+            << usage.examples;
+  if (usage.flags.empty()) return;
+  std::cout << "\nDefaults are in brackets.";
+  const auto has_detail = [](const Flag& flag) {
+    return flag.help.find('\n') != std::string::npos;
+  };
+  const int64_t rare = std::ranges::count_if(usage.flags, &Flag::is_rare);
+  if (!in_full && rare > 0) {
+    std::cout << " --help-all shows " << counted(rare, "more option")
+              << ", and the details of these.";
+  } else if (!in_full && std::ranges::any_of(usage.flags, has_detail)) {
+    std::cout << " --help-all shows more details.";
+  }
+  std::cout << "\n";
 }
 
 // Folds the flags' names, and gives a bare flag its value where a flag or a path follows it.
@@ -51,7 +78,7 @@ std::vector<std::string> spelt_out(std::vector<std::string> args, const Usage& u
     const bool value_follows = i + 1 < args.size() && !args[i + 1].starts_with('-') &&
                                args[i + 1].find_first_of("./") == std::string::npos;
     for (const Flag& flag : usage.flags) {
-      if (!flag.bare.empty() && !value_follows && args[i] == "--" + long_name(flag)) {
+      if (!flag.bare.empty() && !value_follows && args[i] == "--" + flag.long_name()) {
         args[i] += "=" + flag.bare;
       }
     }
@@ -79,8 +106,9 @@ std::vector<std::string> Arguments::list(const std::string& flag) const {
 }
 
 std::optional<Arguments> parse_flags(const std::vector<std::string>& args, const Usage& usage) {
-  const po::options_description described = describe(usage);
-  Arguments result;
+  po::options_description described = describe(usage, true);
+  described.add_options()("help,h", "")("help-all", "");
+  Arguments result{args, {}, {}};
   try {
     const auto style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;
     const po::parsed_options parsed =
@@ -93,18 +121,15 @@ std::optional<Arguments> parse_flags(const std::vector<std::string>& args, const
   } catch (const po::unknown_option& error) {
     std::vector<std::string> known;
     known.reserve(usage.flags.size());
-    for (const Flag& flag : usage.flags) known.push_back("--" + long_name(flag));
+    for (const Flag& flag : usage.flags) known.push_back("--" + flag.long_name());
     const std::string typed = error.get_option_name().substr(0, error.get_option_name().find('='));
     throw InputError(
         fmt::format("unknown option '{}'{}", typed, options::suggest_option(typed, known)));
   } catch (const po::error& error) {
     throw InputError(error.what());
   }
-  if (!result.has("help")) return result;
-  std::cout << "Usage: " << usage.synopsis << "\n"
-            << described << "\nExamples:\n"
-            << usage.examples;
-  if (!usage.examples.ends_with('\n')) std::cout << '\n';
+  if (!result.has("help") && !result.has("help-all")) return result;
+  print_usage(usage, result.has("help-all"));
   return std::nullopt;
 }
 

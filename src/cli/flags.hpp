@@ -9,11 +9,16 @@
 namespace depthscope::cli {
 
 struct Flag {
-  std::string name;   // "out", or "out,o" with a short form
-  std::string value;  // what help shows for its value, "DIR"; empty if it takes none
-  std::string help;
-  std::string bare = {};     // if not empty, the value may be left out, and is then this
-  std::string heading = {};  // starts a new section of the help
+  std::string name;           // "out", or "out,o" with a short form
+  std::string value;          // what help shows for its value, "DIR"; empty if it takes none
+  std::string help;           // what follows a line break is left out of the short help
+  std::string fallback = {};  // its default, in words
+  std::string heading = {};   // starts a new section of the help
+  std::string values = {};    // those that it takes, if `help` does not say
+  std::string bare = {};      // if not empty, the value may be left out, and is then this
+  bool is_rare = false;       // the short help leaves it out
+
+  std::string long_name() const { return name.substr(0, name.find(',')); }
 };
 
 struct Usage {
@@ -23,6 +28,7 @@ struct Usage {
 };
 
 struct Arguments {
+  std::vector<std::string> typed;
   std::vector<std::string> positional;
   std::map<std::string, std::vector<std::string>> flags;  // each time it was given
 
@@ -35,8 +41,8 @@ struct Arguments {
   std::vector<std::string> list(const std::string& flag) const;
 };
 
-// Prints the help and returns nothing for --help. Flags are never guessed from a prefix: an
-// unknown one is an InputError with a suggestion.
+// Prints the help and returns nothing for --help and --help-all. Flags are never guessed from a
+// prefix: an unknown one is an InputError with a suggestion.
 std::optional<Arguments> parse_flags(const std::vector<std::string>& args, const Usage& usage);
 
 }  // namespace depthscope::cli

@@ -8,44 +8,16 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "base/version.hpp"
-#include "cli/compare_command.hpp"
-#include "cli/export_command.hpp"
-#include "cli/plan_command.hpp"
-#include "cli/plot_command.hpp"
-#include "cli/run_command.hpp"
-#include "cli/schemes_command.hpp"
-#include "cli/search_command.hpp"
+#include "cli/commands.hpp"
 
 namespace depthscope::cli {
 namespace {
 
-struct Subcommand {
-  std::string name;
-  int (*function)(const std::vector<std::string>& args);
-  std::string summary;
-};
-
-std::vector<Subcommand> subcommands() {
-  return {
-      {"run", run_command, "probe or train a grid of models (a study), and diagnose each run"},
-      {"search", search_command,
-       "find the best and the largest stable learning rate, or the greatest stable depth"},
-      {"plan", plan_command,
-       "list a study's runs with their size, memory and compute, without running them"},
-      {"compare", compare_command,
-       "summarise runs over seeds, as text, CSV, JSON, LaTeX or Markdown"},
-      {"plot", plot_command, "draw the figures and write report.html"},
-      {"export", export_command, "write the recorded statistics as CSV or JSON"},
-      {"schemes", schemes_command,
-       "list the residual schemes, such as Pre-LN, with their formulas and constants"},
-  };
-}
-
 void print_help(std::ostream& out) {
   out << "depthscope measures whether a Transformer stays stable as it gets deep.\n\n"
          "Usage: depthscope COMMAND [options]\n\nCommands:\n";
-  for (const Subcommand& command : subcommands()) {
-    out << fmt::format("  {:<9}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) {
+    out << fmt::format("  {:<11}{}\n", command.name, command.summary);
   }
   out << "\n'depthscope COMMAND --help' lists a command's options; --version prints the version.\n"
          "\nExamples:\n"
@@ -74,9 +46,12 @@ int dispatch(const std::vector<std::string>& args) {
     return 0;
   }
   std::vector<std::string> names;
-  for (const Subcommand& command : subcommands()) names.push_back(command.name);
-  return subcommands()[one_of("the command", first, names)].function(
-      {args.begin() + 1, args.end()});
+  const std::vector<Command> all = commands();
+  names.reserve(all.size());
+  for (const Command& command : all) names.push_back(command.name);
+  const Command& command = all[one_of("the command", first, names)];
+  const auto arguments = parse_flags({args.begin() + 1, args.end()}, command.usage);
+  return arguments ? command.function(*arguments) : 0;
 }
 
 int fail(const char* message, int exit_code) {

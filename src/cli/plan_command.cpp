@@ -1,5 +1,3 @@
-#include "cli/plan_command.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,6 +6,8 @@
 #include <iostream>
 #include <set>
 
+#include "cli/commands.hpp"
+#include "cli/study_flags.hpp"
 #include "cli/study_request.hpp"
 #include "options/architecture.hpp"
 #include "render/table.hpp"
@@ -262,26 +262,30 @@ void print_plan(const Plan& plan, const StudyRequest& request) {
   print_disk_space(plan, settings.folder);
 }
 
-}  // namespace
-
-int plan_command(const std::vector<std::string>& args) {
+Usage plan_usage() {
   std::vector<Flag> flags = study_flags();
-  flags.push_back({"format", "NAME", "The output format: table, csv or json. [table]"});
-  const auto arguments = parse_flags(
-      args, {"depthscope plan [STUDY.toml | RUN.h5] [options]\n\n"
-             "Shows what `depthscope run` would do with the same arguments, without running it.\n"
-             "It lists each run's status, parameter count, memory and floating-point operations,\n"
-             "and estimates how long the unfinished runs will take. Defaults are in brackets.",
-             flags,
-             "  # Check whether very deep models fit in 1 GiB\n"
-             "  depthscope plan --scheme deepnorm --depth 1000,100000 --memory 1G\n"
-             "  # See the time and memory of each of eight parts of a study\n"
-             "  depthscope plan study.toml --shard 0/8\n"
-             "  # Print one row per run, for a script\n"
-             "  depthscope plan study.toml --format csv\n"});
-  if (!arguments) return 0;
-  const std::string format = arguments->choice("format", {"table", "csv", "json"});
-  const StudyRequest request = study_request(*arguments);
+  flags.push_back(
+      {"format", "NAME",
+       "The output format: table, csv or json.\nCSV and JSON give memory in bytes, and call a run "
+       "that has not started `missing`. `least_memory_bytes` is a --memory that `run` accepts for "
+       "that run, and `seconds` is its time by itself. JSON has the keys `runs`, `shards` and "
+       "`peak_memory_bytes`.",
+       "table"});
+  return {
+      "depthscope plan [STUDY.toml | RUN.h5] [options]\n\n"
+      "Shows what `depthscope run` would do with the same arguments, without running it.\n"
+      "It lists each run's status, parameter count, memory and floating-point operations,\n"
+      "and estimates how long the unfinished runs will take.",
+      flags,
+      "  # Check whether very deep models fit in 1 GiB\n"
+      "  depthscope plan --scheme deepnorm --depth 1000,100000 --memory 1G\n"
+      "  # See the time and memory of each of eight parts of a study\n"
+      "  depthscope plan study.toml --shard 0/8\n"};
+}
+
+int show_plan(const Arguments& arguments) {
+  const std::string format = arguments.choice("format", {"table", "csv", "json"});
+  const StudyRequest request = study_request(arguments);
   const Plan plan = make_plan(request);
   if (format == "table") print_plan(plan, request);
   if (format == "csv") render::write_csv(std::cout, plan.runs);
@@ -296,6 +300,13 @@ int plan_command(const std::vector<std::string>& args) {
     std::cout << "}\n";
   }
   return 0;
+}
+
+}  // namespace
+
+Command plan_command() {
+  return {"plan", "list a study's runs with their size, memory and time, without running them",
+          plan_usage(), show_plan};
 }
 
 }  // namespace depthscope::cli

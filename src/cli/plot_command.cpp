@@ -1,6 +1,4 @@
 // Checks the command line, then becomes the Python package's process.
-#include "cli/plot_command.hpp"
-
 #include <fmt/format.h>
 
 #include <cstdlib>
@@ -8,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "cli/flags.hpp"
+#include "cli/commands.hpp"
 #include "hub/python.hpp"
 #include "store/folder.hpp"
 
@@ -23,25 +21,24 @@ Usage plot_usage() {
       "Draws the figures, writes report.html and prints its path. A PATH is a run file or a\n"
       "study folder. Plotting needs the Python package depthscope. It uses the interpreter named\n"
       "in DEPTHSCOPE_PYTHON, or else the python3 beside this program, or else the one on $PATH.",
-      {{"out,o", "DIR",
-        "the folder to write to (default: 'report' inside the first PATH's folder)"},
-       {"format", "png,svg,pdf", "the figures' file formats, comma-separated (default: png)"},
+      {{"out,o", "DIR", "The folder to write to. Files of the same names are replaced.",
+        "report, in the first PATH's folder"},
+       {"format", "NAME,...", "The figures' file formats: any of png, svg and pdf.", "png"},
        {"figures", "NAME,...",
-        "the figures to draw, or `all` (default: up to ten that bear on the answer)"},
-       {"baseline", "WHICH",
-        "add each run's difference from a baseline run with the same seed. WHICH is a scheme, a "
-        "label or OPTION=VALUE"},
-       {"against", "OPTION", "the numeric option to plot against (default: depth)"}},
+        "The figures to draw, or `all`. For a name that the study lacks, the error lists those it "
+        "has.\nThe names include summary, loss, depth-eval_loss, differences, rates, "
+        "rates-by-OPTION, stability-map, unstable-loss, signal, pretrained-N and speed. For the "
+        "main statistics there are layers-STAT (through the network at step 0), layers-STAT-last, "
+        "steps-STAT (during training), heat-STAT (both) and scaling-STAT (against depth).",
+        "up to ten that bear on the answer"},
+       {"baseline", "WHICH", "Add differences from these runs, as in `compare`."},
+       {"against", "OPTION", "The numeric option to plot against.", "depth"}},
       "  depthscope plot results/demo\n"
       "  depthscope plot results/demo --baseline pre-ln --format png,pdf --out paper\n"};
 }
 
-}  // namespace
-
-int plot_command(const std::vector<std::string>& args) {
-  const std::optional<Arguments> arguments = parse_flags(args, plot_usage());
-  if (!arguments) return 0;
-  const std::vector<std::string>& paths = arguments->positional;
+int plot_files(const Arguments& arguments) {
+  const std::vector<std::string>& paths = arguments.positional;
   if (paths.empty()) throw InputError("plot needs a run file or a study folder");
   store::run_files({paths.begin(), paths.end()});
   const fs::path folder =
@@ -51,20 +48,25 @@ int plot_command(const std::vector<std::string>& args) {
   const fs::path program = fs::read_symlink("/proc/self/exe", no_proc);
   if (!no_proc) setenv("DEPTHSCOPE_EXECUTABLE", program.c_str(), 1);
 
-  std::vector<std::string> command{"--out=" + arguments->value("out", folder / "report")};
+  std::vector<std::string> command{"--out=" + arguments.value("out", folder / "report")};
   const std::vector<std::string> formats{"png", "svg", "pdf"};
-  for (const std::string& format : arguments->list("format")) {
+  for (const std::string& format : arguments.list("format")) {
     command.push_back("--format=" + formats[one_of("--format", format, formats)]);
   }
-  for (const std::string& name : arguments->list("figures")) command.push_back("--figure=" + name);
+  for (const std::string& name : arguments.list("figures")) command.push_back("--figure=" + name);
   for (const char* flag : {"baseline", "against"}) {
-    if (arguments->has(flag))
-      command.push_back(fmt::format("--{}={}", flag, arguments->value(flag)));
+    if (arguments.has(flag)) command.push_back(fmt::format("--{}={}", flag, arguments.value(flag)));
   }
   command.emplace_back("--");
   command.insert(command.end(), paths.begin(), paths.end());
 
   hub::become_plot(command);
+}
+
+}  // namespace
+
+Command plot_command() {
+  return {"plot", "draw the figures and write report.html", plot_usage(), plot_files};
 }
 
 }  // namespace depthscope::cli

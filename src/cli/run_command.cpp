@@ -1,5 +1,3 @@
-#include "cli/run_command.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,8 @@
 #include <iostream>
 
 #include "cli/carrying_out.hpp"
+#include "cli/commands.hpp"
+#include "cli/study_flags.hpp"
 #include "cli/study_request.hpp"
 #include "cli/unreadable.hpp"
 #include "compare/compare.hpp"
@@ -59,40 +59,33 @@ size_t print_table(const study::Summary& summary, const StudyRequest& request,
   return comparison.unreadable.size();
 }
 
-}  // namespace
-
-int run_command(const std::vector<std::string>& args) {
+Usage run_usage() {
   std::vector<Flag> flags = study_flags();
   flags.push_back(
-      {"table", "NAME",
-       "What to print at the end: `answer` (a summary), one table of `depthscope compare` "
-       "(pretrained, rounding, groups, fits, rates, deepest or runs), or `all`. [answer]"});
-  const auto arguments = parse_flags(
-      args,
-      {"depthscope run [STUDY.toml | RUN.h5] [options]\n\n"
-       "Trains Transformers, or measures them at initialisation, and prints a summary. Each run\n"
-       "writes its per-layer statistics to one HDF5 file.\n\n"
-       "Every option that defines a run takes a comma-separated list (10,100) or a range (0..4),\n"
-       "and each combination of values is one run. Together, these runs are called a study.\n"
-       "You can also put the options in a TOML study file, or give a run file to repeat that\n"
-       "run. Flags override the options in either file.\n\n"
-       "If you repeat a command, it skips the complete runs and resumes the interrupted ones.\n"
-       "Defaults are in brackets. An option that takes off or on is on if you give it alone.",
-       flags,
-       "  # Measure three schemes at three depths, at initialisation\n"
-       "  depthscope run --scheme post-ln,pre-ln,deepnorm --depth 10,100,1000 --out probe\n"
-       "  # Train with three seeds, at learning rates that double from 2e-4 up to 1e-2\n"
-       "  depthscope run --depth 48 --steps 200 --lr 2e-4..1e-2 --seed 0..2 --out trained\n"
-       "  # Compare DeepNorm's alpha with a formula of your own\n"
-       "  depthscope run --scheme deepnorm --set 'alpha=default,(2*N)^0.5' --out alpha\n"
-       "  # Run the first of four parts of a study file\n"
-       "  depthscope run study.toml --memory 8G --shard 0/4\n"
-       "  # Repeat one run, and record its per-layer statistics at every step\n"
-       "  depthscope run trained/RUN.h5 --record-every 1 --out closer\n"});
-  if (!arguments) return 0;
-  const std::vector<std::string> tables = tables_to_print(*arguments);
-  StudyRequest request = study_request(*arguments);
-  request.settings.command = command_line("run", args);
+      {.name = "table",
+       .value = "NAME",
+       .help =
+           "What `run` prints at the end: `answer` (a summary), one table of `depthscope compare` "
+           "(pretrained, rounding, groups, fits, rates, deepest or runs), or `all`.",
+       .fallback = "answer",
+       .is_rare = true});
+  return {
+      "depthscope run [STUDY.toml | RUN.h5] [options]\n\n"
+      "Trains Transformers, or measures them at initialisation, and diagnoses each run. An option\n"
+      "takes a list (10,100) or a range (0..4), and each combination of values is one run. "
+      "Options\n"
+      "can also come from a study file or a run file. Repeat a command to resume it.",
+      flags,
+      "  # Measure three schemes at three depths, at initialisation\n"
+      "  depthscope run --scheme post-ln,pre-ln,deepnorm --depth 10,100,1000 --out probe\n"
+      "  # Train with three seeds, at learning rates that double from 2e-4 up to 1e-2\n"
+      "  depthscope run --depth 48 --steps 200 --lr 2e-4..1e-2 --seed 0..2 --out trained\n"};
+}
+
+int run_grid(const Arguments& arguments) {
+  const std::vector<std::string> tables = tables_to_print(arguments);
+  StudyRequest request = study_request(arguments);
+  request.settings.command = command_line("run", arguments.typed);
   if (request.settings.keep_state) note_final_decay(request.runs);
 
   const study::Summary summary = study::run_study(request.runs, request.settings, request.memory);
@@ -106,6 +99,13 @@ int run_command(const std::vector<std::string>& args) {
   if (failed == 0) return 0;
   std::cerr << fmt::format("depthscope: {} of {} runs failed\n", failed, summary.runs);
   return 1;
+}
+
+}  // namespace
+
+Command run_command() {
+  return {"run", "measure or train a grid of models (a study), and diagnose each run", run_usage(),
+          run_grid};
 }
 
 }  // namespace depthscope::cli

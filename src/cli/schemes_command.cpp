@@ -1,12 +1,10 @@
-#include "cli/schemes_command.hpp"
-
 #include <fmt/format.h>
 
 #include <iostream>
 
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "cli/flags.hpp"
+#include "cli/commands.hpp"
 #include "cli/study_request.hpp"
 #include "options/architecture.hpp"
 #include "options/option.hpp"
@@ -83,56 +81,61 @@ scheme::TorchOptions torch_options(const Arguments& arguments,
   return {value("norm"), value("bias") != "off", std::stod(value("eps"))};
 }
 
-}  // namespace
-
-int schemes_command(const std::vector<std::string>& args) {
-  const Usage usage{
+Usage schemes_usage() {
+  return {
       "depthscope schemes [NAME] [STUDY.toml] [options]\n\n"
       "A scheme says how a sublayer combines its residual branch, skip connection and norms.\n"
       "This lists the built-in schemes, and those of a study file, with their formulas and\n"
       "constants. With a NAME, it prints that scheme's whole definition and the paper it comes\n"
       "from, ready to paste into a study file and edit. With --torch, it prints a PyTorch module.",
-      {{"depth", "N", "the number of blocks for which constants are computed (default: 100)"},
-       {"arch", "A", "the architecture: decoder (the default), encoder or encoder-decoder"},
-       {"set", "NAME=VALUE", "replace a constant of the named scheme"},
-       {"torch", "", "print a PyTorch module that wraps your attention and feed-forward modules"},
-       {"norm", "KIND", "with --torch, the kind of norm, as in `run`"},
-       {"bias", "WHICH", "with --torch, off removes the bias from the norms"},
-       {"eps", "X", "with --torch, the norms' epsilon"}},
+      {{"depth", "N", "The number of blocks for which constants are computed.", "100"},
+       {"arch", "NAME", "The architecture: decoder, encoder or encoder-decoder.", "decoder"},
+       {"set", "NAME=V", "Replace a constant of the named scheme."},
+       {"torch", "", "Print a PyTorch module that wraps your attention and feed-forward modules."},
+       {"norm", "NAME", "With --torch, the kind of norm, as in `run`."},
+       {"bias", "NAME", "With --torch, `off` removes the bias from the norms."},
+       {"eps", "X", "With --torch, the norms' epsilon."}},
       "  depthscope schemes --depth 1000\n"
       "  depthscope schemes deepnorm --arch encoder-decoder --depth 500\n"
       "  depthscope schemes deepnorm >> study.toml\n"
       "  depthscope schemes mhc --torch --set n=8 --norm rms > mhc.py\n"
       "  depthscope schemes mine study.toml --torch > mine.py\n"};
-  const std::optional<Arguments> arguments = parse_flags(args, usage);
-  if (!arguments) return 0;
-  const Request request = request_of(*arguments);
+}
+
+int show_schemes(const Arguments& arguments) {
+  const Request request = request_of(arguments);
   for (const char* flag : {"norm", "bias", "eps"}) {
-    if (arguments->has(flag) && !arguments->has("torch")) {
+    if (arguments.has(flag) && !arguments.has("torch")) {
       throw InputError(fmt::format("--{} needs --torch", flag));
     }
   }
   const scheme::Catalogue catalogue(request.study.empty()
                                         ? std::vector<scheme::Definition>()
                                         : read_study_file(request.study).definitions);
-  const scheme::Context context = context_of(*arguments);
+  const scheme::Context context = context_of(arguments);
   if (request.name.empty()) {
     for (const char* flag : {"torch", "set"}) {
-      if (arguments->has(flag))
+      if (arguments.has(flag))
         throw InputError(fmt::format("--{} needs the NAME of a scheme", flag));
     }
     std::cout << scheme::list_schemes(catalogue, context);
     return 0;
   }
   const scheme::Definition& definition = catalogue.find(request.name);
-  const scheme::Replacements replacements = replacements_of(*arguments, definition);
+  const scheme::Replacements replacements = replacements_of(arguments, definition);
   // The module has any width, so only what does not depend on that is checked.
   scheme::compile(definition, replacements)->stream_count(context);
-  std::cout << (arguments->has("torch")
-                    ? scheme::torch_module(definition, replacements,
-                                           torch_options(*arguments, definition))
-                    : scheme::pasteable(definition, context, replacements));
+  std::cout << (arguments.has("torch") ? scheme::torch_module(definition, replacements,
+                                                              torch_options(arguments, definition))
+                                       : scheme::pasteable(definition, context, replacements));
   return 0;
+}
+
+}  // namespace
+
+Command schemes_command() {
+  return {"schemes", "list the residual schemes, such as Pre-LN, with their formulas and constants",
+          schemes_usage(), show_schemes};
 }
 
 }  // namespace depthscope::cli

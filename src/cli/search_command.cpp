@@ -1,6 +1,4 @@
 // Searches go in rounds: each asks for one more value, and all of those are run as one study.
-#include "cli/search_command.hpp"
-
 #include <fmt/format.h>
 
 #include <csignal>
@@ -9,6 +7,8 @@
 
 #include "base/error.hpp"
 #include "cli/carrying_out.hpp"
+#include "cli/commands.hpp"
+#include "cli/study_flags.hpp"
 #include "cli/study_request.hpp"
 #include "render/printer.hpp"
 #include "search/searches.hpp"
@@ -23,10 +23,13 @@ using search::Search;
 Usage search_usage() {
   std::vector<Flag> flags{
       {"find", "lr|depth",
-       "lr finds the best and the largest stable learning rate, each to within a factor of 2. "
-       "depth finds the deepest network that is not dead or unstable",
+       "`lr` finds the best and the largest stable learning rate, each to within a factor of 2. "
+       "`depth` finds the deepest network that is not dead or unstable, to within 10% or one block."
+       "\nIf you give one value of --depth, the range is from 1 to that depth. A single --lr is "
+       "ignored. Variants with different labels are separate searches.",
        "", "The search"},
-      {"format", "NAME", "table, csv, json, latex, markdown or worded [table]"}};
+      {"format", "NAME", "The output format: table, csv, json, latex, markdown or worded.",
+       "table"}};
   for (const Flag& flag : study_flags()) flags.push_back(flag);
   return {
       "depthscope search --find lr|depth --steps N [STUDY.toml] [options]\n\n"
@@ -34,7 +37,7 @@ Usage search_usage() {
       "`run`, and makes a separate search for each combination of the other options' values.\n"
       "The lowest and highest value of --lr or --depth set the range. By default that is 1e-5..1\n"
       "for the learning rate (1e-3..100 for SGD), and 1..1024 for the depth.\n"
-      "Repeat the command to resume an interrupted search. Defaults are in brackets.",
+      "Repeat the command to resume an interrupted search.",
       flags,
       "  depthscope search --find lr --depth 12,48 --steps 100 --out rates\n"
       "  depthscope search --find depth --depth 2..256 --steps 60 --lr 1e-3 --out depths\n"
@@ -71,17 +74,13 @@ Rounds carry_out(std::vector<Search>& searches, const StudyRequest& request) {
   return total;
 }
 
-}  // namespace
-
-int search_command(const std::vector<std::string>& args) {
-  const std::optional<Arguments> arguments = parse_flags(args, search_usage());
-  if (!arguments) return 0;
-  if (!arguments->has("find")) throw InputError("search needs --find lr or --find depth");
-  const std::string option = arguments->choice("find", {"lr", "depth"});
-  const std::string format = arguments->choice("format", render::format_names());
+int run_searches(const Arguments& arguments) {
+  if (!arguments.has("find")) throw InputError("search needs --find lr or --find depth");
+  const std::string option = arguments.choice("find", {"lr", "depth"});
+  const std::string format = arguments.choice("format", render::format_names());
   StudyRequest request = study_request(
-      *arguments, [&](options::Study& study) { search::keep_range_ends(study, option); });
-  request.settings.command = command_line("search", args);
+      arguments, [&](options::Study& study) { search::keep_range_ends(study, option); });
+  request.settings.command = command_line("search", arguments.typed);
   request.runs.insert(request.runs.end(), request.repeats.begin(), request.repeats.end());
   std::vector<Search> searches = search::make_searches(request.runs, option, request.settings);
 
@@ -112,6 +111,14 @@ int search_command(const std::vector<std::string>& args) {
   std::cerr << fmt::format("depthscope: {} of {} searches ended early, because a run failed\n",
                            summary.failed, searches.size());
   return 1;
+}
+
+}  // namespace
+
+Command search_command() {
+  return {"search",
+          "find the best and the largest stable learning rate, or the greatest stable depth",
+          search_usage(), run_searches};
 }
 
 }  // namespace depthscope::cli

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "cli/study_flags.hpp"
 #include "kernels/isa.hpp"
 #include "options/grid.hpp"
 #include "runs/header.hpp"
@@ -26,62 +27,6 @@ using Type = options::Domain::Type;
 constexpr double kMostThreads = 1024;
 
 void note(const std::string& text) { std::cerr << "depthscope: " << text << "\n"; }
-
-// A study file takes these as keys too.
-std::vector<Flag> setting_flags() {
-  return {
-      {"out,o", "DIR",
-       "The folder for the run files. [results/<study file's name>, or results/study]", "",
-       "Output and resources (these change no result, except for --isa)"},
-      {"threads", "N", "The number of threads, shared by all runs. [one per available processor]"},
-      {"memory", "SIZE",
-       "The memory limit of the whole process, such as 600M or 8G. Runs use activation "
-       "checkpointing as needed to stay below it. [85% of the free memory]"},
-      {"shard", "I/N",
-       "Split the study into N parts of about equal work, and run only part I, counted from 0. "
-       "[0/1]"},
-      {"checkpoint-every", "SECONDS", "The time between the checkpoints of a training run. [600]"},
-      {"keep-state", "",
-       "Keep the checkpoint of a finished run, so that you can continue it later with more "
-       "--steps."},
-      {"require-progress", "",
-       "Exit with code 1 if interrupted before anything new was saved, so that a job scheduler "
-       "does not retry for ever."},
-      {"isa", "NAME",
-       "The CPU instruction set to use, such as avx2. It can change the last digits of the "
-       "results. [the fastest that the CPU supports]"},
-      {"quiet", "", "Do not print progress. Warnings and errors are still printed."},
-      {"progress", "text|json",
-       "The format of progress messages. `json` writes lines that a program can read. [text]"},
-  };
-}
-
-std::vector<std::string> setting_names() {
-  std::vector<std::string> names;
-  for (const Flag& flag : setting_flags())
-    names.push_back(flag.name.substr(0, flag.name.find(',')));
-  return names;
-}
-
-Flag flag_of(const options::Option& option) {
-  const options::Domain& domain = option.domain;
-  Flag flag{option.flag(), "NAME", option.help, "", option.heading};
-  if (domain.type == Type::count) flag.value = "N";
-  if (domain.type == Type::number) flag.value = "X";
-  if (domain.type == Type::indices) flag.value = "LIST";
-  if (domain.type == Type::path) flag.value = "FILE";
-  if (domain.type == Type::model) flag.value = "MODEL";
-  if (domain.type == Type::choice) {
-    flag.help += fmt::format(" Values: {}.", options::allowed_values(domain));
-    if (domain.choices.front() == "off") flag.bare = "on";
-  }
-  if (!option.default_text().empty()) {
-    flag.help +=
-        fmt::format(" [{}{}]", option.scheme_may_choose ? "set by the scheme, or else " : "",
-                    option.default_text());
-  }
-  return flag;
-}
 
 options::Axes axes_of_flags(const Arguments& arguments) {
   options::Axes axes;
@@ -253,35 +198,6 @@ study::Settings settings_of(std::map<std::string, options::Setting> typed,
 
 options::Study read_study_file(const fs::path& path) {
   return options::read_study(path, setting_names());
-}
-
-std::vector<Flag> study_flags() {
-  std::vector<Flag> flags;
-  for (const options::Option& option : options::option_table()) {
-    flags.push_back(flag_of(option));
-    if (option.name != "scheme") continue;
-    flags.push_back(
-        {"define", "TOML",
-         "Define your own scheme, as in 'mine = { update = \"x + f(norm(x))\" }', where x is the "
-         "residual stream and f is the branch. Then name it in --scheme."});
-    flags.push_back({"set", "NAME=V",
-                     "Change a constant of the scheme, such as DeepNorm's alpha. V is a number, a "
-                     "formula such as (2*N)^0.5 for N blocks, or `default`."});
-    flags.push_back(
-        {"alpha", "V",
-         "Short for --set alpha=V. In DeepNorm, alpha multiplies the skip connection."});
-    flags.push_back({"beta", "V",
-                     "Short for --set beta=V. In DeepNorm, beta scales the initial weights of the "
-                     "residual branch."});
-  }
-  flags.push_back({"variant", "LABEL",
-                   "Run only the [[variant]] tables of the study file that have these labels.", "",
-                   "Variants and labels"});
-  flags.push_back({"label", "TEXT",
-                   "The name of these runs in tables and figures, unless their variant has a "
-                   "label. [the scheme's name]"});
-  for (const Flag& flag : setting_flags()) flags.push_back(flag);
-  return flags;
 }
 
 StudyRequest study_request(const Arguments& arguments,

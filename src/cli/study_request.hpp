@@ -12,9 +12,6 @@
 
 namespace depthscope::cli {
 
-// The options that define a run, then those that change no result.
-std::vector<Flag> study_flags();
-
 // What the table at the end of `run` takes, once the runs have freed their memory. Measured: 15 KiB
 // for a further seed of a setting, and 24 KiB for a setting of its own.
 inline int64_t comparison_bytes(size_t runs) { return static_cast<int64_t>(runs) * (48 << 10); }

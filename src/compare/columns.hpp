@@ -1,5 +1,5 @@
-// The columns of `compare` and `search`, each declared once. Beside these, a table has a column for
-// each option that varies, and `groups` counts its runs under each verdict and each diagnosis.
+// The columns of `compare` and `search`, each declared once. The build lists the topics and the
+// columns of this file, in order, for the reference.
 #pragma once
 
 #include "render/column.hpp"
@@ -8,7 +8,16 @@ namespace depthscope::compare::column {
 
 using render::Column, render::Kind;
 
-// What a row is about.
+// It stands over the columns that follow it.
+struct Topic {
+  const char *title, *text;
+};
+
+inline constexpr Topic on_rows{
+    "What a row is about",
+    "Every table starts with some of these, and has a column for each option that varies. Data "
+    "files and models count by their content. Files that differ only in what they recorded hold "
+    "the same run, which counts once."};
 inline constexpr Column name{
     "name", Kind::text, "setting",
     "The name is the label or scheme, with whatever else tells the row apart."};
@@ -16,15 +25,18 @@ inline constexpr Column label{"label", Kind::text, "label",
                               "The label is that of the study's variant, or else the scheme."};
 inline constexpr Column scheme{"scheme", Kind::text, "scheme",
                                "The scheme is the residual connection with its initialisation."};
-inline constexpr Column group{"group", Kind::number, "group",
-                              "The group's number joins the tables."};
-inline constexpr Column series{"series", Kind::text, "series",
-                               "A series differs only in depth, learning rate and steps."};
-inline constexpr Column model{"model", Kind::text, "model",
-                              "A model's groups differ only in depth and in how they are trained."};
+inline constexpr Column group{
+    "group", Kind::number, "group",
+    "A group is the runs of one setting, and its number joins the tables."};
+inline constexpr Column series{
+    "series", Kind::text, "series",
+    "The settings of a series differ only in depth, learning rate and steps."};
+inline constexpr Column model{
+    "model", Kind::text, "model",
+    "The settings of a model differ only in depth and in how they are trained."};
 inline constexpr Column curve{
     "curve", Kind::text, "curve",
-    "A curve's groups differ only in the option of --against and the learning rate."};
+    "The settings of a curve differ only in the option of --against and the learning rate."};
 inline constexpr Column depth{"depth", Kind::number, "blocks",
                               "The depth is the number of blocks in the last stack."};
 inline constexpr Column encoder_blocks{"encoder_blocks", Kind::number, "encoder\nblocks",
@@ -44,7 +56,8 @@ inline constexpr Column x{"x", Kind::number, "x", "x is the value of the option 
 inline constexpr Column is_pretrained{"is_pretrained", Kind::number, "pretrained",
                                       "It is 1 for a run that starts from released weights."};
 inline constexpr Column sees_future{"sees_future", Kind::number, "sees future\ntokens",
-                                    "It is 1 if the norm lets a decoder see future tokens."};
+                                    "It is 1 if the norm lets a decoder see future tokens.",
+                                    "Its loss then cannot be compared with others."};
 inline constexpr Column run{"run", Kind::text, "run", "The run's name is that of its file."};
 inline constexpr Column file{"file", Kind::text, "file",
                              "The file is the one from which the run was read."};
@@ -54,11 +67,15 @@ inline constexpr Column isa{"isa", Kind::text, "instruction\nset",
                             "The instruction set is that of the run's kernels."};
 inline constexpr Column command{"command", Kind::text, "command", "The command made the run."};
 
-// The diagnosis. A group has that of its worst seed.
+inline constexpr Topic on_diagnoses{
+    "The diagnosis",
+    "These are in `groups` and `runs`. A setting has the diagnosis of its worst seed. `groups` "
+    "also counts its runs in a column for each diagnosis and for each verdict."};
 inline constexpr Column diagnosis{"diagnosis", Kind::text, "diagnosis",
                                   "The diagnosis says whether more steps would help."};
-inline constexpr Column outcome{"outcome", Kind::text, "diagnosis",
-                                "The diagnosis says whether more steps would help."};
+inline constexpr Column outcome{
+    "outcome", Kind::text, "diagnosis", "The diagnosis says whether more steps would help.",
+    "This column counts the diagnoses of the seeds, as in \"2 healthy, 1 dead\"."};
 inline constexpr Column rule{"rule", Kind::text, "rule",
                              "The rule is the one that decided the diagnosis."};
 inline constexpr Column reason{"reason", Kind::text, "why, and what to try",
@@ -66,27 +83,39 @@ inline constexpr Column reason{"reason", Kind::text, "why, and what to try",
 inline constexpr Column advice{"advice", Kind::text, "advice",
                                "The advice is the flags to change."};
 inline constexpr Column signs{"signs", Kind::text, "signs",
-                              "A sign is a measurement that went out of its usual range."};
+                              "A sign is a measurement that went out of its usual range.",
+                              "This column names the first three."};
 inline constexpr Column warnings{"warnings", Kind::text, "warning signs",
                                  "Warnings are the signs of a run that has not failed."};
-inline constexpr Column evidence{"evidence", Kind::text, "first sign",
-                                 "The first sign is where the trouble began."};
+inline constexpr Column evidence{
+    "evidence", Kind::text, "first sign", "The first sign is where the trouble began.",
+    "That is the rise of the loss or the loss of the signal, unless large logits came before it. "
+    "Before an overflow, a growing stream or an exploding gradient counts too. A sign is no cause "
+    "if the run went on to learn after it."};
 inline constexpr Column events{"events", Kind::text, "what happened, in order",
                                "The events are all signs, with their steps and places."};
 inline constexpr Column verdict{"verdict", Kind::text, "verdict",
                                 "The verdict says what the loss did."};
 inline constexpr Column beat_one_token{
     "beat_one_token", Kind::number, "blocks\nhelp",
-    "It counts the runs whose loss no model without blocks can reach."};
+    "It counts the runs whose loss no model without blocks can reach.",
+    "Their training loss is below one_token_loss. A run that has not learnt gets there only by "
+    "luck, and does not count."};
 inline constexpr Column nearly_identity{
     "nearly_identity", Kind::number, "nearly the\nidentity",
-    "Nearly the identity means that the blocks hardly change the hidden states."};
+    "Nearly the identity means that the blocks hardly change the hidden states.",
+    "It counts the runs whose total_turn is below 0.05 (9°), which may look stable only because "
+    "their blocks do almost nothing."};
 inline constexpr Column interrupted{"interrupted", Kind::number, "interrupted",
                                     "An interrupted run has not finished."};
 inline constexpr Column diverged{"diverged", Kind::number, "diverged",
                                  "A run that overflowed or blew up has no final loss."};
 
-// Measurements.
+inline constexpr Topic on_measurements{
+    "Measurements",
+    "These are in `groups` and `runs`. The ratios and the token similarity are those of step 0, in "
+    "the decoder of an encoder-decoder. Runs that diverged or were interrupted have no final or "
+    "held-out loss."};
 inline constexpr Column initial_loss{"initial_loss", Kind::number, "initial\nloss",
                                      "The initial loss is that of step 0."};
 inline constexpr Column final_loss{
@@ -106,10 +135,12 @@ inline constexpr Column spikes{"spikes", Kind::arithmetic_mean, "loss\nspikes",
 inline constexpr Column variance_growth{
     "variance_growth", Kind::geometric_mean, "variance,\nlast / first",
     "The variance of the residual stream and the norm of its gradient are compared between the "
-    "first and the last sublayer."};
+    "first and the last sublayer.",
+    "This column divides the last sublayer's variance by the first's."};
 inline constexpr Column gradient_ratio{
     "gradient_ratio", Kind::geometric_mean, "gradient,\nfirst / last",
-    "The gradient's norm at the first sublayer is divided by that at the last."};
+    "The gradient's norm at the first sublayer is divided by that at the last.",
+    "Far below 1 the gradient vanishes on its way back, and far above 1 it explodes."};
 inline constexpr Column encoder_variance_growth{"encoder_variance_growth", Kind::geometric_mean,
                                                 "encoder's variance,\nlast / first",
                                                 "It is variance_growth in the encoder."};
@@ -125,7 +156,9 @@ inline constexpr Column model_update{
     "The first update is the RMS change of the last hidden state in the first training step."};
 inline constexpr Column total_turn{"total_turn", Kind::geometric_mean, "total\nrotation",
                                    "The total rotation adds up the angles between each sublayer's "
-                                   "input and output at the last step, in units of 180°."};
+                                   "input and output at the last step, in units of 180°.",
+                                   "It leaves out the first sublayer of each stack, whose norm "
+                                   "rotates the embedding even if the branch does nothing."};
 inline constexpr Column peak_attention_logit{
     "peak_attention_logit", Kind::geometric_mean, "attention\nlogit",
     "The attention logit is the largest at any layer and step."};
@@ -133,7 +166,12 @@ inline constexpr Column seconds_per_step{
     "seconds_per_step", Kind::geometric_mean, "seconds\nper step",
     "The time depends on the threads, and on what else was running."};
 
-// Learning rates.
+inline constexpr Topic on_rates{
+    "Learning rates",
+    "Most of these are in `rates` and in the table of `search --find lr`. Learning rates are "
+    "ranked by the mean held-out loss, in which a diverged run counts as having learnt nothing. "
+    "Runs of fewer than 20 steps are ranked by their training loss. A setting whose warm-up is "
+    "longer than its runs has no row."};
 inline constexpr Column best_rate{"best_rate", Kind::number, "best rate",
                                   "It is 1 for a setting's best or only learning rate."};
 inline constexpr Column past_limit{
@@ -141,7 +179,10 @@ inline constexpr Column past_limit{
     "A learning rate is past the limit if it loses most of what a lower one gains."};
 inline constexpr Column best_lr{
     "best_lr", Kind::number, "best",
-    "The best learning rate has the lowest held-out loss, and the losses are those at it."};
+    "The best learning rate has the lowest held-out loss, and the losses are those at it.",
+    "It is empty unless a seed has trained there, or stayed stable and lowered its loss on the "
+    "held-out batch by 1% of the no-context loss. A rate that failed without training is never the "
+    "best."};
 inline constexpr Column best_lr_low{"best_lr_low", Kind::number, "next\nlower",
                                     "It is the learning rate tried below the best."};
 inline constexpr Column best_lr_high{"best_lr_high", Kind::number, "next\nhigher",
@@ -154,11 +195,15 @@ inline constexpr Column edge{
 inline constexpr Column interpolated_lr{
     "interpolated_lr", Kind::geometric_mean, "best,\ninterpolated",
     "For each seed, the best learning rate is interpolated by a parabola through the lowest "
-    "held-out loss and its two neighbours."};
+    "held-out loss and its two neighbours.",
+    "The parabola is in log(rate). A seed has none if its best run did not train or is at an end "
+    "of the grid. The interval covers the seeds but not the coarseness of the grid, and the value "
+    "tends to be low if the next rate fails altogether."};
 inline constexpr Column largest_stable_lr{
     "largest_stable_lr", Kind::number, "largest\nstable",
     "A learning rate is stable if no seed is dead or unstable, and it keeps at least half of what "
-    "the best one gains."};
+    "the best one gains.",
+    "Going up from the best stable rate, this is the last before one that is not."};
 inline constexpr Column largest_trained_lr{
     "largest_trained_lr", Kind::number, "largest\nhealthy",
     "It is the largest learning rate at which every seed is healthy."};
@@ -167,7 +212,9 @@ inline constexpr Column failing_lr{"failing_lr", Kind::number, "fails at",
 inline constexpr Column sensitivity{
     "sensitivity", Kind::arithmetic_mean, "sensitivity",
     "Sensitivity is how far the training loss, capped at its initial value, lies above that of the "
-    "best learning rate, on average over those tried."};
+    "best learning rate, on average over those tried.",
+    "It comes from Wortsman et al. 2023 (arXiv:2309.14322). It depends on the grid, so compare "
+    "only rows with the same learning rates."};
 inline constexpr Column rates{"rates", Kind::number, "values\ntried",
                               "It counts the learning rates."};
 inline constexpr Column lowest_lr{"lowest_lr", Kind::number, "lowest",
@@ -175,7 +222,11 @@ inline constexpr Column lowest_lr{"lowest_lr", Kind::number, "lowest",
 inline constexpr Column highest_lr{"highest_lr", Kind::number, "highest",
                                    "It is the highest learning rate tried."};
 
-// Depths.
+inline constexpr Topic on_depths{
+    "Depths",
+    "These are in `deepest`, and some in the table of `search --find depth`. Each is the greatest "
+    "depth at which its condition holds for some learning rate. Among runs that differ only in "
+    "their steps, the longest decide whether a depth is stable."};
 inline constexpr Column deepest_stable{"deepest_stable", Kind::number, "not dead\nor unstable",
                                        "No seed is dead or unstable at this depth."};
 inline constexpr Column deepest_trained{"deepest_trained", Kind::number, "healthy with\nevery seed",
@@ -196,9 +247,12 @@ inline constexpr Column failing_diagnosis{"failing_diagnosis", Kind::text,
                                           "diagnosis past\nthat limit",
                                           "It is the diagnosis at the first value past the limit."};
 
-// Differences from a baseline, paired by seed.
+inline constexpr Topic on_pairs{
+    "Differences from a baseline",
+    "These are in `pairs` and `best-pairs`. The best learning rates are chosen on the same runs "
+    "that are compared, so the intervals of `best-pairs` are somewhat optimistic."};
 inline constexpr Column baseline{"baseline", Kind::text, "against",
-                                 "The baseline is the group that this one is compared with."};
+                                 "The baseline is the setting that this one is compared with."};
 inline constexpr Column baseline_group{"baseline_group", Kind::number, "baseline's\ngroup",
                                        "It is the number of the baseline's group."};
 inline constexpr Column baseline_lr{"baseline_lr", Kind::number, "baseline's\nlearning\nrate",
@@ -215,7 +269,8 @@ inline constexpr Column differs{"differs", Kind::text, "differs in",
                                 "These are the options in which the two differ."};
 inline constexpr Column pairs{
     "pairs", Kind::number, "pairs",
-    "A pair in which a run blew up or was interrupted has no loss difference."};
+    "A pair in which a run blew up or was interrupted has no loss difference.",
+    "This column counts the seeds that both settings have."};
 inline constexpr Column lost_to_divergence{
     "lost_to_divergence", Kind::number, "blew up",
     "It counts the pairs in which a run overflowed or blew up."};
@@ -231,7 +286,9 @@ inline constexpr Column final_loss_difference{"final_loss_difference", Kind::ari
                                               "It is the same difference in the training loss."};
 inline constexpr Column seeds_needed{"seeds_needed", Kind::number, "seeds to\nsettle it",
                                      "Where the interval includes 0, about this many seeds would "
-                                     "settle whether there is a difference."};
+                                     "settle whether there is a difference.",
+                                     "A paired t-test would then find a difference of this size "
+                                     "four times out of five. It stops at 1,000."};
 inline constexpr Column variance_growth_factor{"variance_growth_factor", Kind::geometric_mean,
                                                "variance\nratio",
                                                "It is variance_growth divided by the baseline's."};
@@ -240,12 +297,18 @@ inline constexpr Column gradient_ratio_factor{"gradient_ratio_factor", Kind::geo
                                               "It is gradient_ratio divided by the baseline's."};
 inline constexpr Column model_update_factor{
     "model_update_factor", Kind::geometric_mean, "first update\nratio",
-    "The first update is the RMS change of the last hidden state in the first training step."};
+    "The first update is the RMS change of the last hidden state in the first training step.",
+    "This column divides it by the baseline's."};
 inline constexpr Column seconds_per_step_factor{
     "seconds_per_step_factor", Kind::geometric_mean, "time\nratio",
-    "A ratio is a run's value divided by the baseline's."};
+    "A ratio is a run's value divided by the baseline's.", "This one is of seconds_per_step."};
 
-// Quantities, and their power laws.
+inline constexpr Topic on_quantities{
+    "Statistics and their power laws",
+    "These are in `stats`, `fits` and `points`. For each seed, log(value) is fitted against log(x) "
+    "by least squares, which needs three values of x. Runs share a fit if they differ only in "
+    "options that cannot yet have had an effect, so a probe extends the fit of shallower runs that "
+    "went on to train."};
 inline constexpr Column quantity{
     "quantity", Kind::text, "quantity",
     "The quantity is a statistic, with the way in which its sublayers become one number."};
@@ -255,11 +318,16 @@ inline constexpr Column stack{"stack", Kind::text, "stack",
 inline constexpr Column against{"against", Kind::text, "against",
                                 "The power law is in this option."};
 inline constexpr Column mean{"mean", Kind::text, "mean",
-                             "The mean over seeds is arithmetic or geometric."};
+                             "The mean over seeds is arithmetic or geometric.",
+                             "It is geometric for magnitudes, and arithmetic for values that are "
+                             "bounded or can be 0, and for statistics of your own."};
 inline constexpr Column value{"value", Kind::geometric_mean, "value",
-                              "The value is a mean over seeds."};
+                              "The value is a mean over seeds.",
+                              "In `stats`, the column `mean` says of which kind."};
 inline constexpr Column saturated{"saturated", Kind::number, "saturated",
-                                  "It counts the first updates that no longer grow with the step."};
+                                  "It counts the first updates that no longer grow with the step.",
+                                  "They are above 0.5, and are left out of the fit, as are values "
+                                  "that are not finite or not positive."};
 inline constexpr Column exponent{"exponent", Kind::arithmetic_mean, "exponent",
                                  "The exponent is that of a power law, fitted for each seed."};
 inline constexpr Column prefactor{"prefactor", Kind::number, "prefactor",
@@ -268,7 +336,9 @@ inline constexpr Column scatter{
     "scatter", Kind::number, "scatter",
     "The scatter is the typical factor between the values and that law, so 1 is a perfect fit."};
 inline constexpr Column power_law{"power_law", Kind::number, "power law",
-                                  "It is 0 if the scatter is above 3."};
+                                  "It is 0 if the scatter is above 3.",
+                                  "The exponent then means little, as for a gradient that vanishes "
+                                  "exponentially, and figures draw no line."};
 inline constexpr Column points{"points", Kind::number, "points",
                                "It counts the values of x that were fitted."};
 inline constexpr Column min_x{"min_x", Kind::number, "from", "It is the least x that was fitted."};
@@ -284,7 +354,9 @@ inline constexpr Column left_out{"left_out", Kind::number, "left out",
 inline constexpr Column note{"note", Kind::text, "note",
                              "The note says what was left out, or why a search ended early."};
 
-// Pretrained models, at step 0.
+inline constexpr Topic on_pretrained{
+    "Pretrained models",
+    "These are in `pretrained`. They are measured at step 0, and averaged over the seeds."};
 inline constexpr Column title{"title", Kind::text, "model", "The title names the released model."};
 inline constexpr Column alterations{"alterations", Kind::text, "altered by",
                                     "These flags make it another model than was released."};
@@ -299,7 +371,9 @@ inline constexpr Column max_activation_feature{
     "It is the feature of the largest activation, with the first seed."};
 inline constexpr Column massive_from_block{
     "massive_from_block", Kind::number, "massive\nfrom block",
-    "An activation is massive if it is at least 100, and about 1,000 times the typical size."};
+    "An activation is massive if it is at least 100, and about 1,000 times the typical size.",
+    "This is the first block that reaches half of the largest activation, if that is at least 670 "
+    "times the root of its robust_variance."};
 inline constexpr Column robust_variance_growth{
     "robust_variance_growth", Kind::number, "variance,\nlast / first",
     "The variance is that of a typical feature of the residual stream, in the last block relative "
@@ -312,7 +386,8 @@ inline constexpr Column negligible_blocks{
     "Skipping one of these raises the loss by less than 0.1 with every seed."};
 inline constexpr Column early_skip_loss{
     "early_skip_loss", Kind::arithmetic_mean, "skip loss,\nearly",
-    "It is the median skip_loss in the first half of the blocks."};
+    "It is the median skip_loss in the first half of the blocks.",
+    "A middle block counts in both halves."};
 inline constexpr Column late_skip_loss{
     "late_skip_loss", Kind::arithmetic_mean, "skip loss,\nlate",
     "It is the median skip_loss in the second half of the blocks."};
@@ -327,7 +402,11 @@ inline constexpr Column on_blocks{"on_blocks", Kind::text, "blocks",
 inline constexpr Column on_initialisation{"on_initialisation", Kind::text, "training",
                                           "It says what training has changed."};
 
-// Rounding to 16 bits, at the last step.
+inline constexpr Topic on_rounding{
+    "Rounding to 16 bits",
+    "These are in `rounding`, and are measured at the last recorded step. A block is given only if "
+    "every seed has one, and is then their median. An encoder's blocks are counted before the "
+    "decoder's."};
 inline constexpr Column measured{"measured", Kind::number, "measured",
                                  "It counts the runs that recorded a statistic of rounding."};
 inline constexpr Column rounding_error{
@@ -345,7 +424,9 @@ inline constexpr Column weights_unchanged{"weights_unchanged", Kind::mean_share,
                                           "A weight is unchanged if its update was rounded away."};
 inline constexpr Column rounded_away_from_block{
     "rounded_away_from_block", Kind::number, "lost from\nblock",
-    "From this block on, most of the branch is rounded away."};
+    "From this block on, most of the branch is rounded away.",
+    "The excess of residual_unchanged over one half, summed from there to the end of the stack, is "
+    "largest."};
 inline constexpr Column underflow_block{"underflow_block", Kind::number, "underflow\nin block",
                                         "The gradient is 0 in this block and all before it."};
 inline constexpr Column overflow_block{"overflow_block", Kind::number, "overflow\nin block",
@@ -357,15 +438,21 @@ inline constexpr Column skipped_updates{"skipped_updates", Kind::number, "skippe
                                         "An update is skipped if its scaled gradient overflows."};
 inline constexpr Column finding{
     "finding", Kind::text, "finding",
-    "The finding says what rounding does, with the seed that it harms least."};
+    "The finding says what rounding does, with the seed that it harms least.",
+    "It names the signs of 16-bit runs, a branch that is mostly rounded away, an output error "
+    "above 0.1 and a gradient error above 0.3."};
 
-// Searches.
+inline constexpr Topic on_searches{
+    "Searches",
+    "The table of `search` has these too. In JSON its rows are under the key `search`."};
 inline constexpr Column lowest{"lowest", Kind::number, "from",
                                "It is the lower end of the range searched."};
 inline constexpr Column highest{"highest", Kind::number, "to",
                                 "It is the upper end of the range searched."};
-inline constexpr Column beyond{"beyond", Kind::text, "limit beyond",
-                               "It says whether the limit lies above or below the range."};
+inline constexpr Column beyond{
+    "beyond", Kind::text, "limit beyond",
+    "It says whether the limit lies above or below the range.",
+    "It is `above` if the upper end is stable, and `below` if nothing is."};
 inline constexpr Column best_beyond{
     "best_beyond", Kind::text, "best beyond",
     "It says whether the best learning rate is at an end of the range."};

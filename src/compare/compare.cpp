@@ -44,8 +44,9 @@ std::vector<Quantity> quantities_to_fit(const CompareOptions& options) {
 }  // namespace
 
 std::vector<std::string> table_names() {
-  return {"groups",     "fits", "points", "rates",      "deepest", "pairs",
-          "best-pairs", "runs", "stats",  "pretrained", "rounding"};
+  std::vector<std::string> names;
+  for (const TableKind& table : kTables) names.emplace_back(table.name);
+  return names;
 }
 
 Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,

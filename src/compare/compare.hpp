@@ -30,6 +30,24 @@ struct Comparison {
   std::vector<std::string> unreadable;  // a line for each file that was left out
 };
 
+struct TableKind {
+  const char* name;
+  const char* rows;  // what each row is for
+};
+inline constexpr TableKind kTables[] = {
+    {"groups", "setting, with its diagnosis and its means over seeds"},
+    {"fits", "power law of a statistic in the depth, or in the option of --against"},
+    {"points", "point of those power laws"},
+    {"rates",
+     "setting that was run at several learning rates, with the best and the largest stable one"},
+    {"deepest", "series, with the greatest depths at which it trains"},
+    {"pairs", "setting, with its differences from --baseline"},
+    {"best-pairs",
+     "setting at its best learning rate, with its differences from the baseline at its own"},
+    {"runs", "run"},
+    {"stats", "setting and statistic of --stat"},
+    {"pretrained", "pretrained model"},
+    {"rounding", "setting in a 16-bit precision"}};
 std::vector<std::string> table_names();
 
 Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,

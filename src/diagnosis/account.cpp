@@ -12,16 +12,6 @@
 namespace depthscope::diagnosis {
 namespace {
 
-const char* sign_name(SignKind kind) {
-  constexpr std::array kNames{
-      "high first loss", "stream overwritten", "large logits",       "growing stream",
-      "tokens alike",    "vanishing gradient", "exploding gradient", "gradient underflow",
-      "frozen weights",  "skipped updates",    "loss spike",         "rising loss",
-      "overflow"};
-  static_assert(kNames.size() == size_t(SignKind::overflow) + 1);
-  return kNames.at(size_t(kind));
-}
-
 std::string rise_text(const Symptoms& run, const Sign& sign) {
   const bool is_warming_up = double(sign.step) < run.warmup && sign.step <= std::ssize(run.rates);
   return sentence(
@@ -207,7 +197,7 @@ Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
   std::vector<std::string> clauses, names;
   for (const Sign& sign : diagnosis.signs) {
     clauses.push_back(clause(run, sign));
-    names.emplace_back(sign_name(sign.kind));
+    names.emplace_back(kSigns[size_t(sign.kind)].name);
     if (sign.kind >= SignKind::gradient_underflow && sign.kind <= SignKind::skipped_updates) {
       account.of_rounding.push_back(clauses.back());
     }

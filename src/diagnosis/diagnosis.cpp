@@ -1,5 +1,5 @@
 // The first rule that applies decides. The limits were set on the tuning half of
-// experiments/calibration, so a change to one needs a new held-out half.
+// experiments/calibration, so a change to one needs a new held-out half, and new words in kRules.
 #include "diagnosis/diagnosis.hpp"
 
 #include <algorithm>
@@ -14,27 +14,6 @@ namespace {
 
 using Decision = std::optional<Rule>;
 using stats::Vitals;
-
-constexpr std::pair<const char*, Health> kRules[] = {{"interrupted", Health::undecided},
-                                                     {"blow_up", Health::unstable},
-                                                     {"loss_scale_too_high", Health::unstable},
-                                                     {"loss_scale_settling", Health::undecided},
-                                                     {"logit_growth", Health::unstable},
-                                                     {"damaged", Health::unstable},
-                                                     {"memorises", Health::undecided},
-                                                     {"lost_signal", Health::dead},
-                                                     {"too_short", Health::undecided},
-                                                     {"zero_rate", Health::dead},
-                                                     {"lost_progress", Health::unstable},
-                                                     {"no_reference", Health::undecided},
-                                                     {"trained", Health::healthy},
-                                                     {"stream_growth", Health::unstable},
-                                                     {"frozen_weights", Health::undecided},
-                                                     {"fading_signal", Health::undecided},
-                                                     {"no_progress", Health::undecided},
-                                                     {"rate_too_low", Health::undecided},
-                                                     {"learning", Health::slow}};
-static_assert(std::size(kRules) == size_t(Rule::learning) + 1);
 
 constexpr double kGoneReach = 1e-3, kGoneSpread = 1e-6;
 
@@ -143,9 +122,9 @@ const char* health_name(Health health) {
   return std::array{"healthy", "slow", "undecided", "unstable", "dead"}.at(size_t(health));
 }
 
-const char* rule_name(Rule rule) { return kRules[size_t(rule)].first; }
+const char* rule_name(Rule rule) { return kRules[size_t(rule)].name; }
 
-Health Diagnosis::health() const { return kRules[size_t(rule)].second; }
+Health Diagnosis::health() const { return kRules[size_t(rule)].health; }
 
 const Sign* Diagnosis::find(SignKind kind) const {
   const auto found = std::ranges::find(signs, kind, &Sign::kind);

@@ -1,5 +1,4 @@
-// Whether a run is well, and whether more steps would help. docs/reference/diagnosis.md has the
-// rules and their test.
+// Whether a run is well, and whether more steps would help. results/diagnosis has the test.
 #pragma once
 
 #include <array>
@@ -37,6 +36,50 @@ enum class Rule {
   rate_too_low,
   learning,
 };
+struct RuleText {
+  const char* name;
+  Health health;
+  const char* condition;
+};
+// In the order of Rule.
+inline constexpr RuleText kRules[] = {
+    {"interrupted", Health::undecided, "The run has not finished."},
+    {"blow_up", Health::unstable, "The verdict is `diverged`."},
+    {"loss_scale_too_high", Health::unstable,
+     "The run has not trained, and a fixed loss scale overflowed in most steps of its second "
+     "half."},
+    {"loss_scale_settling", Health::undecided, "The same happened with a dynamic loss scale."},
+    {"logit_growth", Health::unstable,
+     "The attention logits have grown tenfold and are above 1,000, and the run does not do well."},
+    {"damaged", Health::unstable,
+     "The held-out loss of a pretrained model has risen by a tenth of the no-context loss."},
+    {"memorises", Health::undecided,
+     "The training loss has fallen clearly, but the held-out loss has not."},
+    {"lost_signal", Health::dead,
+     "`token_spread` is below 1e-6. Or the run has not trained, and its gradient underflows or "
+     "`gradient_reach` is below 0.001. With one residual stream, a spread below 5e-5 together with "
+     "a reach below 0.02 is also enough. Before step 20 only the gradient counts."},
+    {"too_short", Health::undecided, "The run has fewer than 20 steps."},
+    {"zero_rate", Health::dead, "The learning rate is 0."},
+    {"lost_progress", Health::unstable,
+     "The loss is rising, or it has spiked twice in a run that does not do well."},
+    {"no_reference", Health::undecided, "The file lacks the held-out loss or the no-context loss."},
+    {"trained", Health::healthy,
+     "The verdict is `trained`. For a pretrained model, a held-out loss 5% below the no-context "
+     "loss is enough."},
+    {"stream_growth", Health::unstable,
+     "The stream's variance has grown 100,000-fold, and `token_spread` is below 0.01."},
+    {"frozen_weights", Health::undecided, "The run has that sign."},
+    {"fading_signal", Health::undecided,
+     "The stream is overwritten. Or there is one stream, the gradient vanishes and `token_spread` "
+     "is below 0.001."},
+    {"no_progress", Health::undecided,
+     "The logits are large, or the held-out loss is going up, or the run is past 200 steps and "
+     "twice its expected steps, or it has none. On a task that needs context, a learning rate "
+     "above three times the usual one also counts."},
+    {"rate_too_low", Health::undecided, "The expected steps are more than 500 times the run's."},
+    {"learning", Health::slow, "None of the above applies."}};
+static_assert(std::size(kRules) == size_t(Rule::learning) + 1);
 const char* rule_name(Rule rule);
 
 struct Diagnosis {

@@ -1,4 +1,4 @@
-// docs/reference/diagnosis.md lists the limits.
+// kSigns states each limit in words, so change the two together.
 #include "diagnosis/signs.hpp"
 
 #include <algorithm>

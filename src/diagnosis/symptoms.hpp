@@ -34,7 +34,7 @@ struct Symptoms {
   std::vector<stats::Vitals> vitals = {};
 
   double baseline_loss = kNone, one_token_loss = kNone, eval_loss = kNone;
-  // On the probe batch, or without it the first loss and eval_loss.
+  // On the held-out batch, or without it the first loss and eval_loss.
   double first_held_out = kNone, last_held_out = kNone;
   std::vector<int64_t> spikes = {};
 

@@ -1,5 +1,7 @@
 #include "hub/family.hpp"
 
+#include "hub/family_summary.hpp"
+
 namespace depthscope::hub {
 namespace {
 
@@ -36,6 +38,20 @@ Json family(const std::string& name) {
   Json whole = own.contains("base") ? family(own["base"]) : Json();
   inherit(whole, own);
   return whole;
+}
+
+std::vector<FamilySummary> family_summaries() {
+  std::vector<FamilySummary> summaries;
+  for (const std::string& name : family_names()) {
+    const Json whole = family(name);
+    FamilySummary summary{name, descriptions().at(name).at("description"), {}, {}};
+    whole.at("options").get_to(summary.options);
+    for (const auto& key : whole.at("keys").items()) {
+      if (key.value().contains("option")) summary.keys[key.key()] = key.value().at("option");
+    }
+    summaries.push_back(std::move(summary));
+  }
+  return summaries;
 }
 
 }  // namespace depthscope::hub

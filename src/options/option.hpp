@@ -46,7 +46,7 @@ struct Option {
   // Its value when it is absent, in canonical form. Hashes and stored files leave it out, so it is
   // frozen. With `follow`, this only describes it.
   std::string fallback;
-  std::string help;
+  std::string help;  // what follows a line break is left out of the short help
   // Is handed a choice's index, and any other value as it is.
   void (*store)(RunOptions&, const Value&);
   // Whether the option changes this run; null if it always does.

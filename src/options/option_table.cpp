@@ -178,49 +178,60 @@ const std::vector<Option>& option_table() {
   static const std::vector<Option> table = fix_model_by_weights({
       opens("The model",
             preset("post-ln,pre-ln,deepnorm", {"scheme", {Type::scheme}, "",
-             "The residual scheme, which places the norms, adds each branch to the residual stream "
-             "and scales the initial weights. `depthscope schemes` lists the built-in ones, and "
-             "`all` runs them all.",
+             "The rule for the residual connections and norms. `depthscope schemes` lists the "
+             "built-in ones, and `all` runs them all.",
              [](Run&, const Value&) {}})),
       {"config", {Type::model}, "",
-       "Take the architecture from a Hugging Face config.json, its folder or a hub id, and "
-       "initialise the weights randomly. Other options override it.",
+       "Take the architecture from a Hugging Face config.json, its folder or a hub id, with "
+       "random weights.\n"
+       "The config sets the defaults of the other options, so a flag overrides it, and so does "
+       "an option that the scheme sets. --width then keeps the number of heads and the "
+       "feed-forward ratio. The config's dropout is not applied. Write `owner/name@revision` "
+       "for a branch or a commit. A local folder comes before a hub id of the same name.",
        [](Run&, const Value&) {}},
       {"pretrained", {Type::model}, "",
-       "Load a Hugging Face model with its trained weights, from a folder or a hub id.",
+       "Load a Hugging Face model with its trained weights, from a folder or a hub id.\n"
+       "The weights must be safetensors in float32, bfloat16 or float16, and every tensor must "
+       "be used. Pickle files and unmerged adapters are refused. Every option of the model must "
+       "agree with the weights, except for --window and its two companions, --dropout, and a "
+       "--scheme with the same parameters. Results with those are headed \"Altered by\". A tied "
+       "model whose stored output layer differs from its embedding is not tied.",
        whether<&Run::model, &M::is_pretrained>},
       {"arch", choice({"decoder", "encoder", "encoder-decoder"}), "decoder",
        "The kind of Transformer: a causal decoder like GPT, a bidirectional encoder like "
        "BERT, or both with cross-attention.",
        model<&M::arch>},
       preset("10,100,1000", {"depth", count(1, kMostDepth), "",
-       "The number of blocks, each with one attention and one feed-forward sublayer. In an "
-       "encoder-decoder, this counts the decoder's blocks.",
+       "The number of blocks, each with an attention and a feed-forward sublayer.\n"
+       "In an encoder-decoder, this counts the decoder's blocks.",
        model<&M::depth>}),
       {"encoder_depth", count(1, kMostDepth), "the same as --depth",
        "The number of blocks in the encoder of an encoder-decoder.",
        model<&M::encoder_depth>, two_stacks, the_depth, {"depth"}},
       {"width", count(1, 1 << 16), "64",
-       "The hidden size (d_model), which is the width of the residual stream.",
+       "The hidden size (d_model) of the residual stream.",
        model<&M::width>},
       {"proxy_width", count(0, 1 << 16), "0",
-       "Train a narrow proxy of this width in place of the model. All other options still describe "
-       "the real model, and learning rates are the real model's. 0 trains the model itself.",
+       "Train a narrow proxy of this width, which has the real model's learning rates. 0 trains "
+       "the model itself.\n"
+       "All other options still describe the real model.",
        model<&M::proxy_width>, is_proxy},
       {"ffn", count(1, kMostSize), "4 x width",
        "The inner size of the feed-forward network (d_ff).",
        model<&M::ffn>, nullptr, four_widths, {"width"}},
       {"heads", count(1, 1 << 16), "2",
-       "The number of attention heads. It must divide --width, unless you give --head-size.",
+       "The number of attention heads.\n"
+       "It must divide --width, unless you give --head-size.",
        model<&M::heads>, attends},
       {"block_type", choice({"transformer", "ffn"}), "transformer",
        "What a block contains. A `transformer` block has attention and a feed-forward "
        "sublayer, and an `ffn` block has only the feed-forward sublayer.",
        model<&M::block_type>},
       {"init", choice({"xavier", "torch", "normal", "normal-all"}), "xavier",
-       "How the blocks' weights are initialised: Xavier normal, the default of PyTorch's "
-       "nn.Linear, or normal with --init-std. `normal-all` also uses --init-std for the "
-       "embedding and the output layer, as GPT-2 and LLaMA do.",
+       "How the blocks' weights are initialised. `xavier` is normal with variance 2 / (fan-in + "
+       "fan-out), `torch` is the default of PyTorch's nn.Linear, biases included, and `normal` "
+       "uses --init-std. `normal-all` also uses --init-std for the embeddings and the output "
+       "layer, as GPT-2 and LLaMA do.",
        model<&M::init>},
       {"init_std", positive(), "0.02",
        "The standard deviation of the initial weights under --init normal and normal-all.",
@@ -230,37 +241,52 @@ const std::vector<Option>& option_table() {
        model<&M::eps>},
       scheme_chooses({"norm", choice({"layer", "rms", "scale", "dyt", "batch", "instance"}),
           "layer",
-          "The kind of norm: LayerNorm, RMSNorm, ScaleNorm, dynamic tanh, BatchNorm or "
-          "InstanceNorm.",
+          "The kind of norm.\n"
+          "With a learned gain g and bias b, `layer` is g⊙(x − mean)/√(variance + eps) + b, and "
+          "`rms` is g⊙x/√(mean(x²) + eps). `scale` is g·x/max(‖x‖, eps), with a scalar g that "
+          "starts at √width. `dyt` is g⊙tanh(a·x) + b, with a learned a that starts at 0.5. "
+          "`batch` and `instance` normalise each feature over the tokens of the current batch "
+          "or sequence, which lets a decoder see later tokens.",
           model<&M::norm>}),
       scheme_chooses({"activation",
           choice({"gelu", "relu", "silu", "swiglu", "gelu-tanh", "geglu", "geglu-tanh"}), "gelu",
-          "The activation function of the feed-forward network. The GLU variants add a gate "
-          "matrix, and `-tanh` means the tanh approximation of GELU.",
+          "The activation function of the feed-forward network. The GLU variants compute "
+          "down(act(gate(x)) ⊙ up(x)). `gelu` is exact, and `-tanh` means its approximation "
+          "x·(1 + tanh(√(2/π)·(x + 0.044715x³)))/2.",
           model<&M::activation>}),
       scheme_chooses({"positions",
           choice({"sinusoidal", "rope", "none", "learned", "learned-skip-pad"}), "sinusoidal",
-          "The position encoding. `learned-skip-pad` is a learned table that does not count "
-          "padding tokens, as in RoBERTa.",
+          "The position encoding. `sinusoidal` adds sines at even features and cosines at odd "
+          "ones, with a base of 10000. `rope` rotates the queries and keys of self-attention. "
+          "`learned` adds a table that is scaled as the token embedding is. `learned-skip-pad` "
+          "numbers its rows as RoBERTa does: from --pad-token + 1, without counting padding "
+          "tokens, which get the row of their own id.",
           model<&M::positions>}),
       scheme_chooses({"qk_norm", choice({"off", "on", "width"}), "off",
-          "Normalise the queries and keys. `on` normalises each attention head separately, and "
-          "`width` normalises all heads together.",
+          "Normalise the queries and keys, before RoPE. `on` normalises each attention head "
+          "separately, with a gain that they share, and `width` normalises all heads together. "
+          "The norm is LayerNorm under --norm layer, and RMSNorm otherwise.",
           model<&M::qk_norm>, attends}),
       scheme_chooses({"dropout", fraction(), "0",
                       "The dropout probability for the embedding and for the output of each "
-                      "residual branch. Attention weights are never dropped.",
+                      "residual branch. Attention weights are never dropped. It is off for "
+                      "held-out batches.",
                       model<&M::dropout>}),
       scheme_chooses({"bias", choice({"off", "on", "qkv", "attention", "ffn"}), "on",
           "Whether the blocks' linear layers and the norms have biases. With `qkv`, `attention` or "
           "`ffn`, only those linear layers and the norms have them.",
           model<&M::bias>}),
       {"tie_embeddings", choice({"off", "on"}), "off",
-       "Use the token embedding as the weights of the output layer.",
+       "Use the token embedding as the weights of the output layer. The logits do not have the "
+       "factor of --embedding-scale. In an encoder-decoder, the encoder keeps its own "
+       "embedding.",
        model<&M::tie_embeddings>, has_logits},
       {"unique_blocks", count(0, kMostDepth), "0",
-       "Share weights across depth, as in a looped Transformer. With K unique blocks, block "
-       "l uses the weights of block l mod K, and 0 means no sharing.",
+       "Share weights across depth, as in a looped Transformer. With K unique blocks, block l "
+       "uses the weights of block l mod K, and 0 means no sharing. Each stack is looped "
+       "separately. A shared parameter takes its initial values and its scheme's factors from "
+       "the first block that uses it. A sublayer's gradient statistics cover its own use of the "
+       "weights, while grad_norm, --clip and the optimiser take the sum over all uses.",
        model<&M::unique_blocks>},
       {"mup_base_width", count(0, 1 << 16), "0",
        "Use the maximal update parametrisation (muP) with this base width, so that the best "
@@ -269,8 +295,8 @@ const std::vector<Option>& option_table() {
 
       opens("Attention",
             {"kv_heads", count(0, 1 << 16), "0",
-             "The number of key and value heads, for grouped-query attention. 0 means the "
-             "same as --heads.",
+             "The number of key and value heads, for grouped-query attention. Each serves "
+             "consecutive query heads. 0 means the same as --heads.",
              model<&M::kv_heads>, attends}),
       {"head_size", count(0, 1 << 16), "0",
        "The dimension of each attention head. 0 means width / heads.",
@@ -299,17 +325,21 @@ const std::vector<Option>& option_table() {
        "half, as in Hugging Face's LLaMA (`halves`).",
        model<&M::rope_layout>, rotates},
       {"rope_base", positive(), "10000",
-       "The base of RoPE's frequencies (rope_theta).",
+       "The base of RoPE's frequencies (rope_theta). If RoPE rotates R dimensions, pair j turns "
+       "by base^(−2j/R) for each position.",
        model<&M::rope_base>, rotates},
       {"rope_fraction", {Type::number, 0, 1, true}, "1",
-       "The fraction of each attention head's dimensions that RoPE rotates.",
+       "The fraction of each attention head's dimensions that RoPE rotates. It takes the first "
+       "ones, rounded down to an even number.",
        model<&M::rope_fraction>, rotates},
       {"rope_factor", positive(), "1",
        "Divide RoPE's frequencies by this factor, to extend the context length.",
        model<&M::rope_factor>, rotates},
       {"rope_context", count(0, kMostSteps), "0",
-       "Use LLaMA 3's RoPE scaling with this original context length, so that --rope-factor "
-       "divides only the low frequencies. With 0, it divides all of them.",
+       "Use LLaMA 3's RoPE scaling with this original context length. A frequency f becomes "
+       "f·(s + (1 − s)/factor), where s rises linearly from 0 to 1 as its rotations over this "
+       "context go from --rope-low-freq-factor to --rope-high-freq-factor. With 0, "
+       "--rope-factor divides all frequencies.",
        model<&M::rope_context>, scales_rope},
       {"rope_low_freq_factor", positive(), "1",
        "In LLaMA 3's RoPE scaling, a frequency that makes fewer rotations than this over "
@@ -352,30 +382,46 @@ const std::vector<Option>& option_table() {
 
       opens("The data",
             {"data", {Type::path}, "",
-             "The text to train or measure on: a text file, documents in a .jsonl, .csv or .parquet "
-             "file, or a folder of either. Each byte is a token, unless there is a tokenizer.",
+             "The text to train or measure on: a text file, a .jsonl, .csv or .parquet file, or "
+             "a folder.\n"
+             "Each byte is a token, unless there is a tokenizer. A file may be larger than "
+             "memory, but cannot be a pipe or hold a NUL byte. A table (also .ndjson, .json or "
+             ".tsv) has one document in each row. A folder has up to 10,000 tables or text "
+             "files, which are read in the order of their paths, without hidden files. Tables, "
+             "folders and text for a tokenizer must be UTF-8. Documents are joined with line "
+             "breaks.",
              data<&D::data>, reads_text}),
       {"text_field", {Type::name}, "text",
        "The field or column of --data that holds each document's text.",
        [](Run&, const Value&) {}, reads_data},
       {"target_data", {Type::path}, "",
-       "The target sentences for an encoder-decoder, one for each line of --data.",
+       "The target sentences for an encoder-decoder, one for each line of --data. Both must be "
+       "plain text files. Line endings, a byte order mark and final blank lines are ignored. A "
+       "pair with a blank line is left out, and a line longer than --seq is cut, with a note "
+       "for both. If the files differ in their numbers of lines, their non-blank lines are "
+       "paired in order if they are equally many, and otherwise the files are refused.",
        data<&D::target_data>, reads_text},
       {"tokens", {Type::path}, "",
-       "Token ids to use instead of --data: a .npy array, a .bin file as nanoGPT, llm.c, Megatron "
-       "or fairseq writes it, or a folder of such files.",
+       "Token ids to use instead of --data: a .npy array, a .bin file as nanoGPT, llm.c, "
+       "Megatron or fairseq writes it, or a folder of such files. Ids are little-endian and "
+       "below 2^20, and the files may be larger than memory. The rows of an array are joined, "
+       "once --pad-token is removed from both ends of each. No special tokens are added.",
        whether<&Run::data, &D::has_token_file>, reads_text},
       {"token_type", choice({"auto", "uint8", "uint16", "uint32", "uint64"}), "auto",
-       "The type of the ids in a --tokens file that has no header. `auto` takes it from the .idx "
-       "file beside it, or else from the ids themselves.",
+       "The type of the ids in a --tokens file that has no header. `auto` takes it from the "
+       ".idx file beside it, or else from the first 64 KiB of ids, and refuses a file that does "
+       "not show it.",
        [](Run&, const Value&) {}, reads_token_file},
       {"tokenizer", {Type::model}, "",
        "The Hugging Face tokenizer for --data, as a tokenizer.json, its folder or a hub id. A "
-       "--pretrained model uses its own by default.",
+       "--pretrained model uses its own by default. Each sequence gets the tokenizer's special "
+       "tokens: at both ends in an encoder, where they are never masked, and only at the start "
+       "in a decoder.",
        whether<&Run::data, &D::has_tokenizer>, needs_tokenizer},
       {"mask_token", count(-1, kMostSize - 1), "-1",
-       "The id that replaces an encoder's masked tokens. -1 means the tokenizer's [MASK] or <mask>, "
-       "or else the last id.",
+       "The id that replaces an encoder's masked tokens. -1 means the tokenizer's `[MASK]` or "
+       "`<mask>`. Failing that, a pretrained model takes it from vocab.txt or vocab.json or is "
+       "refused, and any other takes the last id.",
        data<&D::mask_token>, masks_ids},
       {"task", choice({"markov", "translate", "text", "regression"}),
        "text with --data or --tokens, translate for an encoder-decoder, else markov",
@@ -396,22 +442,27 @@ const std::vector<Option>& option_table() {
 
       opens("Training",
             {"steps", count(0, kMostSteps), "0",
-             "The number of training steps. 0 makes a probe, which measures the untrained (or "
-             "pretrained) model in one forward and one backward pass.",
+             "The number of training steps. 0 makes a probe, which is one forward and one "
+             "backward pass.",
              training<&T::steps>}),
       {"optimizer", optimizers(), "adam",
-       "The optimiser. `adam` is AdamW, and `muon` uses Muon for the blocks' weight matrices and "
-       "AdamW for the other parameters.",
+       "The optimiser.\n"
+       "`adam` is torch.optim.AdamW, and `sgd` is torch.optim.SGD. `muon` uses Muon for the "
+       "blocks' weight matrices, and AdamW at the same learning rate for the other parameters.",
        store_optimizer, trains},
       {"lr", not_negative(), "0.0002",
-       "The learning rate, which is the peak value if there is a warm-up or a decay.",
+       "The peak learning rate.",
        training<&T::lr>, trains},
       {"warmup", count(0, kMostSteps), "0",
-       "The number of steps over which the learning rate rises linearly to --lr.",
+       "The steps over which the learning rate rises linearly to --lr.\n"
+       "Update u of W has the learning rate lr × u/W.",
        training<&T::warmup>, trains},
       {"schedule", choice({"constant", "inverse-sqrt", "cosine", "linear", "wsd"}), "constant",
-       "The learning rate schedule after the warm-up. `wsd` (warm-up, stable, decay) stays "
-       "constant and then decays linearly at the end.",
+       "The factor on --lr after a warm-up of W ≥ 1 updates, at update u of T. With r for "
+       "--min-lr-ratio, `inverse-sqrt` is max(√(W/u), r). With p = (u − W)/(T + 1 − W), "
+       "`linear` is r + (1 − r)(1 − p), and `cosine` is r + (1 − r)(1 + cos πp)/2, so the last "
+       "update still changes the weights. `wsd` (warm-up, stable, decay) stays at 1, and is "
+       "`linear` over the last --decay-fraction of the steps.",
        training<&T::schedule>, trains},
       {"decay_fraction", share(), "0.2",
        "The fraction of the steps, at the end of training, over which --schedule wsd decays.",
@@ -424,8 +475,9 @@ const std::vector<Option>& option_table() {
                      hyperparameter<&H::momentum>, nullptr, the_optimizers_momentum,
                      {"optimizer"}}),
       of_optimizers({"muon_scale", choice({"rms", "original"}), "rms",
-                     "How Muon's update is scaled. `rms` makes it about as large as AdamW's, so "
-                     "that the same learning rates work, and `original` is Muon's original scale.",
+                     "The factor on Muon's orthogonal update. `rms` is 0.2·√max(fan-out, "
+                     "fan-in), so that AdamW's learning rates work (Liu et al. 2025, "
+                     "arXiv:2502.16982). `original` is √max(1, fan-out/fan-in).",
                      hyperparameter<&H::muon_scale>}),
       of_optimizers({"adam_beta1", fraction(), "0.9",
                      "Adam's beta1, the decay factor of its moving average of gradients.",
@@ -438,10 +490,13 @@ const std::vector<Option>& option_table() {
                      hyperparameter<&H::adam_eps>}),
       {"weight_decay", not_negative(), "0",
        "The weight decay, which is multiplied by the learning rate as in PyTorch. It applies to "
-       "weight matrices and embeddings, but not to biases or norms.",
+       "weight matrices and embeddings, but not to biases or norms. A scheme's learned value is "
+       "decayed if it stands on the right of an `@`.",
        training<&T::weight_decay>, trains},
       {"independent_weight_decay", choice({"off", "on"}), "off",
-       "Do not multiply the weight decay by --lr. It still follows the warm-up and the schedule.",
+       "Multiply the weights by 1 − s·decay at each update, where s is the factor of the "
+       "warm-up and the schedule. A sweep of --lr then leaves the decay alone. Under AdamW, an "
+       "independent decay of 1e-4 equals the ordinary 0.1 at --lr 1e-3.",
        training<&T::independent_weight_decay>, weights_decay},
       {"z_loss", not_negative(), "0",
        "The coefficient of the z-loss, mean((log Z)^2), where Z is the denominator of the output "
@@ -457,41 +512,47 @@ const std::vector<Option>& option_table() {
       {"precision",
        choice({"float32", "float64", "bf16-mixed", "bf16", "bf16-true", "fp16-mixed", "fp16"}),
        "float32",
-       "The floating-point format. The `-mixed` formats are PyTorch's autocast, `bf16` and `fp16` "
-       "also keep the residual stream in 16 bits, and `bf16-true` does so for the weights and the "
-       "optimiser's state too.",
+       "The floating-point format.\n"
+       "The `-mixed` formats are PyTorch's autocast, `bf16` and `fp16` also keep the residual "
+       "stream in 16 bits, and `bf16-true` does so for the weights and the optimiser's state "
+       "too.",
        field<&Run::precision>},
       {"loss_scale", count_or("dynamic", 1 << 30), "dynamic",
        "The loss scale under --precision fp16 and fp16-mixed. Give a power of two to fix it, or "
-       "`dynamic` to start at 65536 and adapt like PyTorch's GradScaler.",
+       "`dynamic` to start at 65536 and adapt like PyTorch's GradScaler. After an overflow, the "
+       "update is skipped and a dynamic scale is halved. A skipped update advances the "
+       "schedule, but not Adam's bias correction. A gradient that overflows even at a scale of "
+       "2^-14 is a divergence.",
        field<&Run::loss_scale>, in_float16},
       {"loss_scale_window", count(1, kMostSteps), "2000",
        "A dynamic loss scale doubles after this many steps without an overflow.",
        field<&Run::loss_scale_window>, adapts_loss_scale},
       {"seed", count(0, 1e15), "0",
-       "The random seed for the initial weights, the batches and dropout.",
+       "The seed of the initial weights, the batches and dropout.",
        field<&Run::seed>},
 
       opens("What is recorded",
             {"stats", {Type::stats}, "all",
-             "Which statistics are recorded: `all` (the standard set) or `basic` (a smaller one). "
-             "Add others by name with a plus sign, as in basic+token_similarity or "
-             "all+effective_rank.",
+             "The statistics to record: `all` or `basic`, and any others after a plus sign, as "
+             "in all+skip_loss.",
              record<&RecordOptions::stats>}),
       {"record_every", count(0, kMostSteps), "0",
-       "Record the per-layer statistics every N steps. With 0, the gaps grow as training goes on "
-       "(steps 0, 1, 2, 4, 7, 10, 14 and so on).",
+       "Record the per-layer statistics every N steps. With 0, the gaps grow as training goes "
+       "on (steps 0, 1, 2, 4, 7, 10, 14 and so on). Steps 0 and 1, the last step and a step "
+       "that fails are always recorded, and the training loss is kept at every step.",
        record<&RecordOptions::record_every>, may_skip_steps},
       {"replay", choice({"off", "on"}), "off",
        "Also store the weights and batches in the run file, so that you can repeat the run in "
        "another framework.",
        record<&RecordOptions::replay>},
       {"activation_layers", indices_or(kAllLayers), kAllLayers,
-       "The sublayers whose activations are saved, counted from 0, as in 0..3,last.",
+       "The sublayers whose activations are saved, counted from 0, as in 0..3,last. This list "
+       "and that of --activation-steps add no runs to the study. Each has at most 10,000 "
+       "numbers, and those beyond the end of a run are ignored.",
        record<&RecordOptions::activation_layers>, saves_activations},
       {"activation_steps", indices_or(kRecordedSteps), kRecordedSteps,
        "The steps at which activations are saved, as in 0,50,last. `recorded` means every step "
-       "that has per-layer statistics.",
+       "that has per-layer statistics. The steps that you choose are recorded too.",
        record<&RecordOptions::activation_steps>, saves_activations},
       {"save_activations", choice({"off", "on"}),
        "on with --activation-layers or --activation-steps, else off",

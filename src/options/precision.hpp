@@ -1,4 +1,4 @@
-// What each value of --precision rounds. docs/reference/precision.md defines them.
+// What each value of --precision rounds. docs/precision.md defines them.
 #pragma once
 
 #include "kernels/number_format.hpp"

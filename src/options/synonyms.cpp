@@ -2,8 +2,8 @@
 
 namespace depthscope::options {
 
-std::string suggest_option(std::string_view typed, const std::vector<std::string>& known) {
-  static const Synonyms names{
+const std::vector<ForeignNames>& option_synonyms() {
+  static const std::vector<ForeignNames> names{
       {"layers n-layer n-layers num-layers num-hidden-layers decoder-layers blocks", "depth"},
       {"encoder-layers num-encoder-layers", "encoder-depth"},
       {"n-embd d-model dim hidden hidden-size embed-dim encoder-embed-dim decoder-embed-dim",
@@ -14,18 +14,25 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"n-head n-heads num-heads num-attention-heads encoder-attention-heads "
        "decoder-attention-heads",
        "heads"},
-      {"initializer-range", "init-std"},
+      {"initializer-range", "init-std",
+       "It needs --init normal-all. No --init matches fairseq, which has Xavier uniform in "
+       "attention, with a gain of 1/√2 on q, k and v, and PyTorch's default elsewhere."},
       {"norm-eps layer-norm-eps layer-norm-epsilon rms-norm-eps", "eps"},
-      {"hidden-act activation-fn activation-function", "activation"},
+      {"hidden-act activation-fn activation-function", "activation",
+       "LLaMA's `silu` is gated, so it is `swiglu` here."},
       {"position-embedding-type rope", "positions"},
       {"layernorm-embedding", "embedding-norm"},
       {"scale-embedding", "embedding-scale"},
-      {"resid-pdrop embd-pdrop hidden-dropout-prob", "dropout"},
+      {"resid-pdrop embd-pdrop hidden-dropout-prob", "dropout",
+       "It does not act on attention weights, whereas nanoGPT's does."},
       {"attention-bias mlp-bias no-bias", "bias"},
-      {"norm-first pre-norm encoder-normalize-before decoder-normalize-before", "scheme"},
-      {"dataset train-file", "data"},
+      {"norm-first pre-norm encoder-normalize-before decoder-normalize-before", "scheme",
+       "A norm before the branch is `pre-ln`, and otherwise it is `post-ln`. nanoGPT is `gpt2`."},
+      {"dataset train-file", "data", "The last tenth is held out, so there is no validation file."},
       {"vocab-size", "vocab"},
-      {"batch-size per-device-train-batch-size max-sentences", "batch"},
+      {"batch-size per-device-train-batch-size max-sentences", "batch",
+       "It counts the sequences of one update, over all devices and accumulation steps. nanoGPT's "
+       "default of 12, accumulated 40 times, is 480."},
       {"block-size seq-len seq-length max-length max-seq-length context-length n-ctx "
        "tokens-per-sample",
        "seq"},
@@ -46,8 +53,12 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"iters max-iters max-steps max-update num-steps", "steps"},
       {"optim", "optimizer"},
       {"learning-rate max-lr", "lr"},
-      {"warmup-iters warmup-steps warmup-updates", "warmup"},
-      {"scheduler lr-scheduler lr-scheduler-type decay-lr", "schedule"},
+      {"warmup-iters warmup-steps warmup-updates", "warmup",
+       "The first update has 1/W of the learning rate, where transformers and fairseq have 0. This "
+       "matters for the size of the first update."},
+      {"scheduler lr-scheduler lr-scheduler-type decay-lr", "schedule",
+       "Without a warm-up, `inverse-sqrt` decays from the first update on, whereas transformers "
+       "takes 10,000 steps to begin."},
       {"tie-word-embeddings share-input-output-embed share-decoder-input-output-embed weight-tying",
        "tie-embeddings"},
       {"sgd-momentum muon-momentum", "momentum"},
@@ -55,16 +66,28 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"min-lr-rate lr-floor", "min-lr-ratio"},
       {"cooldown-frac", "decay-fraction"},
       {"beta1", "adam-beta1"},
-      {"beta2", "adam-beta2"},
-      {"adam-epsilon", "adam-eps"},
-      {"wd", "weight-decay"},
-      {"grad-clip clip-norm clip-grad-norm max-grad-norm", "clip"},
-      {"dtype torch-dtype fp32 fp64", "precision"},
-      {"fp16-scale-window growth-interval", "loss-scale-window"},
-      {"log-interval logging-steps eval-interval", "record-every"},
+      {"beta2", "adam-beta2", "The default is 0.98 here, 0.95 in nanoGPT and 0.999 in the others."},
+      {"adam-epsilon", "adam-eps",
+       "It is added after the bias correction, as in PyTorch. fairseq adds it before, which acts "
+       "as an epsilon that is 1/√(1 − β₂ᵗ) times as large at update t."},
+      {"wd", "weight-decay",
+       "Biases and norms are not decayed, as in nanoGPT and transformers. fairseq decays every "
+       "parameter."},
+      {"grad-clip clip-norm clip-grad-norm max-grad-norm", "clip",
+       "It is off by default, whereas nanoGPT and transformers clip at 1."},
+      {"dtype torch-dtype fp32 fp64", "precision",
+       "`bf16=True` in transformers is `bf16-mixed` here, and fairseq's `--bf16` is `bf16`."},
+      {"fp16-scale-window growth-interval", "loss-scale-window",
+       "A skipped update advances the schedule here, but not in transformers or fairseq."},
+      {"log-interval logging-steps eval-interval", "record-every",
+       "It sets the steps of the per-layer statistics and the held-out batch."},
       {"out-dir output output-dir save-dir", "out"},
-      {"save-steps save-interval save-interval-updates", "checkpoint-every"}};
-  // Where no single option of ours does the same.
+      {"save-steps save-interval save-interval-updates", "checkpoint-every",
+       "It counts seconds, and not steps."}};
+  return names;
+}
+
+const Synonyms& foreign_advice() {
   static const Synonyms advice{
       {"betas adam-betas", "give Adam's betas separately, as --adam-beta1 and --adam-beta2"},
       {"fp16 bf16 half amp autocast mixed-precision",
@@ -108,8 +131,15 @@ std::string suggest_option(std::string_view typed, const std::vector<std::string
       {"gradient-checkpointing checkpoint-activations",
        "activation checkpointing is switched on automatically, and --memory sets the memory "
        "limit"}};
-  const std::string_view text = look_up(typed, advice);
-  return text.empty() ? did_you_mean(typed, known, names) : "; " + std::string(text);
+  return advice;
+}
+
+std::string suggest_option(std::string_view typed, const std::vector<std::string>& known) {
+  const std::string_view advice = look_up(typed, foreign_advice());
+  if (!advice.empty()) return "; " + std::string(advice);
+  Synonyms names;
+  for (const ForeignNames& entry : option_synonyms()) names.emplace_back(entry.theirs, entry.ours);
+  return did_you_mean(typed, known, names);
 }
 
 const Synonyms& value_synonyms() {

@@ -10,6 +10,16 @@
 
 namespace depthscope::options {
 
+struct ForeignNames {
+  std::string_view theirs;  // parted by spaces
+  std::string_view ours;
+  std::string_view difference = {};  // sentences on where the meanings part
+};
+const std::vector<ForeignNames>& option_synonyms();
+
+// What to do instead, where no single option of ours does the same.
+const Synonyms& foreign_advice();
+
 // The end of the message about an unknown flag or key: "; did you mean '--depth'?", or nothing.
 std::string suggest_option(std::string_view typed, const std::vector<std::string>& known);
 

@@ -9,8 +9,9 @@ enum class Kind { text, number, arithmetic_mean, geometric_mean, mean_share };
 struct Column {
   const char* name;
   Kind kind;
-  const char* heading;  // for people; '\n' breaks it
-  const char* meaning;  // a sentence that can stand in a legend
+  const char* heading;      // for people; '\n' breaks it
+  const char* meaning;      // a sentence that can stand in a legend
+  const char* detail = "";  // further sentences, for the reference
 };
 
 }  // namespace depthscope::render

@@ -20,7 +20,7 @@ struct Header {
   std::string text(const std::string& attribute) const;  // of a number too; empty if it is missing
 };
 
-// docs/reference/run-file.md has the least that a file must hold.
+// docs/run-file.md has the least that a file must hold.
 Header read_header(const store::Reader& file);
 
 }  // namespace depthscope::runs

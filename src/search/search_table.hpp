@@ -1,5 +1,5 @@
 // What `depthscope search` reads of its runs, and what it prints.
-// docs/reference/tables.md has the columns.
+// compare/columns.hpp has the columns.
 #pragma once
 
 #include <filesystem>

@@ -104,7 +104,7 @@ struct Output {
   // [tokens, vocab], or of a large vocabulary each token's largest. A regression has no rows.
   Matrix<T> logits;
   Matrix<T> head_input;                 // [tokens, width]
-  const T* first_head_input = nullptr;  // the same at step 0; on the validation batch only
+  const T* first_head_input = nullptr;  // the same at step 0; on the held-out batch only
 };
 
 // One step as a whole. What it did not come to compute is NaN.
@@ -118,7 +118,7 @@ struct ValidationLoss {
   double value;
 };
 
-// The loss on the validation batch, with all blocks and with one left out.
+// The loss on the held-out batch, with all blocks and with one left out.
 struct SkippedBlock {
   double loss_with, loss_without;
 };

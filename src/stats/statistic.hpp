@@ -20,7 +20,7 @@ enum class Reads {
   tokens,                   // Tokens: runs of any length, merged; the fastest of the three
   attention_heads,          // AttentionHead: each head of each sequence in turn
   output,                   // Output on the training batch, merged
-  validation_output,        // Output on the validation batch, merged
+  validation_output,        // Output on the held-out batch, merged
   validation_loss,          // ValidationLoss
   skipped_block,            // SkippedBlock, which takes a further forward pass for each block
   stream_gradient,          // Gradient at each observed stream after the sublayer, merged
@@ -51,7 +51,8 @@ enum class Needs { nothing, several_streams, mixing_matrix, depth_weights };
 
 struct Statistic {
   std::string_view name;
-  std::string_view long_name;  // its definition, as the run file gives it
+  std::string_view long_name;    // its definition, as the run file gives it
+  std::string_view remark = {};  // sentences on how to read it, for the reference
 };
 
 // The largest tensors of a run.

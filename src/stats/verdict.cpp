@@ -65,7 +65,7 @@ std::string verdict_of(const Losses& losses) {
   for (size_t end = training.size(); end >= tenth; end -= tenth) {
     best = std::min(best, mean_loss(training.subspan(end - tenth, tenth)));
   }
-  // A collapse in the very last steps hardly moves the mean of the last tenth.
+  // A rise in the very last steps hardly moves the mean of the last tenth.
   const auto is_lost = [&](double loss, double its_error) {
     return loss >= learnt && loss > best + kBeyondNoise * std::hypot(error, its_error);
   };

@@ -1,5 +1,5 @@
 // What a run's losses say of it. It takes only what every run file has, whatever its age or its
-// --stats, so `compare` reaches the verdict that the run did. docs/reference/run-file.md has the
+// --stats, so `compare` reaches the verdict that the run did. docs/run-file.md has the
 // rules.
 #pragma once
 

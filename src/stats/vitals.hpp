@@ -12,7 +12,7 @@
 
 namespace depthscope::stats {
 
-// Each is NaN where it was not measured. docs/reference/run-file.md defines them.
+// Each is NaN where it was not measured. docs/run-file.md defines them.
 struct Vitals {
   static constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 

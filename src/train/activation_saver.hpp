@@ -1,5 +1,5 @@
 // Writes sublayers' outputs and gradients as the passes reach them, to one file for each step.
-// docs/reference/run-file.md has the layout.
+// docs/run-file.md has the layout.
 #pragma once
 
 #include <filesystem>

@@ -12,7 +12,7 @@
 
 namespace depthscope::train {
 
-// A forward pass on the validation batch.
+// A forward pass on the held-out batch.
 template <class T>
 class ValidationPass : public ModelPass<T> {
  public:
@@ -41,7 +41,7 @@ struct Participants {
   Recorder<T>* recorder;
   Updater<T>* updater;  // null unless weights are updated during the backward pass
   std::atomic<double>& progress;
-  bool validates = false;  // this pass stands for the one on the validation batch too
+  bool validates = false;  // this pass stands for the one on the held-out batch too
   Float32Reference<T>* reference = nullptr;  // without one, the pass is its own reference
   ActivationSaver<T>* saver = nullptr;
 };

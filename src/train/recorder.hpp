@@ -50,7 +50,7 @@ class Recorder {
   // Likewise for those of the update, which the next step shows.
   void skip_update();
 
-  // What entered the head on the validation batch at step 0; empty if no statistic reads that.
+  // What entered the head on the held-out batch at step 0; empty if no statistic reads that.
   std::span<T> first_head_input() { return first_head_input_; }
   std::span<const T> first_head_input() const { return first_head_input_; }
 

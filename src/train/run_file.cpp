@@ -59,7 +59,7 @@ void write_axes(store::Writer& file, const model::StageMap& stages, const Histor
       "kind of branch");
 }
 
-// One field of the training batches, [steps, …shape], and of the validation batch, [shape].
+// One field of the training batches, [steps, …shape], and of the held-out batch, [shape].
 template <class Element>
 void write_batch_field(store::Writer& file, const data::Task& task, data::Split validation,
                        int64_t steps, const std::string& name,

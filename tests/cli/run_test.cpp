@@ -17,7 +17,10 @@ TEST_CASE("help and version") {
   const ScratchFolder folder;
   CHECK_THAT(expect(0, folder, "--version").out, Mentions("depthscope 0."));
   CHECK_THAT(expect(0, folder, "--help").out, Mentions("Examples:"));
-  CHECK_THAT(expect(0, folder, "run --help").out, Mentions("--encoder-depth"));
+  CHECK_THAT(expect(0, folder, "run --help").out,
+             Mentions("--depth") && Mentions("--help-all") && !Mentions("--encoder-depth"));
+  CHECK_THAT(expect(0, folder, "run --help-all").out, Mentions("--encoder-depth"));
+  CHECK_THAT(expect(2, folder, "reference statistcs").err, Mentions("did you mean 'statistics'?"));
   CHECK_THAT(expect(0, folder, "help plan").out, Mentions("depthscope plan --scheme"));
   CHECK_THAT(expect(2, folder, "").err, Mentions("Usage"));
   CHECK_THAT(expect(2, folder, "rnu").err, Mentions("did you mean 'run'?"));

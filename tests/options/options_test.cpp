@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <fstream>
-#include <sstream>
 
 #include "base/digest.hpp"
 #include "base/error.hpp"
@@ -456,18 +455,4 @@ TEST_CASE("a run with another value is the run that a grid would make") {
   CHECK(moved.options.model.encoder_depth == 9);
   const Grid grid = grid_of("scheme = 'deepnorm'\ndepth = 9\nsteps = 30\narch = 'encoder-decoder'");
   CHECK((attributes(moved) == attributes(grid.runs.at(0))));
-}
-
-TEST_CASE("docs/reference/options.md has every option, with its default and its values") {
-  std::stringstream page;
-  page << std::ifstream(DEPTHSCOPE_SOURCE_DIR "/docs/reference/options.md").rdbuf();
-  for (const Option& option : option_table()) {
-    const std::string values = allowed_values(option.domain);
-    const std::string row =
-        fmt::format("| `--{}` | {}{} | {} | {} |", option.flag(),
-                    option.scheme_may_choose ? "set by the scheme, or else " : "",
-                    option.default_text(), values, option.help);
-    CAPTURE(row);
-    CHECK(page.str().find(row) != std::string::npos);
-  }
 }

@@ -1,4 +1,4 @@
-"""The optimisers and schedules of docs/reference/training.md. Adam and SGD are PyTorch's own."""
+"""The optimisers and schedules of docs/definitions.md. Adam and SGD are PyTorch's own."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The model of docs/reference/model.md in PyTorch, as a function of a dictionary of weights."""
+"""The model of docs/definitions.md in PyTorch, as a function of a dictionary of weights."""
 
 import math
 from dataclasses import dataclass, field

@@ -1,6 +1,5 @@
 #include "scheme/catalogue.hpp"
 
-#include <fstream>
 #include <iterator>
 
 #include "base/error.hpp"
@@ -98,15 +97,6 @@ TEST_CASE("the listing shows each stack's constants") {
   CHECK_THAT(listing, Mentions("a decoder of 27 blocks (81 sublayers)"));
   CHECK_THAT(listing, Mentions("decoder: alpha = 3, beta = 0.2357023\n"));
   CHECK_THAT(listing, Mentions("encoder: scale = 1 to 0.1924501\n"));
-}
-
-TEST_CASE("the manual has every built-in scheme") {
-  std::ifstream file(DEPTHSCOPE_SOURCE_DIR "/docs/reference/schemes.md");
-  const std::string manual(std::istreambuf_iterator<char>(file), {});
-  for (const std::string& name : builtin_names()) {
-    INFO(name);
-    CHECK(manual.find("| `" + name + "` |") != std::string::npos);
-  }
 }
 
 TEST_CASE("a definition inherits what it leaves out, through a chain of bases") {

@@ -55,7 +55,10 @@ STYLE: Any = {
 
 @contextmanager
 def style() -> Iterator[None]:
-    """Within `with style():`, matplotlib has the report's settings, which are in STYLE."""
+    """Within `with style():`, matplotlib has the report's settings, which are in `STYLE`.
+
+    `PALETTE` has the ten colours of the figures, and `CORE_COLOURS` those of the four core schemes.
+    """
     # rc_context would also undo what a notebook sets at its first figure, and hide later ones.
     before = {key: matplotlib.rcParams[key] for key in STYLE}
     matplotlib.rcParams.update(STYLE)

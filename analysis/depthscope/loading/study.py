@@ -30,7 +30,13 @@ _MOST_ARGUMENTS = 2000  # that are sure to fit on a command line
 
 @dataclass(repr=False, eq=False)
 class Study:
-    """The tables are those of `depthscope compare`; `study[run]` opens one run."""
+    """The runs of a study. Iterating gives their names, and `study[name]` an xarray Dataset.
+
+    The tables of `depthscope compare` are the pandas DataFrames `groups`, `runs`, `fits`, `points`,
+    `rates`, `deepest`, `pairs`, `best_pairs`, `stats`, `pretrained` and `rounding`. In them,
+    options other than `depth`, `steps` and `lr` are text. `search` has the answers of a search,
+    `notes` has the remarks of `compare`, and `unreadable` names the files that were left out.
+    """
 
     groups: pd.DataFrame
     runs: pd.DataFrame
@@ -154,6 +160,10 @@ class Study:
         The name then works in `layers`, in the figures and in `to_latex`. The statistic is also
         fitted against depth, at `step` (by default the first that all runs saved) and with the
         sublayers reduced by `reduce`, as in `compare --stat NAME:HOW`.
+
+        `of` is "output" or "gradient". The name has at most 60 letters, digits, spaces, `_` and
+        `-`, and using it again replaces the statistic. Runs that saved nothing are left out with
+        a warning. A selection has the statistics that were added before it was made.
         """
         saved = self._saved_steps()
         self._check_new_name(name)
@@ -172,7 +182,10 @@ class Study:
     def activation(
         self, run: str, layer: int | Literal["last"], step: Step = 0, of: Source = "output"
     ) -> Activation:
-        """One saved output or gradient of the run of that name, as [batch, seq, width]."""
+        """One saved output or gradient of the run of that name, as [batch, seq, width].
+
+        `layer` and `step` may be "last". Any padding is masked.
+        """
         file = self._file_of(run)
         files = activations.saved_steps(file)
         with open_recording(file) as recording:
@@ -272,7 +285,10 @@ class Study:
         return open_recording(file, self.added.get(file))
 
     def layers(self, *stats: str, step: Step | None = None) -> pd.DataFrame:
-        """One row for each run, recorded step and layer. Default: every statistic and step."""
+        """A table with a row for each run, recorded step and sublayer.
+
+        By default it has every statistic and step. `step` keeps one, and may be "last".
+        """
 
         def table(run: xr.Dataset) -> pd.DataFrame:
             if step is not None:
@@ -297,7 +313,7 @@ class Study:
         return tidy
 
     def steps(self) -> pd.DataFrame:
-        """One row for each run and training step."""
+        """A table with a row for each run and training step."""
 
         def table(run: xr.Dataset) -> pd.DataFrame:
             columns = {
@@ -338,7 +354,8 @@ def load(
 ) -> Study:
     """Loads run files and study folders. The options are those of `depthscope compare`.
 
-    A file that cannot be read is left out, with a warning.
+    `stats` names the statistics that `fits` and `scaling` have. A file that cannot be read is left
+    out, with a warning. Files are opened without locks, which cluster file systems often lack.
     """
     names = [os.path.expanduser(path) for path in paths]
     options = {"baseline": baseline, "stat": ",".join(stats) or None, "step": step}

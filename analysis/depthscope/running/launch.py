@@ -32,12 +32,15 @@ def run(
     """Runs a study as `depthscope run` does, and returns its runs.
 
     Each keyword is a flag, and a list or range makes a grid: `depth=[4, 16], seed=range(3)`.
-    `study` is a study file, whose keys the keywords replace. A scheme of your own is a dict in
-    `scheme`, such as `{"name": "halved", "update": "x + f(norm(x))/2"}`. `baseline` and `against`
-    go to `load`.
+    A string is passed as it is, as in `lr="1e-4..1e-2"`. True and False are on and off, and None
+    is the default. `set={"alpha": [1, "N^0.5"]}` changes a constant. `study` is a study file, whose
+    keys the keywords replace. A scheme of your own is a dict in `scheme`, such as
+    `{"name": "halved", "update": "x + f(norm(x))/2"}`, or an entry of `define={name: {...}}`.
+    `baseline` and `against` go to `load`, and `quiet=True` hides the progress bar.
 
-    Bad options raise DepthscopeError. Complete runs are not repeated, and after a keyboard
-    interrupt the same call resumes.
+    Bad options raise DepthscopeError, and so does a run that cannot be completed, once the others
+    have finished. A run that diverges raises nothing. A keyboard interrupt waits for the
+    checkpoints, unless there is a second one, and the same call then resumes.
     """
     paths, _ = _carry_out("run", study, options)
     return load(*paths, baseline=baseline, against=against)

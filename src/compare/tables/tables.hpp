@@ -1,4 +1,4 @@
-// Each table of `compare`. docs/reference/tables.md defines their columns.
+// Each table of `compare`. compare/columns.hpp declares their columns.
 #pragma once
 
 #include <map>

@@ -27,7 +27,9 @@ Definition angular_distance() {
   return define<AngularDistance, Reads::tokens>(
       Axes::step_layer, Tier::all,
       {{"angular_distance",
-        "mean over tokens of the angle between the sublayer's input and output, over pi"}});
+        "mean over tokens of the angle between the sublayer's input and output, over pi",
+        "It is near 0 if the sublayer changes little, and 0.5 if its output is orthogonal to its "
+        "input."}});
 }
 
 }  // namespace depthscope::stats

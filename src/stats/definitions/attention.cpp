@@ -25,9 +25,13 @@ Definition attention() {
   return define<AttentionSummary, Reads::attention_heads>(
       Axes::step_layer, Tier::all,
       {{"attention_entropy", "mean entropy of the rows of attention weights, in nats"},
-       {"attention_max_logit", "largest unmasked attention logit"},
+       {"attention_max_logit", "largest unmasked attention logit",
+        "Logits that keep growing are a common sign of instability. Without RoPE, Adam turns "
+        "rounding errors in the keys' bias into small shifts of this value, which change no "
+        "attention weight."},
        {"attention_sink",
-        "mean attention weight on a sequence's first token, over heads and later queries"}});
+        "mean attention weight on a sequence's first token, over heads and later queries",
+        "In cross-attention it is the first token of the source."}});
 }
 
 }  // namespace depthscope::stats

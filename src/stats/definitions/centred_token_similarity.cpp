@@ -43,7 +43,8 @@ Definition centred_token_similarity() {
   return define<CentredTokenSimilarity, Reads::batch>(
       Axes::step_layer, Tier::by_name,
       {{"centred_token_similarity",
-        "token_similarity without the first position, once the batch's mean token is subtracted"}});
+        "token_similarity without the first position, once the batch's mean token is subtracted",
+        "It is close to 0 if the batch has only one sequence."}});
 }
 
 }  // namespace depthscope::stats

@@ -44,10 +44,15 @@ Definition composite_gain() {
              Axes::step_layer, Tier::all,
              {{"composite_gain",
                "mean over tokens of the largest absolute row sum of the product of the mixing "
-               "matrices up to this sublayer"},
+               "matrices up to this sublayer",
+               "It says how much the mixing can amplify a stream, and starts at 1. A sublayer's "
+               "mixing matrix is the first `m` in `update` that multiplies the incoming streams, "
+               "as in `m@x`."},
               {"composite_grad_gain",
                "mean over tokens of the largest absolute column sum of the product of the mixing "
-               "matrices up to this sublayer"}})
+               "matrices up to this sublayer",
+               "It says the same of the gradient. In `mhc` it exceeds 1 as far as the Sinkhorn "
+               "iterations have not converged."}})
       .only_with(Needs::mixing_matrix);
 }
 

@@ -35,7 +35,10 @@ Definition depth_entropy() {
   return define<DepthEntropy, Reads::tokens>(
              Axes::step_layer, Tier::all,
              {{"depth_entropy",
-               "mean over tokens of the entropy of the weights on earlier outputs, in nats"}})
+               "mean over tokens of the entropy of the weights on earlier outputs, in nats",
+               "It is log k for equal weights on k outputs, and 0 for a single one. The weights "
+               "are the first `p` that `update` uses as `p@earlier`, with their absolute values "
+               "normalised to a sum of 1."}})
       .only_with(Needs::depth_weights);
 }
 

@@ -58,7 +58,9 @@ Definition effective_rank() {
   return define<EffectiveRank, Reads::batch>(
              Axes::step_layer, Tier::by_name,
              {{"effective_rank",
-               "exp of the entropy of the normalised singular values of the sublayer's output"}})
+               "exp of the entropy of the normalised singular values of the sublayer's output",
+               "The output is taken as a tokens × width matrix, and singular values below 3e-8 of "
+               "the largest count as 0."}})
       .taking([](const Sizes& sizes) {
         const auto rank = double(std::min(sizes.tokens, sizes.width));
         return rank * (15 * double(sizes.tokens * sizes.width) + 40 * rank * rank + 4000 * rank);

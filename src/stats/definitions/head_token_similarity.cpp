@@ -44,7 +44,10 @@ Definition head_token_similarity() {
   return define<HeadTokenSimilarity, Reads::validation_output>(
       Axes::step, Tier::all,
       {{"head_token_similarity",
-        "mean cosine between what enters the head at different tokens of the probe batch"}});
+        "mean cosine between what enters the output layer at different tokens of the held-out "
+        "batch",
+        "Tokens of different sequences are compared too. At 1, the output layer cannot tell the "
+        "tokens apart."}});
 }
 
 }  // namespace depthscope::stats

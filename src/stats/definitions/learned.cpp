@@ -19,7 +19,9 @@ struct LearnedMean {
 Definition learned() {
   return define<LearnedMean, Reads::weights>(
       Axes::step_layer_learned, Tier::all,
-      {{"learned", "mean over features of this learned value of the scheme"}});
+      {{"learned", "mean of the entries of a learned value of the scheme",
+        "Each has a dataset of its own, such as learned_lambda in `layerscale`. A value that only "
+        "`final` reads is shown at the last sublayer."}});
 }
 
 }  // namespace depthscope::stats

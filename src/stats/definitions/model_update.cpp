@@ -27,7 +27,10 @@ struct ModelUpdate {
 Definition model_update() {
   return define<ModelUpdate, Reads::validation_output>(
       Axes::step, Tier::all,
-      {{"model_update", "RMS change since step 0 of what enters the head, on the probe batch"}});
+      {{"model_update",
+        "RMS change since step 0 of what enters the output layer, on the held-out batch",
+        "Its value at step 1 is the first update, which DeepNorm is designed to keep small at any "
+        "depth."}});
 }
 
 }  // namespace depthscope::stats

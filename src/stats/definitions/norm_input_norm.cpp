@@ -37,7 +37,7 @@ Definition norm_input_norm() {
   return define<NormInputNorm, Reads::tokens>(
       Axes::step_layer, Tier::basic,
       {{"norm_input_norm",
-        "mean over tokens of the L2 norm of what enters the last norm that the rule evaluates"}});
+        "mean over tokens of the L2 norm of what enters the sublayer's last normalisation"}});
 }
 
 }  // namespace depthscope::stats

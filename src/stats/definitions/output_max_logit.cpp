@@ -25,7 +25,7 @@ struct OutputMaxLogit {
 Definition output_max_logit() {
   return define<OutputMaxLogit, Reads::output>(
       Axes::step, Tier::all,
-      {{"output_max_logit", "largest logit of the head on the training batch"}});
+      {{"output_max_logit", "largest logit of the output layer on the training batch"}});
 }
 
 }  // namespace depthscope::stats

@@ -14,7 +14,9 @@ struct ProbeLoss {
 
 Definition probe_loss() {
   return define<ProbeLoss, Reads::validation_loss>(
-      Axes::step, Tier::all, {{"probe_loss", "loss on one fixed held-out batch, without dropout"}});
+      Axes::step, Tier::all,
+      {{"probe_loss", "loss on one fixed held-out batch, without dropout",
+        "Despite its name, training runs record it too."}});
 }
 
 }  // namespace depthscope::stats

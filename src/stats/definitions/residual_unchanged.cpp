@@ -42,7 +42,9 @@ Definition residual_unchanged() {
   return define<ResidualUnchanged, Reads::tokens>(
              Axes::step_layer, Tier::by_name,
              {{"residual_unchanged",
-               "share of the residual sum's elements in which the branch is rounded away"}})
+               "share of the residual sum's elements in which the branch is rounded away",
+               "There α·x + f(x) rounds to the same value as α·x, although f(x) is not 0. The "
+               "residual sum is the first in `update` that adds a term with `f` to one without."}})
       .in_group("rounding");
 }
 

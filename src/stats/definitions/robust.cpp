@@ -75,9 +75,11 @@ Definition robust() {
   return define<Robust, Reads::sequences>(
       Axes::step_layer, Tier::all,
       {{"robust_variance",
-        "median over features of the output's variance over tokens, without the first position"},
+        "median over features of the output's variance over tokens, without the first position",
+        "It ignores massive activations, and any vector that all tokens share."},
        {"robust_token_similarity",
-        "token_similarity without the first position, once each feature is divided by its RMS"}});
+        "token_similarity without the first position, once each feature is divided by its RMS",
+        "It ignores massive activations, and 1 still means that the tokens have collapsed."}});
 }
 
 }  // namespace depthscope::stats

@@ -15,7 +15,10 @@ struct SkipLoss {
 Definition skip_loss() {
   return define<SkipLoss, Reads::skipped_block>(
       Axes::step_layer, Tier::by_name,
-      {{"skip_loss", "loss on the probe batch with this block left out, less the loss with it"}});
+      {{"skip_loss", "rise in the loss on the held-out batch when this block is left out",
+        "It costs half a forward pass for each block, and all sublayers of a block show the same "
+        "value. In a scheme that reads `earlier`, the block stays in place with its branches set "
+        "to 0."}});
 }
 
 }  // namespace depthscope::stats

@@ -41,7 +41,8 @@ struct StreamCosine {
 Definition stream_cosine() {
   return define<StreamCosine, Reads::tokens>(
              Axes::step_layer, Tier::all,
-             {{"stream_cosine", "mean cosine between two of a token's streams after the sublayer"}})
+             {{"stream_cosine", "mean cosine between two of a token's streams after the sublayer",
+               "At 1 the streams all point the same way, as they do at initialisation."}})
       .only_with(Needs::several_streams);
 }
 

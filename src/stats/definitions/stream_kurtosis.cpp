@@ -39,7 +39,8 @@ Definition stream_kurtosis() {
   return define<StreamKurtosis, Reads::tokens>(
       Axes::step_layer, Tier::all,
       {{"stream_kurtosis",
-        "mean(s^4)/mean(s^2)^2 over features, for each feature's RMS s in the sublayer's output"}});
+        "mean(s^4)/mean(s^2)^2 over features, for each feature's RMS s in the sublayer's output",
+        "It is 1 if all features are equally large, and equals the width if only one is not 0."}});
 }
 
 }  // namespace depthscope::stats

@@ -40,7 +40,7 @@ Definition stream_max() {
   return define<StreamMax, Reads::tokens>(
       Axes::step_layer, Tier::all,
       {{"stream_max_abs", "largest absolute value of the sublayer's output"},
-       {"stream_max_feature", "the feature, from 0, in which stream_max_abs lies"}});
+       {"stream_max_feature", "feature, counted from 0, in which stream_max_abs lies"}});
 }
 
 }  // namespace depthscope::stats

@@ -24,7 +24,8 @@ struct StreamMoments {
 Definition stream_moments() {
   return define<StreamMoments, Reads::tokens>(
       Axes::step_layer, Tier::basic,
-      {{"stream_mean", "mean of the sublayer's output"},
+      {{"stream_mean", "mean of the sublayer's output",
+        "It is rounding noise below about 1e-6 of the standard deviation, as after a LayerNorm."},
        {"stream_variance", "population variance of the sublayer's output"},
        {"branch_variance", "population variance of the branch's output"}});
 }

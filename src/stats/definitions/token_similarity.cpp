@@ -26,7 +26,9 @@ Definition token_similarity() {
   return define<TokenSimilarity, Reads::sequences>(
       Axes::step_layer, Tier::all,
       {{"token_similarity",
-        "mean cosine between the sublayer's outputs at different positions of a sequence"}});
+        "mean cosine between the sublayer's outputs at different positions of a sequence",
+        "At 1 the tokens have collapsed: they all have the same vector, which is known as rank "
+        "collapse."}});
 }
 
 }  // namespace depthscope::stats

@@ -20,7 +20,7 @@ Definition training_step() {
       {{"loss", "training loss of batch s on the weights after s updates"},
        {"grad_norm",
         "L2 norm of the gradient over all parameters, frozen ones too, before clipping"},
-       {"step_lr", "learning rate of the update that follows"}});
+       {"step_lr", "learning rate of the update that follows", "It is NaN at the last step."}});
 }
 
 }  // namespace depthscope::stats

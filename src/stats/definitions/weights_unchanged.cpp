@@ -19,7 +19,8 @@ Definition weights_unchanged() {
   return define<WeightsUnchanged, Reads::changes>(
              Axes::step_layer, Tier::by_name,
              {{"weights_unchanged",
-               "share of the sublayer's matrix weights that the last update left unchanged"}})
+               "share of the sublayer's matrix weights that the last update left unchanged",
+               "This matters under `bf16-true`."}})
       .in_group("rounding");
 }
 
