@@ -9,6 +9,7 @@ import h5py
 FAMILIES = Path(__file__).resolve().parents[2] / "tests" / "reference" / "families"
 TOKENS = ["--tokens", FAMILIES / "tokens.npy"]
 NO_PYTHON = {"DEPTHSCOPE_PYTHON": "/no/python"}
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghij"]
 
 
 def copy_of(name, folder, **config):
@@ -17,6 +18,25 @@ def copy_of(name, folder, **config):
     file = copy / "config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | config))
     return copy
+
+
+def write_tokenizer(folder):
+    """Like BERT's, and saved with truncation on, as many are."""
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    vocab = {word: number for number, word in enumerate(WORDS)}
+    description = {
+        "version": "1.0",
+        "truncation": {"max_length": 8, "strategy": "LongestFirst", "stride": 0},
+        "added_tokens": [
+            {"id": number, "content": word, "special": True, **plain}
+            for number, word in enumerate(WORDS[:5])
+        ],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+        "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "[UNK]"},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(description))
+    return folder
 
 
 def read_tensors(file):

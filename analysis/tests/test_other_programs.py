@@ -10,7 +10,7 @@ import pytest
 
 import depthscope
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "reference" / "run-file.md"
+MANUAL = Path(__file__).resolve().parents[2] / "docs" / "run-file.md"
 
 
 def write(path, loss, setting, vitals=(), **attributes):

@@ -6,33 +6,22 @@ import sys
 
 import numpy as np
 import pytest
-from checkpoints import FAMILIES, NO_PYTHON, TOKENS, assert_refused, copy_of, only_run
+from checkpoints import (
+    FAMILIES,
+    NO_PYTHON,
+    TOKENS,
+    WORDS,
+    assert_refused,
+    copy_of,
+    only_run,
+    write_tokenizer,
+)
 
 from depthscope.inputs import corpus, tokenising
 from depthscope.inputs.helper import Refusal
 
-WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghij"]
 TEXT = "a b c d e\nf g h i j\n" * 60
 ONE_BLOCK = ["--scheme", "pre-ln", "--depth", 1]
-
-
-def write_tokenizer(folder):
-    """Like BERT's, and saved with truncation on, as many are."""
-    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    vocab = {word: number for number, word in enumerate(WORDS)}
-    description = {
-        "version": "1.0",
-        "truncation": {"max_length": 8, "strategy": "LongestFirst", "stride": 0},
-        "added_tokens": [
-            {"id": number, "content": word, "special": True, **plain}
-            for number, word in enumerate(WORDS[:5])
-        ],
-        "pre_tokenizer": {"type": "Whitespace"},
-        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
-        "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "[UNK]"},
-    }
-    (folder / "tokenizer.json").write_text(json.dumps(description))
-    return folder
 
 
 def test_a_masked_model_gets_its_special_tokens(command, tmp_path):
