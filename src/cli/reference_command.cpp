@@ -37,7 +37,7 @@ Command reference_command() {
            "Prints a page of the reference as Markdown. Without a PAGE, it lists the pages.",
            {},
            "  depthscope reference statistics\n"
-           "  depthscope reference other-frameworks | grep n-layer\n"},
+           "  depthscope reference other-frameworks | grep n_layer\n"},
           show_reference};
 }
 

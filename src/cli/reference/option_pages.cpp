@@ -35,8 +35,10 @@ std::string as_codes(const Names& names) {
   return fmt::format("`{}`", fmt::join(names, "`, `"));
 }
 
-std::string their_names(std::string_view names) {
-  return as_codes(render::words_of(std::string(names)));
+std::string their_names(std::string_view dashed) {
+  std::string names(dashed);
+  std::ranges::replace(names, '-', '_');
+  return as_codes(render::words_of(names));
 }
 
 }  // namespace
@@ -67,10 +69,11 @@ Page options_page() {
 Page schemes_page() {
   Page page("The built-in schemes");
   page.paragraph(fmt::format(
-      "These are the {} schemes that --scheme takes, each with its whole definition in the formula "
+      "These are the {} schemes that `--scheme` takes, each with its whole definition in the "
+      "formula "
       "language. `x` is the residual stream and `f` the branch. `N` and `L` count the blocks and "
       "the sublayers, and `l` and `i` number them from 1. A `gain` multiplies a matrix's initial "
-      "weights, and --set changes any constant under `let`. Whatever a definition leaves open, "
+      "weights, and `--set` changes any constant under `let`. Whatever a definition leaves open, "
       "such "
       "as the kind of norm, comes from the run's options.",
       scheme::builtin_names().size()));
@@ -90,11 +93,12 @@ Page schemes_page() {
 Page families_page() {
   Page page("Model families");
   page.paragraph(
-      "--config and --pretrained read a Hugging Face model whose `model_type` is one of these. For "
+      "`--config` and `--pretrained` read a Hugging Face model whose `model_type` is one of these. "
+      "For "
       "each, the tests compare the loss, variances and gradients of a small model with those of "
       "`transformers`. `depthscope plan --config MODEL` shows the options that a model turns "
       "into.");
-  page.table({"`model_type`", "what it is", "options of all its models"});
+  page.table({"`model_type`", "what it is", "options that it starts from"});
   std::map<std::string, std::set<std::string>> keys;  // by the option that they set
   for (const hub::FamilySummary& family : hub::family_summaries()) {
     std::vector<std::string> flags;
@@ -113,7 +117,8 @@ Page families_page() {
           "error names them all.")
       .table({"option", "keys"});
   for (const options::Option& option : options::option_table()) {
-    if (keys.contains(option.name)) page.row({"--" + option.flag(), as_codes(keys[option.name])});
+    if (keys.contains(option.name))
+      page.row({as_code("--" + option.flag()), as_codes(keys[option.name])});
   }
   return page;
 }
@@ -122,14 +127,14 @@ Page frameworks_page() {
   Page page("Coming from other frameworks");
   page.paragraph(
       "This page leads from the names of nanoGPT, fairseq 0.12, PyTorch and `transformers` 5 to "
-      "depthscope's. They are written with `-` for `_`, so `n_layer` is `n-layer`. If you type "
+      "depthscope's. Where the page has `_`, fairseq's flags have `-`. If you type "
       "one, "
       "depthscope stops and points to its own, because the meanings differ in detail. By default "
       "it has no warm-up, decay, clipping or dropout, so give those to reproduce a run. Its losses "
       "are in nats, whereas fairseq logs bits.");
   page.section("Options").table({"their names", "ours", "what differs"});
   for (const auto& [theirs, ours, difference] : options::option_synonyms()) {
-    page.row({their_names(theirs), fmt::format("--{}", ours), std::string(difference)});
+    page.row({their_names(theirs), fmt::format("`--{}`", ours), std::string(difference)});
   }
   page.section("Options without a counterpart").table({"their names", "what to do"});
   for (const auto& [theirs, advice] : options::foreign_advice()) {

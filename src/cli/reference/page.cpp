@@ -7,20 +7,13 @@
 namespace depthscope::cli {
 namespace {
 
-std::string as_markdown(std::string_view text) {
+// A table's cell ends at a bar even inside code.
+std::string as_markdown(std::string_view text, bool in_table) {
   std::string markdown;
   bool in_code = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
+  for (const char c : text) {
     in_code ^= c == '`';
-    if (!in_code && text.substr(i).starts_with("--")) {
-      const std::string_view flag =
-          text.substr(i, text.find_first_not_of("-abcdefghijklmnopqrstuvwxyz12", i) - i);
-      markdown += as_code(flag);
-      i += flag.size() - 1;
-      continue;
-    }
-    if (c == '|' || (!in_code && (c == '*' || c == '<'))) markdown += '\\';
+    if ((c == '|' && in_table) || (!in_code && (c == '*' || c == '<'))) markdown += '\\';
     markdown += c == '\n' ? ' ' : c;
   }
   return markdown;
@@ -39,7 +32,7 @@ Page& Page::section(std::string_view title) {
 
 Page& Page::paragraph(std::string_view text) {
   markdown_ += '\n';
-  for (const std::string& line : render::wrap(as_markdown(text), render::kLineWidth)) {
+  for (const std::string& line : render::wrap(as_markdown(text, false), render::kLineWidth)) {
     markdown_ += line + '\n';
   }
   return *this;
@@ -59,7 +52,7 @@ Page& Page::table(const Cells& headings) {
 }
 
 Page& Page::row(const Cells& cells) {
-  for (const std::string& cell : cells) markdown_ += fmt::format("| {} ", as_markdown(cell));
+  for (const std::string& cell : cells) markdown_ += fmt::format("| {} ", as_markdown(cell, true));
   markdown_ += "|\n";
   return *this;
 }

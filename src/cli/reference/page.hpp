@@ -7,7 +7,7 @@
 
 namespace depthscope::cli {
 
-// A page of GitHub's Markdown. In its text, only `code` is markup, and flags are set as code.
+// A page of GitHub's Markdown. In its text, only `code` and links are markup.
 class Page {
  public:
   using Cells = std::vector<std::string>;

@@ -53,7 +53,7 @@ Page statistics_page() {
   using enum stats::Axes;
   Page page("Statistics");
   page.paragraph(
-          "Each statistic is a dataset of the run file, and a name for --stat in `compare` and "
+          "Each statistic is a dataset of the run file, and a name for `--stat` in `compare` and "
           "`export`. `--stats basic` records those marked `basic`, and the default `--stats all` "
           "adds those marked `all`. Add any other by name, as in `--stats all+skip_loss`. A run "
           "also has `const_NAME`, the value of each constant of its scheme at each sublayer.")
@@ -73,8 +73,9 @@ Page statistics_page() {
 Page diagnosis_page() {
   Page page("Signs and rules of the diagnosis");
   page.paragraph(
-      "A diagnosis reads one run's setting, losses, verdict and vitals, which the page on the run "
-      "file defines. `depthscope compare FOLDER --table runs --format json` gives each run's signs "
+      "A diagnosis reads one run's setting, losses, verdict and vitals, which [the run "
+      "file](../run-file.md) "
+      "defines. `depthscope compare FOLDER --table runs --format json` gives each run's signs "
       "in `events`, and the rule that decided in `rule`.");
   page.section("Signs")
       .paragraph(
