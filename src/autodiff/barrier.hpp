@@ -11,6 +11,7 @@ namespace depthscope::autodiff {
 
 // Spins briefly, then sleeps. A deep model passes thousands of barriers a step, and OpenMP's
 // own would spin for milliseconds at each whenever another process shares the cores.
+// It never yields, since on a busy machine that would give away a whole time slice.
 class Barrier {
  public:
   // Where there are more threads than cores, spinning only keeps the awaited thread from running.

@@ -25,8 +25,10 @@ Usage search_usage() {
       {"find", "lr|depth",
        "`lr` finds the best and the largest stable learning rate, each to within a factor of 2. "
        "`depth` finds the deepest network that is not dead or unstable, to within 10% or one block."
-       "\nIf you give one value of --depth, the range is from 1 to that depth. A single --lr is "
-       "ignored. Variants with different labels are separate searches.",
+       "\nThe lowest and highest value of the searched option set the range, which by default is "
+       "1e-5 to 1 for `lr` (1e-3 to 100 with SGD) and 1 to 1,024 for `depth`. With a single value, "
+       "`depth` searches up to it, and `lr` searches the default range. Variants with different "
+       "labels are separate searches.",
        "", "The search"},
       {"format", "NAME", "The output format: table, csv, json, latex, markdown or worded.",
        "table"}};

@@ -125,7 +125,8 @@ inline constexpr Column eval_loss{
     "eval_loss", Kind::arithmetic_mean, "held-out\nloss",
     "The held-out loss is measured on 16 batches after the last step."};
 inline constexpr Column baseline_loss{"baseline_loss", Kind::number, "no context",
-                                      "It is the lowest loss of a model that ignores its input."};
+                                      "It is the lowest loss of a model that ignores its input.",
+                                      "It has nothing to do with --baseline."};
 inline constexpr Column one_token_loss{"one_token_loss", Kind::number, "no blocks",
                                        "It is the lowest loss of a model without blocks."};
 inline constexpr Column floor_loss{"floor_loss", Kind::number, "optimum",
@@ -324,10 +325,11 @@ inline constexpr Column mean{"mean", Kind::text, "mean",
 inline constexpr Column value{"value", Kind::geometric_mean, "value",
                               "The value is a mean over seeds.",
                               "In `stats`, the column `mean` says of which kind."};
-inline constexpr Column saturated{"saturated", Kind::number, "saturated",
-                                  "It counts the first updates that no longer grow with the step.",
-                                  "They are above 0.5, and are left out of the fit, as are values "
-                                  "that are not finite or not positive."};
+inline constexpr Column saturated{
+    "saturated", Kind::number, "saturated",
+    "It counts the first updates that no longer grow with the learning rate.",
+    "They are above 0.5, and are left out of the fit, as are values "
+    "that are not finite or not positive."};
 inline constexpr Column exponent{"exponent", Kind::arithmetic_mean, "exponent",
                                  "The exponent is that of a power law, fitted for each seed."};
 inline constexpr Column prefactor{"prefactor", Kind::number, "prefactor",

@@ -1,4 +1,6 @@
 // Highway compiles this file, and with it everything in simd/, once for each instruction set.
+// Eigen cannot be compiled so without breaking the one-definition rule, so the kernels do without
+// it.
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -193,7 +193,7 @@ const std::vector<Option>& option_table() {
        "Load a Hugging Face model with its trained weights, from a folder or a hub id.\n"
        "The weights must be safetensors in float32, bfloat16 or float16, and every tensor must "
        "be used. Pickle files and unmerged adapters are refused. Every option of the model must "
-       "agree with the weights, except for --window and its two companions, --dropout, and a "
+       "agree with the weights, except for --window, --window-from, --full-attention-every, --dropout, and a "
        "--scheme with the same parameters. Results with those are headed \"Altered by\". A tied "
        "model whose stored output layer differs from its embedding is not tied.",
        whether<&Run::model, &M::is_pretrained>},

@@ -27,7 +27,8 @@ const std::vector<ForeignNames>& option_synonyms() {
        "It does not act on attention weights, whereas nanoGPT's does."},
       {"attention-bias mlp-bias no-bias", "bias"},
       {"norm-first pre-norm encoder-normalize-before decoder-normalize-before", "scheme",
-       "A norm before the branch is `pre-ln`, and otherwise it is `post-ln`. nanoGPT is `gpt2`."},
+       "A norm before the branch is `pre-ln`, and otherwise it is `post-ln`. nanoGPT is `gpt2`, "
+       "and fairseq's `transformer_lm` is `pre-ln`."},
       {"dataset train-file", "data", "The last tenth is held out, so there is no validation file."},
       {"vocab-size", "vocab"},
       {"batch-size per-device-train-batch-size max-sentences", "batch",
@@ -58,7 +59,8 @@ const std::vector<ForeignNames>& option_synonyms() {
        "matters for the size of the first update."},
       {"scheduler lr-scheduler lr-scheduler-type decay-lr", "schedule",
        "Without a warm-up, `inverse-sqrt` decays from the first update on, whereas transformers "
-       "takes 10,000 steps to begin."},
+       "takes 10,000 steps to begin. `linear` is `polynomial_decay` with a power of 1, `cosine` "
+       "has a single period, and `wsd` decays linearly."},
       {"tie-word-embeddings share-input-output-embed share-decoder-input-output-embed weight-tying",
        "tie-embeddings"},
       {"sgd-momentum muon-momentum", "momentum"},
@@ -76,9 +78,12 @@ const std::vector<ForeignNames>& option_synonyms() {
       {"grad-clip clip-norm clip-grad-norm max-grad-norm", "clip",
        "It is off by default, whereas nanoGPT and transformers clip at 1."},
       {"dtype torch-dtype fp32 fp64", "precision",
-       "`bf16=True` in transformers is `bf16-mixed` here, and fairseq's `--bf16` is `bf16`."},
+       "nanoGPT's `dtype='bfloat16'` and `bf16=True` in transformers mean autocast, which is "
+       "`bf16-mixed` here. Likewise, their float16 and fairseq's `--amp` are `fp16-mixed`. "
+       "fairseq's `--bf16` and `--fp16` are `bf16` and `fp16`."},
       {"fp16-scale-window growth-interval", "loss-scale-window",
-       "A skipped update advances the schedule here, but not in transformers or fairseq."},
+       "A skipped update advances the schedule here, but not in transformers or fairseq. The scale "
+       "starts at 65,536, and fairseq's at 128."},
       {"log-interval logging-steps eval-interval", "record-every",
        "It sets the steps of the per-layer statistics and the held-out batch."},
       {"out-dir output output-dir save-dir", "out"},

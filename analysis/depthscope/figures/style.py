@@ -57,7 +57,8 @@ STYLE: Any = {
 def style() -> Iterator[None]:
     """Within `with style():`, matplotlib has the report's settings, which are in `STYLE`.
 
-    `PALETTE` has the ten colours of the figures, and `CORE_COLOURS` those of the four core schemes.
+    `PALETTE` has the ten colours of the figures. `CORE_COLOURS` has those of Post-LN, Pre-LN and
+    both forms of DeepNorm, by name.
     """
     # rc_context would also undo what a notebook sets at its first figure, and hide later ones.
     before = {key: matplotlib.rcParams[key] for key in STYLE}

@@ -164,6 +164,7 @@ class Study:
         `of` is "output" or "gradient". The name has at most 60 letters, digits, spaces, `_` and
         `-`, and using it again replaces the statistic. Runs that saved nothing are left out with
         a warning. A selection has the statistics that were added before it was made.
+        The values are not stored in the run files, so add them again after loading a study anew.
         """
         saved = self._saved_steps()
         self._check_new_name(name)

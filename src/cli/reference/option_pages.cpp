@@ -48,8 +48,8 @@ Page options_page() {
   page.paragraph(
       "`run`, `plan` and `search` share the options of the first sections, and each command's own "
       "options follow. Those that define a run take a list or a range, as in `--depth 10,100` or "
-      "`--seed 0..2`, and are also the keys of a study file. One that takes off or on is on if you "
-      "give it alone. Letter case does not matter in names, and `_` is the same as `-`.");
+      "`--seed 0..2`, and each combination is a run. A switch such as `--replay` is on if you give "
+      "it without a value. Letter case does not matter in names, and `_` is the same as `-`.");
   const std::vector<Flag> shared = study_flags();
   add_flags(page, shared, true);
   for (const Command& command : commands()) {
