@@ -102,6 +102,7 @@ Page families_page() {
   std::map<std::string, std::set<std::string>> keys;  // by the option that they set
   for (const hub::FamilySummary& family : hub::family_summaries()) {
     std::vector<std::string> flags;
+    flags.reserve(family.options.size());
     for (const auto& [option, value] : family.options)
       flags.push_back(options::as_flag(option, value));
     page.row({as_code(family.name), family.description, as_codes(flags)});
