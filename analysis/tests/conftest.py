@@ -25,20 +25,23 @@ def close_figures():
 
 
 @pytest.fixture(scope="session")
-def command(tmp_path_factory):
-    """Runs the command, which is to use this Python and this copy of the package."""
+def usual_environment(tmp_path_factory):
+    """With it, the command uses this Python and this copy of the package."""
+    return {
+        "DEPTHSCOPE_PYTHON": sys.executable,
+        "PYTHONPATH": str(Path(depthscope.__file__).parents[1]),
+        "DEPTHSCOPE_CACHE": str(tmp_path_factory.mktemp("cache")),
+    }
 
-    cache = tmp_path_factory.mktemp("cache")
 
+@pytest.fixture(scope="session")
+def command(usual_environment):
     def call(*arguments, **environment):
-        package = str(Path(depthscope.__file__).parents[1])
-        usual = {"DEPTHSCOPE_PYTHON": sys.executable, "PYTHONPATH": package}
-        usual["DEPTHSCOPE_CACHE"] = str(cache)
         return subprocess.run(
             [os.environ["DEPTHSCOPE_EXECUTABLE"], *map(str, arguments)],
             capture_output=True,
             text=True,
-            env=os.environ | usual | environment,
+            env=os.environ | usual_environment | environment,
         )
 
     return call

@@ -15,11 +15,7 @@ def read(page):
 
 
 def shape_of(text):
-    """The words of an output, without its spacing and what varies by machine.
-
-    That is the digits, a unit of time, and the way in which a run fails just past a limit.
-    """
-    text = re.sub(r"\((dead|unstable|much worse) at|\w+ on this machine", "", text)
+    """The words of an output, without its spacing and the digits that vary by machine."""
     return " ".join(re.sub(r"[-+]?\d[\d.]*(e[-+]?\d+)?|--+(?!\w)", "#", text).split())
 
 

@@ -3,15 +3,12 @@
 import os
 import re
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 from checkpoints import copy_of, write_tokenizer
 from manual import BLOCK, ROOT, WRITTEN, assert_shows, read
-
-import depthscope
 
 # A folder of a hub id's name comes before the hub, so a tiny model can stand in for this one.
 RELEASED = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -20,7 +17,7 @@ SMALLER = {
     "your-model": {"--depth 30,120": "--depth 2,3", "--proxy-width 64": "--proxy-width 8"},
     "long-studies": {"--out long": "--depth 2 --steps 3 --out long"},
 }
-# CI and scripts/test-install carry these out.
+# These build or install, so they are not run here. scripts/test-install tries the installations.
 INSTALLS = re.compile(r"scripts/demo|sudo |pip |cmake |source |experiments/reproduce")
 # It runs the job array's tasks in turn. scripts/test-slurm uses a real Slurm.
 SBATCH = """
@@ -35,8 +32,8 @@ sbatch() {
 class Reader:
     """One shell and one Python session. Shell variables carry over from command to command."""
 
-    def __init__(self, page):
-        self.smaller = SMALLER.get(page.stem, {})
+    def __init__(self, smaller=()):
+        self.smaller = dict(smaller)
         self.preamble = SBATCH
         self.names = {}
         self.blocks_done = 0
@@ -73,14 +70,13 @@ class Reader:
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def desk(tmp_path, monkeypatch, usual_environment):
     """What a reader has at hand: the command, the clone's scripts, a text and a model."""
     monkeypatch.chdir(tmp_path)
     folders = [Path(os.environ["DEPTHSCOPE_EXECUTABLE"]).parent, sysconfig.get_path("scripts")]
     monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
-    monkeypatch.setenv("PYTHONPATH", str(Path(depthscope.__file__).parents[1]))
-    monkeypatch.setenv("DEPTHSCOPE_PYTHON", sys.executable)
-    monkeypatch.setenv("DEPTHSCOPE_CACHE", str(tmp_path / "cache"))
+    for name, value in usual_environment.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     Path("scripts").symlink_to(ROOT / "scripts")
     Path("book.txt").write_text("a b c d e\nf g h i j\n" * 300)
@@ -96,7 +92,7 @@ ELSEWHERE = ("tutorial", "installing", "findings", "architecture", "definitions"
     "page", [page for page in WRITTEN if page.stem not in ELSEWHERE], ids=lambda page: page.stem
 )
 def test_a_page_can_be_followed(page, desk):
-    reader = Reader(page)
+    reader = Reader(SMALLER.get(page.stem, {}))
     blocks = BLOCK.findall(read(page))
     for language, text in blocks:
         reader.follow(language, text)
@@ -107,10 +103,10 @@ def test_the_tutorials_last_command_works(desk):
     commands = [
         text for kind, text in BLOCK.findall(read(ROOT / "docs/tutorial.md")) if kind == "sh"
     ]
-    assert "Answer" in Reader(Path()).shell(commands[-1].replace("--steps 200", "--steps 2"))
+    assert "Answer" in Reader({"--steps 200": "--steps 2"}).shell(commands[-1])
 
 
 def test_the_example_of_nanogpt_runs(desk):
     Path("train.bin").write_bytes(b"".join((i % 65).to_bytes(2, "little") for i in range(2000)))
     command = f"depthscope run {ROOT}/examples/nanogpt.toml --tokens train.bin --steps 1"
-    assert "gpt2" in Reader(Path()).shell(command)
+    assert "gpt2" in Reader().shell(command)

@@ -1,16 +1,14 @@
 """Run files that another program wrote, with as little in them as the manual allows."""
 
 import json
-import re
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from manual import BLOCK, ROOT, read
 
 import depthscope
-
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "run-file.md"
 
 
 def write(path, loss, setting, vitals=(), **attributes):
@@ -22,9 +20,9 @@ def write(path, loss, setting, vitals=(), **attributes):
 
 
 def test_the_manuals_least_file_is_compared_exported_and_plotted(command, tmp_path, monkeypatch):
-    section = MANUAL.read_text(encoding="utf-8").split("## Writing a run file")[1]
+    section = read(ROOT / "docs" / "run-file.md").split("## Writing a run file")[1]
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], {})
+    exec(BLOCK.search(section)[2], {})
     (run,) = depthscope.load(tmp_path).runs.itertuples()
     assert (run.diagnosis, run.rule, run.lr, run.depth) == ("undecided", "no_reference", 3e-4, 12)
     steps = command("export", tmp_path, "--table", "steps").stdout.splitlines()
