@@ -11,7 +11,7 @@ namespace depthscope::cli {
 struct Command {
   std::string name;
   std::string summary;
-  Usage usage;
+  Usage (*usage)();
   int (*function)(const Arguments&);  // returns the exit code
 };
 

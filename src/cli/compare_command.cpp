@@ -133,7 +133,7 @@ int compare_files(const Arguments& arguments) {
 
 Command compare_command() {
   return {"compare", "summarise runs over seeds, as text, CSV, JSON, LaTeX or Markdown",
-          compare_usage(), compare_files};
+          compare_usage, compare_files};
 }
 
 }  // namespace depthscope::cli

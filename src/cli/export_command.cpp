@@ -113,7 +113,7 @@ int export_files(const Arguments& arguments) {
 }  // namespace
 
 Command export_command() {
-  return {"export", "write the recorded statistics as CSV or JSON", export_usage(), export_files};
+  return {"export", "write the recorded statistics as CSV or JSON", export_usage, export_files};
 }
 
 }  // namespace depthscope::cli

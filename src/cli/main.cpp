@@ -50,7 +50,7 @@ int dispatch(const std::vector<std::string>& args) {
   names.reserve(all.size());
   for (const Command& command : all) names.push_back(command.name);
   const Command& command = all[one_of("the command", first, names)];
-  const auto arguments = parse_flags({args.begin() + 1, args.end()}, command.usage);
+  const auto arguments = parse_flags({args.begin() + 1, args.end()}, command.usage());
   return arguments ? command.function(*arguments) : 0;
 }
 

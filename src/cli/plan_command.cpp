@@ -306,7 +306,7 @@ int show_plan(const Arguments& arguments) {
 
 Command plan_command() {
   return {"plan", "list a study's runs with their size, memory and time, without running them",
-          plan_usage(), show_plan};
+          plan_usage, show_plan};
 }
 
 }  // namespace depthscope::cli

@@ -66,7 +66,7 @@ int plot_files(const Arguments& arguments) {
 }  // namespace
 
 Command plot_command() {
-  return {"plot", "draw the figures and write report.html", plot_usage(), plot_files};
+  return {"plot", "draw the figures and write report.html", plot_usage, plot_files};
 }
 
 }  // namespace depthscope::cli

@@ -16,6 +16,15 @@ constexpr std::pair<const char*, Page (*)()> kPages[] = {{"options", options_pag
                                                          {"families", families_page},
                                                          {"other-frameworks", frameworks_page}};
 
+Usage reference_usage() {
+  return {
+      "depthscope reference [PAGE]\n\n"
+      "Prints a page of the reference as Markdown. Without a PAGE, it lists the pages.",
+      {},
+      "  depthscope reference statistics\n"
+      "  depthscope reference other-frameworks | grep n_layer\n"};
+}
+
 int show_reference(const Arguments& arguments) {
   if (arguments.positional.size() > 1) throw InputError("reference takes only one PAGE");
   std::vector<std::string> names;
@@ -31,14 +40,8 @@ int show_reference(const Arguments& arguments) {
 }  // namespace
 
 Command reference_command() {
-  return {"reference",
-          "print a page of the reference, such as the definitions of the statistics",
-          {"depthscope reference [PAGE]\n\n"
-           "Prints a page of the reference as Markdown. Without a PAGE, it lists the pages.",
-           {},
-           "  depthscope reference statistics\n"
-           "  depthscope reference other-frameworks | grep n_layer\n"},
-          show_reference};
+  return {"reference", "print a page of the reference, such as the definitions of the statistics",
+          reference_usage, show_reference};
 }
 
 }  // namespace depthscope::cli

@@ -104,7 +104,7 @@ int run_grid(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  return {"run", "measure or train a grid of models (a study), and diagnose each run", run_usage(),
+  return {"run", "measure or train a grid of models (a study), and diagnose each run", run_usage,
           run_grid};
 }
 

@@ -135,7 +135,7 @@ int show_schemes(const Arguments& arguments) {
 
 Command schemes_command() {
   return {"schemes", "list the residual schemes, such as Pre-LN, with their formulas and constants",
-          schemes_usage(), show_schemes};
+          schemes_usage, show_schemes};
 }
 
 }  // namespace depthscope::cli

@@ -120,7 +120,7 @@ int run_searches(const Arguments& arguments) {
 Command search_command() {
   return {"search",
           "find the best and the largest stable learning rate, or the greatest stable depth",
-          search_usage(), run_searches};
+          search_usage, run_searches};
 }
 
 }  // namespace depthscope::cli

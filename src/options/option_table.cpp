@@ -269,7 +269,7 @@ const std::vector<Option>& option_table() {
           model<&M::qk_norm>, attends}),
       scheme_chooses({"dropout", fraction(), "0",
                       "The dropout probability for the embedding and for the output of each "
-                      "residual branch. Attention weights are never dropped. It is off for "
+                      "residual branch. Attention weights are never dropped. Dropout is off for "
                       "held-out batches.",
                       model<&M::dropout>}),
       scheme_chooses({"bias", choice({"off", "on", "qkv", "attention", "ffn"}), "on",

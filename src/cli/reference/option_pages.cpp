@@ -53,12 +53,11 @@ Page options_page() {
   const std::vector<Flag> shared = study_flags();
   add_flags(page, shared, true);
   for (const Command& command : commands()) {
-    std::vector<Flag> own = command.usage.flags;
+    auto [synopsis, own, examples] = command.usage();
     std::erase_if(own, [&](const Flag& flag) {
       return std::ranges::count(shared, flag.help, &Flag::help) > 0;
     });
     if (own.empty()) continue;
-    const std::string& synopsis = command.usage.synopsis;
     page.section("depthscope " + command.name)
         .paragraph(as_code(synopsis.substr(0, synopsis.find('\n'))));
     add_flags(page, own, false);
@@ -70,12 +69,10 @@ Page schemes_page() {
   Page page("The built-in schemes");
   page.paragraph(fmt::format(
       "These are the {} schemes that `--scheme` takes, each with its whole definition in the "
-      "formula "
-      "language. `x` is the residual stream and `f` the branch. `N` and `L` count the blocks and "
-      "the sublayers, and `l` and `i` number them from 1. A `gain` multiplies a matrix's initial "
-      "weights, and `--set` changes any constant under `let`. Whatever a definition leaves open, "
-      "such "
-      "as the kind of norm, comes from the run's options.",
+      "formula language. `x` is the residual stream and `f` the branch. `N` and `L` count the "
+      "blocks and the sublayers, and `l` and `i` number them from 1. A `gain` multiplies a "
+      "matrix's initial weights, and `--set` changes any constant under `let`. Whatever a "
+      "definition leaves open, such as the kind of norm, comes from the run's options.",
       scheme::builtin_names().size()));
   const scheme::Catalogue catalogue;
   for (const std::string& name : scheme::builtin_names()) {
@@ -94,9 +91,8 @@ Page families_page() {
   Page page("Model families");
   page.paragraph(
       "`--config` and `--pretrained` read a Hugging Face model whose `model_type` is one of these. "
-      "For "
-      "each, the tests compare the loss, variances and gradients of a small model with those of "
-      "`transformers`. `depthscope plan --config MODEL` shows the options that a model turns "
+      "For each, the tests compare the loss, variances and gradients of a small model with those "
+      "of `transformers`. `depthscope plan --config MODEL` shows the options that a model turns "
       "into.");
   page.table({"`model_type`", "what it is", "options that it starts from"});
   std::map<std::string, std::set<std::string>> keys;  // by the option that they set
@@ -111,11 +107,9 @@ Page families_page() {
   page.section("The keys of a config")
       .paragraph(
           "These keys each set one option, and several more combine into those of RoPE, windows "
-          "and "
-          "biases. A key that `transformers` does not read is ignored, and `plan` names it. A "
+          "and biases. A key that `transformers` does not read is ignored, and `plan` names it. A "
           "repository's own code is never run. If keys ask for something that depthscope lacks, "
-          "one "
-          "error names them all.")
+          "one error names them all.")
       .table({"option", "keys"});
   for (const options::Option& option : options::option_table()) {
     if (keys.contains(option.name))
@@ -128,11 +122,10 @@ Page frameworks_page() {
   Page page("Coming from other frameworks");
   page.paragraph(
       "This page leads from the names of nanoGPT, fairseq 0.12, PyTorch and `transformers` 5 to "
-      "depthscope's. Where the page has `_`, fairseq's flags have `-`. If you type "
-      "one, "
-      "depthscope stops and points to its own, because the meanings differ in detail. By default "
-      "it has no warm-up, decay, clipping or dropout, so give those to reproduce a run. Its losses "
-      "are in nats, whereas fairseq logs bits.");
+      "depthscope's. Where the page has `_`, fairseq's flags have `-`. If you type one of these "
+      "names, depthscope stops and points to its own, because the meanings differ in detail. By "
+      "default it has no warm-up, decay, clipping or dropout, so give those to reproduce a run. "
+      "Its losses are in nats, whereas fairseq logs bits.");
   page.section("Options").table({"their names", "ours", "what differs"});
   for (const auto& [theirs, ours, difference] : options::option_synonyms()) {
     page.row({their_names(theirs), fmt::format("`--{}`", ours), std::string(difference)});

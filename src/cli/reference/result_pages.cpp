@@ -74,24 +74,22 @@ Page diagnosis_page() {
   Page page("Signs and rules of the diagnosis");
   page.paragraph(
       "A diagnosis reads one run's setting, losses, verdict and vitals, which [the run "
-      "file](../run-file.md) "
-      "defines. `depthscope compare FOLDER --table runs --format json` gives each run's signs "
-      "in `events`, and the rule that decided in `rule`.");
+      "file](../run-file.md) defines. `depthscope compare FOLDER --table runs --format json` gives "
+      "each run's signs in `events`, and the rule that decided in `rule`.");
   page.section("Signs")
       .paragraph(
           "A sign is a measurement that has left its usual range and is still outside it at the "
-          "end, "
-          "where a noisy one counts by the median of its last five values. It dates from the start "
-          "of that episode, and names the block where it began, counted from 0. Runs that train "
-          "well often have an overwritten or growing stream, alike tokens, an exploding gradient "
-          "or a `gradient_reach` down to 0.001, so a healthy or slow run does not list those.")
+          "end, where a noisy one counts by the median of its last five values. It dates from the "
+          "start of that episode, and names the block where it began, counted from 0. Runs that "
+          "train well often have an overwritten or growing stream, alike tokens, an exploding "
+          "gradient or a `gradient_reach` down to 0.001, so a healthy or slow run does not list "
+          "those.")
       .table({"sign", "limit"});
   for (const auto& [name, limit] : diagnosis::kSigns) page.row({name, limit});
   page.section("Rules")
       .paragraph(
           "The first rule that applies decides. A run does well if it has trained, and its "
-          "held-out "
-          "loss is nearer to the no-blocks loss than to the no-context loss.")
+          "held-out loss is nearer to the no-blocks loss than to the no-context loss.")
       .table({"rule", "diagnosis", "condition"});
   for (const auto& [name, health, condition] : diagnosis::kRules) {
     page.row({as_code(name), diagnosis::health_name(health), condition});
@@ -105,8 +103,8 @@ Page columns_page() {
   Page page("Tables and columns");
   page.paragraph(
           "`depthscope compare --table NAME` prints one of these tables, and a `Study` in Python "
-          "has "
-          "each as a DataFrame. Printed tables show the main columns, and CSV and JSON have all.")
+          "has each as a DataFrame. Printed tables show the main columns, and CSV and JSON have "
+          "all.")
       .table({"table", "one row for each"});
   for (const auto& [name, rows] : compare::kTables) page.row({as_code(name), rows});
   page.paragraph(
