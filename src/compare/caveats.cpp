@@ -30,6 +30,18 @@ void add_proxies(const std::vector<RunSummary>& runs, std::vector<std::string>& 
       kinds.size() > kMostNamed ? "" : ": " + listed({kinds.begin(), kinds.end()})));
 }
 
+// The steps of a watched run need not be among its settings, so they do not keep runs apart.
+void add_unequal_lengths(const std::vector<RunSummary>& runs, std::vector<std::string>& caveats) {
+  std::set<int64_t> steps;
+  for (const RunSummary& run : runs) {
+    if (run.header.is_watched() && !run.diverged()) steps.insert(run.steps);
+  }
+  if (steps.size() < 2) return;
+  caveats.push_back(
+      sentence("The watched runs have {} to {} steps, so their losses are not on equal terms.",
+               *steps.begin(), *steps.rbegin()));
+}
+
 }  // namespace
 
 std::vector<std::string> caveats_of(const std::vector<RunSummary>& runs) {
@@ -42,6 +54,13 @@ std::vector<std::string> caveats_of(const std::vector<RunSummary>& runs) {
     }
   };
   note(&RunSummary::interrupted, "The losses and diagnoses leave out {} that had not finished.");
+  note(
+      [](const RunSummary& run) {
+        return run.header.is_watched() && run.text("status") == "running";
+      },
+      "In {} the recording is still going on or was killed, so the diagnosis is that of the steps "
+      "so far.");
+  add_unequal_lengths(runs, caveats);
   note(&RunSummary::sees_future,
        "In {} the norm lets the decoder see future tokens, so the loss cannot be compared with "
        "others.");

@@ -123,7 +123,9 @@ inline constexpr Column final_loss{
     "The training loss is the mean over the last tenth of the steps."};
 inline constexpr Column eval_loss{
     "eval_loss", Kind::arithmetic_mean, "held-out\nloss",
-    "The held-out loss is measured on 16 batches after the last step."};
+    "The held-out loss is measured on 16 batches after the last step.",
+    "In a watched run it is the last one that was logged, if that was in the last tenth of the "
+    "steps."};
 inline constexpr Column baseline_loss{"baseline_loss", Kind::number, "no context",
                                       "It is the lowest loss of a model that ignores its input.",
                                       "It has nothing to do with --baseline."};
@@ -282,9 +284,10 @@ inline constexpr Column eval_loss_difference{
     "eval_loss_difference", Kind::arithmetic_mean, "held-out loss\ndifference",
     "A difference is a run's loss minus that of the baseline's run with the same seed, so negative "
     "is better."};
-inline constexpr Column final_loss_difference{"final_loss_difference", Kind::arithmetic_mean,
-                                              "training loss\ndifference",
-                                              "It is the same difference in the training loss."};
+inline constexpr Column final_loss_difference{
+    "final_loss_difference", Kind::arithmetic_mean, "training loss\ndifference",
+    "A difference in the training loss is a run's minus that of the baseline's run with the same "
+    "seed, so negative is better."};
 inline constexpr Column seeds_needed{"seeds_needed", Kind::number, "seeds to\nsettle it",
                                      "Where the interval includes 0, about this many seeds would "
                                      "settle whether there is a difference.",

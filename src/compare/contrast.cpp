@@ -12,11 +12,13 @@ namespace {
 constexpr int64_t kMostSeeds = 1000;
 
 std::string difference_text(const Contrast& contrast, const std::string& name,
-                            const std::string& other_name) {
+                            const std::string& other_name, bool is_watched) {
   Estimate size = contrast.difference;
   if (size.count == 0) return "";
   if (size.count == 1) {
-    return "One seed cannot tell a difference from chance; --seed 0..2 gives an interval.";
+    return sentence("One seed cannot tell a difference from chance; {} gives an interval.",
+                    is_watched ? "repeating the runs with other values of `seed` in their settings"
+                               : "--seed 0..2");
   }
   const bool is_lower = size.mean < 0;
   if (is_lower) size = {-size.mean, -size.high, -size.low, size.count};
@@ -38,7 +40,7 @@ Contrast contrast_of(const Group& one, const Group& other) {
   std::vector<double> gaps;
   for (const RunSummary* run : one.runs) {
     const RunSummary* twin = other.with_seed(run->seed);
-    if (twin != nullptr) gaps.push_back(run->eval_loss - twin->eval_loss);
+    if (twin != nullptr) gaps.push_back(run->compared_loss - twin->compared_loss);
   }
   Contrast contrast{arithmetic_mean(gaps)};
   contrast.is_settled = contrast.difference.low > 0 || contrast.difference.high < 0;
@@ -54,7 +56,8 @@ OptionNames differences(const Group& one, const Group& other) {
 
 std::string contrast_text(const Group& one, const std::string& name, const Group& other,
                           const std::string& other_name, const OptionNames& told) {
-  std::vector<std::string> said{difference_text(contrast_of(one, other), name, other_name)},
+  std::vector<std::string> said{
+      difference_text(contrast_of(one, other), name, other_name, one.first().header.is_watched())},
       options;
   for (const std::string& option : differences(one, other)) {
     if (!told.contains(option)) options.push_back(option);

@@ -56,7 +56,7 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   if (!symptoms.loss.empty()) run.initial_loss = symptoms.loss[0];
   if (!run.diverged() && !run.interrupted()) {
     run.final_loss = run.number("final_loss");
-    run.eval_loss = run.number("eval_loss");
+    run.compared_loss = run.eval_loss = run.number("eval_loss");
   }
   const double gain = symptoms.first_held_out - symptoms.last_held_out;
   run.learnt = run.trained() || (run.stable() && gain > kLeastGain * symptoms.baseline_loss);
@@ -117,6 +117,35 @@ int64_t drop_repeats(std::vector<RunSummary>& runs) {
   return repeats;
 }
 
+// A loop can change in ways that its settings do not show, so no watched run repeats another.
+void number_attempts(std::vector<RunSummary>& runs) {
+  using Start = std::pair<double, std::string>;
+  const auto start_of = [](const RunSummary& run) {
+    return Start(std::fmax(run.number("started"), 0), run.text("run"));
+  };
+  std::map<std::pair<Setting, int64_t>, std::set<Start>> starts;
+  for (const RunSummary& run : runs) {
+    if (run.header.is_watched()) starts[{run.setting, run.seed}].insert(start_of(run));
+  }
+  for (RunSummary& run : runs) {
+    if (!run.header.is_watched()) continue;
+    const std::set<Start>& own = starts[{run.setting, run.seed}];
+    const auto earlier = std::distance(own.begin(), own.find(start_of(run)));
+    if (earlier > 0) run.setting["set.attempt"] = std::to_string(earlier + 1);
+  }
+}
+
+void choose_compared_loss(std::vector<RunSummary>& runs) {
+  const auto lacks_held_out = [](const RunSummary& run) {
+    return run.header.is_watched() && run.judged() && !run.diverged() && std::isnan(run.eval_loss);
+  };
+  if (std::ranges::none_of(runs, lacks_held_out)) return;
+  for (RunSummary& run : runs) {
+    run.compared_loss = run.judged() ? run.final_loss : kNone;
+    run.loss_name = "training loss";
+  }
+}
+
 }  // namespace
 
 bool is_left_out_of_settings(const std::string& option) {
@@ -133,7 +162,7 @@ bool is_left_out_of_settings(const std::string& option) {
 double RunSummary::ranking_loss() const {
   if (interrupted()) return kNone;
   if (diverged()) return std::fmax(initial_loss, number("baseline_loss"));
-  return std::isnan(eval_loss) ? final_loss : eval_loss;
+  return std::isnan(compared_loss) ? final_loss : compared_loss;
 }
 
 bool RunSummary::nearly_identity() const {
@@ -163,7 +192,9 @@ Summaries summarise(const std::vector<std::filesystem::path>& files,
   }
   unify_data_names(summaries.runs);
   tell_definitions_apart(summaries.runs);
+  number_attempts(summaries.runs);
   summaries.repeats = drop_repeats(summaries.runs);
+  choose_compared_loss(summaries.runs);
   adopt_chosen_defaults(summaries.runs);
   return summaries;
 }

@@ -43,6 +43,9 @@ struct RunSummary {
   double initial_loss = kNone;
   double final_loss = kNone;  // none if it diverged or was interrupted, as is eval_loss
   double eval_loss = kNone;
+  // Sentences and rankings use this. It is the training loss if a watched run has no other.
+  double compared_loss = kNone;
+  const char* loss_name = "held-out loss";
   double spikes = kNone;  // none if it is too short to judge
   double seconds_per_step = kNone;
   double variance_growth = kNone;  // these three at step 0, in the stack under the head

@@ -30,10 +30,10 @@ std::string Sweep::why_past_the_limit() const {
   if (past == nullptr) return "";
   if (past->has_failed()) return past->worst().account.evidence;
   return sentence(
-      "The held-out loss is {} where a learning rate of {} reaches {}, so most of the gain "
+      "The {} is {} where a learning rate of {} reaches {}, so most of the gain "
       "over a model that ignores its input ({}) is lost.",
-      brief(past->trial().loss), lowest_loss->first().lr, brief(lowest_loss->trial().loss),
-      past->first().number("baseline_loss"));
+      past->first().loss_name, brief(past->trial().loss), lowest_loss->first().lr,
+      brief(lowest_loss->trial().loss), past->first().number("baseline_loss"));
 }
 
 void mark_rates(std::vector<Group>& groups) {

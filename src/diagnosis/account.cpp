@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 
 #include "base/brief.hpp"
 #include "base/names.hpp"
@@ -13,16 +14,18 @@ namespace depthscope::diagnosis {
 namespace {
 
 std::string rise_text(const Symptoms& run, const Sign& sign) {
-  const bool is_warming_up = double(sign.step) < run.warmup && sign.step <= std::ssize(run.rates);
+  const int64_t step = run.first_step + sign.step;
+  const bool is_warming_up =
+      double(step) < run.warmup && sign.step > 0 && sign.step <= std::ssize(run.rates);
   return sentence(
-      "the loss rose from {} to {}, starting at step {}{}", sign.usual, sign.value, sign.step,
+      "the loss rose from {} to {}, starting at step {}{}", sign.usual, sign.value, step,
       is_warming_up ? sentence(", when the learning rate had reached {}", run.rates[sign.step - 1])
                     : "");
 }
 
 std::string clause(const Symptoms& run, const Sign& sign) {
-  const std::string since =
-      sign.step == 0 ? "from the start" : sentence("from step {} on", sign.step);
+  const int64_t step = run.first_step + sign.step;
+  const std::string since = step == 0 ? "from the start" : sentence("from step {} on", step);
   const std::string place = sign.block.empty() ? "" : " in " + sign.block;
   switch (sign.kind) {
     case SignKind::high_initial_loss:
@@ -40,12 +43,12 @@ std::string clause(const Symptoms& run, const Sign& sign) {
                         run.last_step() > 0 ? " and end at " + brief(sign.value) : "");
       }
       return sentence("attention logits grew from {} to {}, and became large{} at step {}",
-                      sign.usual, sign.value, place, sign.step);
+                      sign.usual, sign.value, place, step);
     case SignKind::stream_growth:
       return sentence(
           "the residual stream's variance grew from {} to {}, and became large{} at "
           "step {}",
-          sign.usual, sign.value, place, sign.step);
+          sign.usual, sign.value, place, step);
     case SignKind::token_collapse:
       return sentence("the tokens {}are nearly identical {}{}{}",
                       sign.value < kSmallSpread ? "" : "of a sequence ", since,
@@ -73,8 +76,8 @@ std::string clause(const Symptoms& run, const Sign& sign) {
                       sign.value, sign.usual);
     case SignKind::loss_spike:
       return sign.value > 1
-                 ? sentence("the loss spiked {} times, first at step {}", sign.value, sign.step)
-                 : sentence("the loss spiked at step {}", sign.step);
+                 ? sentence("the loss spiked {} times, first at step {}", sign.value, step)
+                 : sentence("the loss spiked at step {}", step);
     case SignKind::loss_rise:
       return rise_text(run, sign);
     case SignKind::overflow:
@@ -86,7 +89,7 @@ std::string clause(const Symptoms& run, const Sign& sign) {
                   pass.empty()       ? ""
                   : pass == "update" ? " in the update"
                                      : " in the " + pass + " pass",
-                  sign.step);
+                  step);
 }
 
 std::string as_sentence(const std::string& text) {
@@ -107,17 +110,48 @@ std::string course(const Symptoms& run, const Diagnosis& diagnosis,
 }
 
 std::string level_text(const Symptoms& run) {
-  const bool is_held_out = !std::isnan(run.eval_loss);
-  return sentence("The {}loss is {}{}.", is_held_out ? "held-out " : "",
-                  is_held_out ? run.eval_loss : run.loss.back(),
+  return sentence("The {}loss is {}{}.",
+                  run.has_held_out ? "held-out "
+                  : run.is_watched ? "training "
+                                   : "",
+                  run.is_watched && run.has_held_out ? run.last_held_out
+                  : std::isnan(run.eval_loss)        ? run.loss.back()
+                                                     : run.eval_loss,
                   baseline_clause(run.baseline_loss));
+}
+
+std::string gaps_text(const Symptoms& run, const Diagnosis& diagnosis) {
+  if (!run.is_watched) return "";
+  std::vector<std::string> missing = run.missing_vitals();
+  if (std::isnan(run.baseline_loss)) missing.emplace_back("the no-context loss");
+  // That level says whether a run that trains does well, and whether a task needs context.
+  const bool reads_no_blocks = run.verdict == "trained" || diagnosis.health() == Health::slow;
+  if (std::isnan(run.one_token_loss) && reads_no_blocks) missing.emplace_back("the no-blocks loss");
+  if (!run.has_held_out) missing.emplace_back("a recent held-out loss");
+  if (run.first_step > 0) missing.push_back(sentence("the steps before {}", run.first_step));
+  return missing.empty() ? "" : sentence("The diagnosis lacked {}.", listed(missing));
+}
+
+std::string without_reference(const Symptoms& run, const std::string& all_signs) {
+  if (!run.is_watched) {
+    return joined(
+        {"The file lacks eval_loss or baseline_loss, so nothing shows whether the model has "
+         "learnt.",
+         all_signs});
+  }
+  return joined({sentence("The training loss went from {} to {}.", run.loss.front(),
+                          run.level_at(run.last_step())),
+                 all_signs,
+                 "A model that ignores its input may do the same, so give watch its loss as "
+                 "no_context_loss."});
 }
 
 std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
                         const std::string& events) {
   using enum SignKind;
   const std::string all_signs = as_sentence(events);
-  std::string signs_or_none = events.empty() ? "There is no sign of trouble." : all_signs;
+  const bool is_clear = events.empty() && run.missing_vitals().empty();
+  std::string signs_or_none = is_clear ? "There is no sign of trouble." : all_signs;
   switch (diagnosis.rule) {
     case Rule::interrupted:
       return "The run has not finished; repeat its command to resume it.";
@@ -148,7 +182,7 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
       if (!run.is_pretrained) {
         return joined(
             {all_signs, sentence("It takes {} steps or more to see whether the model learns.",
-                                 stats::kStepsToJudge)});
+                                 stats::kStepsToJudge + (run.is_watched ? 1 : 0))});
       }
       if (run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr) {
         return joined({all_signs,
@@ -157,10 +191,10 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
       }
       return signs_or_none;
     case Rule::no_reference:
+      return without_reference(run, all_signs);
+    case Rule::no_vitals:
       return joined(
-          {"The file lacks eval_loss or baseline_loss, so nothing shows whether the model "
-           "has learnt.",
-           all_signs});
+          {level_text(run), all_signs, "Too little was seen of the network to judge it."});
     case Rule::trained:
       return level_text(run);
     case Rule::fading_signal:
@@ -192,6 +226,12 @@ std::string baseline_clause(double baseline_loss) {
              : sentence(", against {} for a model that ignores its input", baseline_loss);
 }
 
+std::string as_settings(const std::string& flags) {
+  const std::regex flag("( ?)--(?:set )?([^ =]+)[ =]");
+  const std::string text = std::regex_replace(flags, flag, ", $2=");
+  return text.starts_with(", ") ? text.substr(2) : text;
+}
+
 Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
   Account account;
   std::vector<std::string> clauses, names;
@@ -206,11 +246,16 @@ Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
   names.resize(std::min<size_t>(names.size(), 3));  // later ones only follow from these
   account.signs = joined(names, ", ");
   if (!diagnosis.is_failure()) account.warnings = account.events;
-  account.evidence = std::string(trimmed(evidence_of(run, diagnosis, account.events)));
+  account.gaps = gaps_text(run, diagnosis);
+  account.evidence =
+      joined({std::string(trimmed(evidence_of(run, diagnosis, account.events))), account.gaps});
   const Sign* const first = first_sign(run, diagnosis);
-  account.first_sign = first != nullptr ? clause(run, *first) : "no sign of trouble";
+  account.first_sign = first != nullptr               ? clause(run, *first)
+                       : run.missing_vitals().empty() ? "no sign of trouble"
+                                                      : "too little recorded";
   if (const Advice advice = advise(run, diagnosis); !advice.action.empty()) {
-    account.advice = sentence("{}: {}.", capitalised(advice.action), advice.flags);
+    account.advice = sentence("{}: {}.", capitalised(advice.action),
+                              run.is_watched ? as_settings(advice.flags) : advice.flags);
     account.flags = advice.flags;
   }
   return account;

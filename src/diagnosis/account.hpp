@@ -7,6 +7,7 @@ namespace depthscope::diagnosis {
 
 struct Account {
   std::string evidence;  // sentences, as is `advice`
+  std::string gaps;      // what a watched run did not give the diagnosis; the evidence ends with it
   std::string advice, flags;
   // These are clauses, joined by semicolons.
   std::string first_sign, events;
@@ -19,6 +20,9 @@ struct Account {
 
 // It follows a loss in a sentence, and is empty if the file has no `baseline_loss`.
 std::string baseline_clause(double baseline_loss);
+
+// "lr=1e-4, steps=300" from "--lr 1e-4 --steps 300", since a watched run has no flags.
+std::string as_settings(const std::string& flags);
 
 Account account_of(const Symptoms& run, const Diagnosis& diagnosis);
 

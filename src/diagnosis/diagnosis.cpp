@@ -23,9 +23,19 @@ bool has_trained(const Symptoms& run) {
                                       run.eval_loss < stats::kLearntShare * run.baseline_loss);
 }
 
-// It has at least half the gain of a model without blocks.
+// It has at least half the gain of a model without blocks. On text and on the default task, such a
+// model reaches 0.5 to 0.75 of the no-context loss, so 0.6 stands in for a watched run's level.
 bool does_well(const Symptoms& run) {
-  return has_trained(run) && !(run.eval_loss > (run.baseline_loss + run.one_token_loss) / 2);
+  const bool is_guessed = run.is_watched && std::isnan(run.one_token_loss);
+  const double without_blocks = is_guessed ? 0.6 * run.baseline_loss : run.one_token_loss;
+  return has_trained(run) && !(run.eval_loss > (run.baseline_loss + without_blocks) / 2);
+}
+
+// Without the no-context loss, only a loss that has stopped falling shows that it has not.
+bool may_have_trained(const Symptoms& run) {
+  if (!std::isnan(run.baseline_loss) || run.verdict == "probe") return has_trained(run);
+  const double earlier = run.level_at(run.last_step() / 4);
+  return run.level_at(run.last_step()) < earlier - (1 - stats::kLearntShare) * std::abs(earlier);
 }
 
 Decision of_range(const Symptoms& run, const Diagnosis& seen) {
@@ -58,7 +68,7 @@ bool has_lost_signal(const Symptoms& run, const Diagnosis& seen) {
   const double spread = run.at_end(&Vitals::token_spread);
   const double reach = run.at_end(&Vitals::gradient_reach);
   if (run.verdict != "probe" && spread < kGoneSpread) return true;
-  if (has_trained(run) || (run.is_pretrained && run.verdict == "probe")) return false;
+  if (may_have_trained(run) || (run.is_pretrained && run.verdict == "probe")) return false;
   return seen.find(SignKind::gradient_underflow) != nullptr || reach < kGoneReach ||
          (run.verdict != "probe" && run.one_stream && spread < 5e-5 && reach < 0.02);
 }
@@ -92,10 +102,11 @@ Rule decide(const Symptoms& run, const Diagnosis& seen) {
   if (has_lost_signal(run, seen)) return Rule::lost_signal;
   if (run.verdict == "probe") return Rule::too_short;
   if (run.lr == 0) return Rule::zero_rate;
-  if (seen.find(SignKind::loss_rise) != nullptr || (run.spikes.size() > 1 && !does_well(run))) {
-    return Rule::lost_progress;
-  }
+  const bool spikes_harm =
+      run.spikes.size() > 1 && !does_well(run) && !std::isnan(run.baseline_loss);
+  if (seen.find(SignKind::loss_rise) != nullptr || spikes_harm) return Rule::lost_progress;
   if (std::isnan(run.baseline_loss + run.eval_loss)) return Rule::no_reference;
+  if (!run.missing_vitals().empty() && !does_well(run)) return Rule::no_vitals;
   return has_trained(run) ? Rule::trained : outlook(run, seen);
 }
 

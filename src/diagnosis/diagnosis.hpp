@@ -28,6 +28,7 @@ enum class Rule {
   zero_rate,
   lost_progress,
   no_reference,
+  no_vitals,
   trained,
   stream_growth,
   frozen_weights,
@@ -58,12 +59,18 @@ inline constexpr RuleText kRules[] = {
     {"lost_signal", Health::dead,
      "`token_spread` is below 1e-6. Or the run has not trained, and its gradient underflows or "
      "`gradient_reach` is below 0.001. With one residual stream, a spread below 5e-5 together with "
-     "a reach below 0.02 is also enough. Before step 20 only the gradient counts."},
+     "a reach below 0.02 is also enough. Before step 20 only the gradient counts. Without the "
+     "no-context loss, a run whose loss still falls may have trained."},
     {"too_short", Health::undecided, "The run has fewer than 20 steps."},
     {"zero_rate", Health::dead, "The learning rate is 0."},
     {"lost_progress", Health::unstable,
-     "The loss is rising, or it has spiked twice in a run that does not do well."},
-    {"no_reference", Health::undecided, "The file lacks the held-out loss or the no-context loss."},
+     "The loss is rising, or it has spiked twice in a run that is known not to do well."},
+    {"no_reference", Health::undecided,
+     "The file lacks the no-context loss or the held-out loss. In a watched run, the latest "
+     "training losses stand in for the second."},
+    {"no_vitals", Health::undecided,
+     "A watched run lacks the attention logits, `gradient_reach` or `token_spread`, and does not "
+     "do well."},
     {"trained", Health::healthy,
      "The verdict is `trained`. For a pretrained model, a held-out loss 5% below the no-context "
      "loss is enough."},

@@ -82,6 +82,7 @@ Found frozen_weights(const Symptoms& run) {
   int64_t step = run.last_step();
   if (run.precision != "bf16-true" || step < 1) return std::nullopt;
   if (std::ssize(run.rates) >= step && run.rates[step - 1] < run.rates[step / 2]) step /= 2;
+  while (step > 0 && run.is_watched && std::isnan(run.vitals[step].weights_unchanged)) --step;
   const double share = run.vitals[step].weights_unchanged;
   return share > 0.5 ? Found({SignKind::frozen_weights, step, share}) : std::nullopt;
 }
@@ -99,6 +100,7 @@ Found skipped_updates(const Symptoms& run) {
 // The loss ends above its best tenth, by more than noise. The rise began when it last left that.
 Found loss_rise(const Symptoms& run) {
   constexpr double kShare = 0.05, kErrors = 4;  // of baseline_loss; standard errors
+  constexpr int64_t kLatestSteps = 100;
   int64_t last = run.last_step();
   while (last >= 0 && !std::isfinite(run.loss[last])) --last;
   const bool has_overflowed = run.failure_step >= 0;
@@ -110,14 +112,21 @@ Found loss_rise(const Symptoms& run) {
     if (!(run.level_at(end) >= best))
       std::tie(best, best_until) = std::pair(run.level_at(end), end);
   }
-  const double least = kShare * (std::isnan(run.baseline_loss) ? best : run.baseline_loss);
+  // Without the no-context loss, the first loss shows the scale, unless it has long been left.
+  const double scale = std::fmax(std::abs(best), std::fmin(run.loss[0], 10 * best));
+  const double least = kShare * (std::isnan(run.baseline_loss) ? scale : run.baseline_loss);
   const double noise = stats::batch_noise(std::span(run.loss).first(last + 1));
-  double end = has_overflowed ? run.loss[last] : run.level_at(last);
+  // A tenth of a long run would hide a rise for hours.
+  const int64_t latest = run.is_watched ? std::min(tenth, kLatestSteps) : tenth;
+  double end = has_overflowed
+                   ? run.loss[last]
+                   : arithmetic_mean(std::span(run.loss).subspan(last + 1 - latest, latest)).mean;
   if (run.verdict == "collapsed") end = std::fmax(end, run.eval_loss);
   const bool has_risen =
-      has_overflowed ? end > stats::kDivergedFactor * best
-                     : run.verdict == "collapsed" || run.verdict == "diverged" ||
-                           end > best + std::max(least, kErrors * noise / std::sqrt(double(tenth)));
+      has_overflowed
+          ? end > stats::kDivergedFactor * best
+          : run.verdict == "collapsed" || run.verdict == "diverged" ||
+                end > best + std::max(least, kErrors * noise / std::sqrt(double(latest)));
   if (!has_risen) return std::nullopt;
   // Single batches stray, so this finds the start from which the excess adds up to the most.
   const double above = best + std::min((end - best) / 2, 4 * least);

@@ -54,7 +54,8 @@ inline constexpr SignText kSigns[] = {
      "step is never a spike."},
     {"rising loss",
      "The mean loss of the run's last tenth exceeds that of its best tenth by 5% of the no-context "
-     "loss and by 4 standard errors, or the verdict says that the loss has risen."},
+     "loss and by 4 standard errors, or the verdict says that the loss has risen. In a watched "
+     "run, the last tenth has at most 100 steps."},
     {"overflow", "A NaN or infinity appeared."}};
 static_assert(std::size(kSigns) == size_t(SignKind::overflow) + 1);
 

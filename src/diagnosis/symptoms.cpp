@@ -5,6 +5,7 @@
 
 #include "diagnosis/spikes.hpp"
 #include "runs/rounding.hpp"
+#include "runs/watched.hpp"
 #include "stats/verdict.hpp"
 
 namespace depthscope::diagnosis {
@@ -28,6 +29,12 @@ double overwriting(const runs::Recording& recording, const Symptoms& run) {
     sum += std::fmax(std::min(branches[i], input_variance - 1) / input_variance, 0);
   }
   return sum;
+}
+
+template <class T>
+std::vector<T> from(int64_t first, std::vector<T> series) {
+  series.erase(series.begin(), series.begin() + std::min(first, std::ssize(series)));
+  return series;
 }
 
 }  // namespace
@@ -60,11 +67,24 @@ bool Symptoms::needs_context() const {
   return one_token_loss > stats::kLearntShare * baseline_loss;
 }
 
+std::vector<std::string> Symptoms::missing_vitals() const {
+  std::vector<std::string> missing;
+  for (const auto& [vital, words] : {std::pair(&Vitals::attention_logit, "the attention logits"),
+                                     {&Vitals::gradient_reach, "the blocks' gradients"},
+                                     {&Vitals::token_spread, "the similarity of the tokens"}}) {
+    if (is_watched && std::isnan(at_start(vital))) missing.emplace_back(words);
+  }
+  return missing;
+}
+
 Symptoms read_symptoms(const runs::Recording& recording) {
   const runs::Header& header = recording.header();
+  const int64_t first = runs::first_step(header, recording.file().shape("loss").at(0));
   Symptoms run{
-      .verdict = header.text("status") == "complete" ? header.text("verdict") : "interrupted",
+      .verdict = header.can_be_judged() ? header.text("verdict") : "interrupted",
       .steps = int64_t(header.number("steps")),
+      .is_watched = header.is_watched(),
+      .first_step = first,
       .stacks = recording.stacks(),
       .optimizer = header.text("optimizer"),
       .precision = header.text("precision"),
@@ -77,19 +97,21 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .reads_text = header.text("task") == "text",
       .decays = !header.text("schedule").empty() && header.text("schedule") != "constant",
       .has_fixed_loss_scale = header.number("loss_scale") > 0,
-      .loss = recording.series("loss"),
-      .rates = recording.series("step_lr"),
-      .skipped = recording.series("update_skipped"),
-      .vitals = recording.vitals(),
+      .loss = known_losses(header, recording.series("loss")),
+      .rates = from(first, recording.series("step_lr")),
+      .skipped = from(first, recording.series("update_skipped")),
+      .vitals = from(first, recording.vitals()),
       .baseline_loss = header.number("baseline_loss"),
       .one_token_loss = header.number("one_token_loss"),
-      .eval_loss = header.number("eval_loss"),
+      .has_held_out = !std::isnan(header.number("eval_loss")),
       .failure_layer = header.number("failure_layer"),
       .failure_pass = header.text("failure_pass"),
       .underflow_at = read_rounding(recording).underflow_at.name};
+  run.eval_loss = latest_loss(header, run.loss);
   // Another program may have gone on after its first non-finite value.
   if (const double failure = header.number("failure_step"); failure >= 0) {
-    run.failure_step = int64_t(std::min(failure, double(run.last_step())));
+    run.failure_step =
+        int64_t(std::min(std::fmax(failure - double(first), 0), double(run.last_step())));
     run.loss.resize(run.failure_step + 1);
     run.vitals.resize(run.failure_step + 1);
   }
@@ -98,6 +120,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
   run.spikes = loss_spikes(run.loss);
   run.first_held_out = run.vitals.front().held_out_loss;
   run.last_held_out = run.at_end(&Vitals::held_out_loss);
+  if (run.is_watched && run.has_held_out) run.last_held_out = header.number("eval_loss");
   if (std::isnan(run.first_held_out)) {
     std::tie(run.first_held_out, run.last_held_out) = std::pair(run.loss.front(), run.eval_loss);
   }

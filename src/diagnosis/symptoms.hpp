@@ -13,6 +13,8 @@ namespace depthscope::diagnosis {
 struct Symptoms {
   std::string verdict;  // or "interrupted"
   int64_t steps = 0;
+  bool is_watched = false;
+  int64_t first_step = 0;  // of the recording. Every other step in here counts from it.
   std::vector<runs::Stack> stacks = {};
 
   std::string optimizer = {}, precision = {};
@@ -34,6 +36,7 @@ struct Symptoms {
   std::vector<stats::Vitals> vitals = {};
 
   double baseline_loss = kNone, one_token_loss = kNone, eval_loss = kNone;
+  bool has_held_out = false;  // without one, a watched run's eval_loss is its last training losses
   // On the held-out batch, or without it the first loss and eval_loss.
   double first_held_out = kNone, last_held_out = kNone;
   std::vector<int64_t> spikes = {};
@@ -51,6 +54,8 @@ struct Symptoms {
   double level_at(int64_t step) const;
   // One token says nothing of the target, so the loss is flat until attention has been learnt.
   bool needs_context() const;
+  // Which of the vitals that decide a diagnosis a watched run has not recorded, in words.
+  std::vector<std::string> missing_vitals() const;
 };
 
 Symptoms read_symptoms(const runs::Recording& recording);

@@ -11,6 +11,7 @@
 #include "base/estimate.hpp"
 #include "options/study.hpp"
 #include "runs/upgrade.hpp"
+#include "runs/watched.hpp"
 #include "stats/verdict.hpp"
 
 namespace depthscope::runs {
@@ -76,12 +77,13 @@ void add_defaults(const store::Reader& file, const std::vector<double>& loss, He
 // file.
 void judge_losses(const std::vector<double>& loss, Header& header) {
   const std::string stored = header.text("verdict");
-  if (header.text("status") != "complete") return;
-  const double tokens = header.number("batch") * header.number("seq");
+  if (!header.can_be_judged()) return;
+  // Nothing says how many targets a watched batch has, so its noise counts in full.
+  const double tokens = header.is_watched() ? 1 : header.number("batch") * header.number("seq");
   header.attributes["verdict"] =
       header.number("failure_step") >= 0
           ? "diverged"
-          : stats::verdict_of({loss, header.number("eval_loss"), header.number("baseline_loss"),
+          : stats::verdict_of({loss, latest_loss(header, loss), header.number("baseline_loss"),
                                std::isnan(tokens) ? HUGE_VAL : tokens});
   if (!stored.empty() && stored != header.text("verdict")) {
     header.corrections.push_back(
@@ -113,7 +115,7 @@ Header read_header(const store::Reader& file) {
     throw InputError(fmt::format("'{}' needs a dataset 'loss' with one value for each step",
                                  file.path().string()));
   }
-  const std::vector<double> loss = file.read<double>("loss");
+  const std::vector<double> loss = known_losses(header, file.read<double>("loss"));
   add_defaults(file, loss, header);
   judge_losses(loss, header);
   return header;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/brief.hpp"
 #include "base/error.hpp"
 #include "base/estimate.hpp"
 #include "runs/upgrade.hpp"
@@ -28,16 +29,22 @@ std::vector<Stack> stacks_of(const store::Reader& file, const Header& header, in
     used += blocks * stacks.back().layers_per_block;
   };
   if (header.text("arch") == "encoder-decoder") {
-    add("encoder", "encoder_depth", header.text("block_type") == "ffn" ? 1 : 2);
+    const bool is_whole = header.text("block_type") == "ffn" || header.number("whole_blocks") > 0;
+    add("encoder", "encoder_depth", is_whole ? 1 : 2);
   }
   add(stacks.empty() ? "" : "decoder", "depth", 0);
   return stacks;
 }
 
-std::optional<stats::Axes> axes_of(const std::string& dataset) {
+// Of a statistic with one value a step. A watched run has some that the catalogue lacks.
+std::optional<stats::Axes> axes_of(const store::Reader& file, const Header& header,
+                                   const std::string& dataset) {
   for (const stats::Entry& entry : stats::catalogue()) {
     if (entry.statistic().name == dataset) return entry.definition->axes;
   }
+  const std::string axis = header.is_watched() ? joined(file.axes(dataset)) : dataset;
+  if (axis == "step" && axis != dataset) return stats::Axes::step;
+  if (axis == "train_step" && axis != dataset) return stats::Axes::train_step;
   return std::nullopt;
 }
 
@@ -71,9 +78,9 @@ Recording::Recording(const std::filesystem::path& path, const AddedStatistics& a
       }
     } else if (shape == store::Shape{whole[0], whole[1]}) {
       sources_[dataset] = {dataset, Axes::layer};
-    } else if (axes_of(dataset) == stats::Axes::step) {
+    } else if (axes_of(file_, header_, dataset) == stats::Axes::step) {
       sources_[dataset] = {dataset, Axes::step};
-    } else if (axes_of(dataset) == stats::Axes::train_step) {
+    } else if (axes_of(file_, header_, dataset) == stats::Axes::train_step) {
       sources_[dataset] = {dataset, Axes::train_step};
     }
   }
@@ -108,7 +115,10 @@ std::vector<double> Recording::row(const std::string& stat, int64_t step) const 
   const auto found = sources_.find(stat);
   if (found == sources_.end()) return {};
   const Source& source = found->second;
-  if (step == kLastStep) step = int64_t(header_.number("steps"));
+  if (step == kLastStep) {
+    const bool is_unforeseen = header_.is_watched() && !steps_.empty();
+    step = is_unforeseen ? steps_.back() : int64_t(header_.number("steps"));
+  }
   if (const auto rows = added_.find(stat); rows != added_.end()) {
     return rows->second.contains(step) ? rows->second.at(step) : std::vector<double>();
   }
@@ -131,7 +141,8 @@ std::vector<double> Recording::series(const std::string& dataset) const {
 std::vector<stats::Vitals> Recording::vitals() const {
   std::vector<stats::Vitals> vitals(file_.shape("loss").at(0));
   for (const stats::Vital& vital : stats::kVitals) {
-    const std::vector<double> values = series(vital.path);
+    const bool is_logged = header_.is_watched() && vital.field == &stats::Vitals::held_out_loss;
+    const std::vector<double> values = series(is_logged ? "held_out_loss" : vital.path);
     for (size_t step = 0; step < std::min(values.size(), vitals.size()); ++step) {
       vitals[step].*vital.field = values[step];
     }

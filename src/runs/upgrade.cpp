@@ -98,12 +98,15 @@ void complete_vitals(const Recording& recording, std::vector<stats::Vitals>& vit
   int64_t previous = -1;
   for (const int64_t step : recording.steps()) {
     const bool is_milestone = stats::passes_milestone(std::exchange(previous, step), step) ||
-                              step == recording.steps().back();
+                              step == recording.steps().back() || recording.header().is_watched();
     if (step < 0 || step >= std::ssize(vitals) || !std::isnan(vitals[step].stream_variance))
       continue;
     std::vector<double> values, scratch;
     const auto row = [&](std::string_view stat) {
       values = recording.row(std::string(stat), step);
+      if (stat == "head_token_similarity" && values.empty()) {
+        values = recording.row("head_input_similarity", step);  // of a watched training batch
+      }
       // Format 1 lacks the head's own statistic. With one stream, the last sublayer stands in.
       if (stat == "head_token_similarity" && (values.empty() || std::isnan(values.back())) &&
           !(recording.header().number("second_stream") > 0)) {

@@ -21,7 +21,9 @@ const std::set<std::string>& reserved_words() {
         "Final MATRICES Place Stack Sublayer ValueError call_out_proj enumerate expose_out_proj f "
         "isinstance last layer_of len list map max min range sum type zip "
         "abs append arguments bool dataclass embeddings eps float inner_norm int kind math nn "
-        "normalise other_blocks p parameter per_token property rms scales self shared sinkhorn "
+        "normalise observe observed_streams plain_norm other_blocks p parameter per_token property "
+        "rms scales "
+        "self shared sinkhorn "
         "start super "
         "str sublayer tokens torch blocks "
         "T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda "
@@ -272,8 +274,9 @@ auto Python::of_tensors(const Checked& formula, const Node& node) -> Text {
     case Op::branch:
       return {fmt::format("self.f({}, **arguments)", for_each_token(formula, first, "p.d"))};
     case Op::norm:
-      return {fmt::format("self.{}({})", norm_name(node.index),
-                          for_each_token(formula, first, is_matrix ? "-1, p.d" : "p.d"))};
+      return {fmt::format(
+          "{}({})", &formula == &program_.observe ? "plain_norm" : "self." + norm_name(node.index),
+          for_each_token(formula, first, is_matrix ? "-1, p.d" : "p.d"))};
     case Op::matmul:
       return matmul(formula, node);
     case Op::outer:

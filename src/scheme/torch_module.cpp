@@ -287,6 +287,26 @@ class Module {
     return method("scales(self, name)", with_place(lines));
   }
 
+  // For depthscope.watch, unless the statistics measure x itself. `p` is the sublayer's place.
+  std::string observe_method() {
+    if (scheme_.observed() == "x") return "";
+    const Checked& rule = program_.observe;
+    std::vector<size_t> streams;
+    for (size_t s = 0; s < program_.streams.size(); ++s) {
+      if (rule.streams_read[s]) streams.push_back(s);
+    }
+    Lines body = python_.statements(rule);
+    if (std::ranges::count(rule.nodes, Op::norm, &Node::op) > 0) {
+      body.insert(body.begin(),
+                  fmt::format("plain_norm = nn.{}(p.d, {}, elementwise_affine=False)",
+                              options_.norm == "layer" ? "LayerNorm" : "RMSNorm", options_.eps));
+    }
+    return fmt::format("\n    observed_streams = ({},)  # what depthscope.watch measures\n",
+                       fmt::join(streams, ", ")) +
+           method(fmt::format("observe(self, p, {}, *_)", state()),
+                  program_.observes_as_final ? with_place(body) : body);
+  }
+
   std::string sublayer_class() {
     Lines start{"super().__init__()", "self.f, self.p = f, p"};
     extend(start, parameters_of(program_.update));
@@ -314,7 +334,7 @@ class Module {
     return "class Final(nn.Module):" + method("__init__(self, p)", start) +
            method(fmt::format("forward(self, {})", state()),
                   with_place(python_.statements(program_.final))) +
-           scales_method(program_.final);
+           observe_method() + scales_method(program_.final);
   }
 
   bool shares() const { return std::ranges::any_of(program_.learned, &Learned::shared); }

@@ -57,11 +57,8 @@ class Recording:
 
     def first_decoder_layer(self) -> int:
         """Where the stack under the head begins: 0 unless it is an encoder-decoder."""
-        if self.attribute("arch") != "encoder-decoder":
-            return 0
-        return int(self.attribute("encoder_depth")) * (
-            1 if self.attribute("block_type") == "ffn" else 2
-        )
+        has_two_stacks = self.attribute("arch") == "encoder-decoder"
+        return self._labels("stack_name").count("encoder") if has_two_stacks else 0
 
     def layers_per_block(self) -> int:
         """Of a model with one stack."""

@@ -89,7 +89,8 @@ Page diagnosis_page() {
   page.section("Rules")
       .paragraph(
           "The first rule that applies decides. A run does well if it has trained, and its "
-          "held-out loss is nearer to the no-blocks loss than to the no-context loss.")
+          "held-out loss is nearer to the no-blocks loss than to the no-context loss. If a watched "
+          "run was not given the no-blocks loss, that counts as 0.6 of the no-context loss.")
       .table({"rule", "diagnosis", "condition"});
   for (const auto& [name, health, condition] : diagnosis::kRules) {
     page.row({as_code(name), diagnosis::health_name(health), condition});

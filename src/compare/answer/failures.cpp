@@ -65,7 +65,10 @@ std::string what_to_try(const Evidence& study, const Group& failed) {
     const std::string value = option == "scheme" ? run.scheme : value_in_effect(run, option);
     if (!value.empty()) flags.push_back(options::as_flag(option, value));
   }
-  return sentence("In this study it is healthy with {} and nothing else changed.", joined(flags));
+  if (changes.contains("set.attempt")) return "Another attempt with these settings is healthy.";
+  return sentence(
+      "In this study it is healthy with {} and nothing else changed.",
+      failed.first().header.is_watched() ? diagnosis::as_settings(joined(flags)) : joined(flags));
 }
 
 // What overwriting means for a token, if the run has recorded that.

@@ -75,10 +75,11 @@ std::string ranking(const Evidence& study, const Groups& groups) {
         group->has_failed() ? sentence(" ({})", health_name(group->health())) : ""));
   }
   std::vector<std::string> said{sentence(
-      "After {} steps{}, the held-out loss is {}.", best.first().steps,
+      "After {} steps{}, the {} is {}.", best.first().steps,
       is_tuned            ? " at the best learning rate"
       : rivals != at_best ? " at " + rate_text(best)
                           : "",
+      best.first().loss_name,
       losses.size() > kMostCompared ? sentence("between {} and {}", losses.front(), losses.back())
                                     : listed(losses))};
   if (rivals.size() > 1 && study.pairs.deepest.empty()) {
@@ -94,10 +95,23 @@ std::string ranking(const Evidence& study, const Groups& groups) {
   return joined(said);
 }
 
+// Of the run whose diagnosis lacked most.
+std::string gaps_of(const Groups& groups) {
+  std::string gaps;
+  for (const Group* group : groups) {
+    for (const RunSummary* run : group->runs) {
+      if (run->account.gaps.size() > gaps.size()) gaps = run->account.gaps;
+    }
+  }
+  return gaps;
+}
+
 // "the held-out loss is lower for deepnorm; more seeds are needed to rank sandwich and peri-ln".
 std::string directions(const std::vector<Pair>& pairs) {
-  constexpr std::array kWords{"the held-out loss is lower for", "the held-out loss is higher for",
-                              "more seeds are needed to rank"};
+  const char* const loss = pairs.front().group->first().loss_name;
+  const std::array words{sentence("the {} is lower for", loss),
+                         sentence("the {} is higher for", loss),
+                         std::string("more seeds are needed to rank")};
   // A setting that has several pairs, one for each rate, is told apart by its rate.
   const auto name_of = [&](const Group& group) {
     const auto is_namesake = [&](const Pair& pair) {
@@ -115,7 +129,7 @@ std::string directions(const std::vector<Pair>& pairs) {
   std::vector<std::string> clauses;
   clauses.reserve(names.size());
   for (const auto& [word, those] : names) {
-    clauses.push_back(sentence("{} {}", kWords[word], some_of(those)));
+    clauses.push_back(sentence("{} {}", words[word], some_of(those)));
   }
   return joined(clauses, "; ");
 }
@@ -157,7 +171,7 @@ void add_what_trains(const Evidence& study, Findings& findings) {
     const diagnosis::Account& account = first.worst().account;
     findings.push_back({joined(parts, "; ") + ".",
                         health == Health::healthy
-                            ? ranking(study, deepest)
+                            ? joined({ranking(study, deepest), gaps_of(members[health])})
                             : joined({members[health].size() > 1 ? "For " + first.series + ":" : "",
                                       account.evidence, account.advice})});
   }
@@ -173,8 +187,8 @@ void add_baseline_differences(const Evidence& study, Findings& findings) {
     const std::string name = has_one_name ? sentence("{} at {} and {}", group->name,
                                                      depth_text(*group), rate_text(*group))
                                           : group->name;
-    said.push_back(sentence("The held-out loss is {} for {} and {} for {}.", loss_text(*group),
-                            name, loss_text(*base), base_name));
+    said.push_back(sentence("The {} is {} for {} and {} for {}.", group->first().loss_name,
+                            loss_text(*group), name, loss_text(*base), base_name));
     std::string contrast = contrast_text(*group, name, *base, base_name, told);
     if (std::ranges::count(said, contrast) == 0) said.push_back(std::move(contrast));
   }
@@ -199,12 +213,12 @@ void add_trends(const Evidence& study, Findings& findings) {
     const auto named = [&](const Group* group) {
       return sentence("{}={}", study.against, group->x);
     };
-    findings.push_back(
-        {sentence("As {} goes from {} to {}, the held-out loss of {} goes from {} to {}.",
-                  study.against, low->x, high->x, low->curve, loss_text(*low), loss_text(*high)),
-         contrast_text(*low, named(low), *high, named(high),
-                       all_swept({low, high}) ? OptionNames{"lr"} : OptionNames{}),
-         {study.against + "-eval_loss"}});
+    findings.push_back({sentence("As {} goes from {} to {}, the {} of {} goes from {} to {}.",
+                                 study.against, low->x, high->x, low->first().loss_name, low->curve,
+                                 loss_text(*low), loss_text(*high)),
+                        contrast_text(*low, named(low), *high, named(high),
+                                      all_swept({low, high}) ? OptionNames{"lr"} : OptionNames{}),
+                        {study.against + "-eval_loss"}});
   }
 }
 

@@ -53,7 +53,7 @@ std::string rate_text(const Group& group) {
 }
 
 std::string loss_text(const Group& group) {
-  return render::plus_minus<3>(arithmetic_mean(group.values(&RunSummary::eval_loss)));
+  return render::plus_minus<3>(arithmetic_mean(group.values(&RunSummary::compared_loss)));
 }
 
 std::string seeds_clause(const Group& group) {

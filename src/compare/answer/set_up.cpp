@@ -17,6 +17,7 @@ struct Phrase {
 
 constexpr Phrase kPhrases[] = {{"model", "pretrained", "the released weights of {}"},
                                {"model", "config", "the architecture of {}"},
+                               {"model", "set.model", "{} in PyTorch"},
                                {"model", "arch", "a Transformer {}"},
                                {"model", "depth", "{} blocks"},
                                {"model", "width", "width {}"},

@@ -184,7 +184,7 @@ void add_differences(Row& row, const Group& group, const Group& base) {
   };
   const Contrast contrast = contrast_of(group, base);
   row.add_mean(column::final_loss_difference, paired(&RunSummary::final_loss, std::minus()))
-      .add(column::eval_loss_difference, contrast.difference)
+      .add_mean(column::eval_loss_difference, paired(&RunSummary::eval_loss, std::minus()))
       .add(column::seeds_needed, contrast.seeds_needed)
       .add(column::parameters, group.first().number(column::parameters.name))
       .add(column::baseline_parameters, base.first().number(column::parameters.name));

@@ -37,7 +37,8 @@ void print_rates(Printer& printer, const Table& rates) {
       {blocks(), key(column::steps), key(column::rates),
        rate_with_edge(column::best_lr, column::edge).explained(),
        mean(column::interpolated_lr).explained(), or_none(column::largest_stable_lr).explained(),
-       loss(column::eval_loss), mean(column::sensitivity).explained()},
+       loss(lacks_held_out(rates) ? column::final_loss : column::eval_loss),
+       mean(column::sensitivity).explained()},
       {edge_remark(rates, column::edge)});
 }
 
@@ -68,18 +69,21 @@ void print_pairs(Printer& printer, const Table& pairs, bool at_best_rates) {
     return options.find(' ') == std::string::npos ? "" : options;
   }));
   columns.push_back(shown(column::pairs).showing(pairs_left).explained());
+  const Column compared =
+      lacks_held_out(pairs, column::final_loss_difference, column::eval_loss_difference)
+          ? column::final_loss_difference
+          : column::eval_loss_difference;
   // Where no difference is negative, the baseline itself is the best.
   const Ranking largest_gain{
-      [](const Row& row) {
-        const double difference = row.number(column::eval_loss_difference);
+      [=](const Row& row) {
+        const double difference = row.number(compared);
         return difference < 0 ? difference : kNone;
       },
       "Bold marks the largest improvement among rows with the same task, depth and number of steps "
       "that are paired with the same baseline runs."};
-  columns.push_back(
-      mean_of(column::eval_loss_difference, column::pairs, render::plus_minus<3, true>)
-          .explained()
-          .ranked_by(largest_gain));
+  columns.push_back(mean_of(compared, column::pairs, render::plus_minus<3, true>)
+                        .explained()
+                        .ranked_by(largest_gain));
   columns.push_back(shown(column::seeds_needed).explained());
   columns.push_back(shown(column::parameters).showing([](const Row& row) {
     const double own = row.number(column::parameters),

@@ -68,9 +68,9 @@ void print_summary(Printer& printer, const Table& groups, const Table& rounding)
   Table trained = where(groups, [](const Row& group) { return group.number(column::steps) > 0; });
   const bool is_shortened =
       trained.size() > kMostOutcomes && std::erase_if(trained, is_at_other_rate) > 0;
-  // A run that is too short to judge has no held-out loss.
+  // A run that is too short to judge has no held-out loss, and a watched run may have none.
   std::vector<Shown> columns{loss(column::eval_loss)};
-  if (std::ranges::any_of(trained, is_probe)) {
+  if (std::ranges::any_of(trained, is_probe) || lacks_held_out(trained)) {
     columns.insert(columns.begin(), loss(column::final_loss).explained());
   }
   print_outcomes(printer, trained, columns,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compare/contrast.hpp"
+#include "stats/verdict.hpp"
 
 namespace depthscope::compare {
 
@@ -37,6 +38,13 @@ Shown if_unequal(const Column& column, const Table& rows) {
                     1) > kEqualSizes;
   });
   return differ ? shown(column) : shown(column).showing([](const Row&) { return ""; });
+}
+
+bool lacks_held_out(const Table& rows, const Column& training, const Column& held_out) {
+  return std::ranges::any_of(rows, [&](const Row& row) {
+    return row.number(column::steps) >= stats::kStepsToJudge && std::isnan(row.number(held_out)) &&
+           !std::isnan(row.number(training));
+  });
 }
 
 Ranking lowest_loss_in(const Column& column) {

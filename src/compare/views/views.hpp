@@ -16,6 +16,9 @@ Shown or_none(const Column& column);
 Shown blocks();
 Shown loss(const Column& column, const Column& out_of = column::runs);  // the lowest is marked
 Shown if_unequal(const Column& column, const Table& rows);
+// Whether a watched run has only its training loss to show.
+bool lacks_held_out(const Table& rows, const Column& training = column::final_loss,
+                    const Column& held_out = column::eval_loss);
 Ranking lowest_loss_in(const Column& column);
 Ranking greatest_depth_in(const Column& column);
 

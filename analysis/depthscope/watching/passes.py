@@ -1,0 +1,351 @@
+"""Follows the residual stream through the forward and backward passes of a recorded step."""
+
+import re
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from depthscope.watching import streams
+from depthscope.watching.anatomy import Anatomy, Unit, is_norm
+from depthscope.watching.attention import AttentionMode
+from depthscope.watching.hooks import Guard, Hook, is_in_backward, measuring, tensors_in
+from depthscope.watching.matrices import output_module
+from depthscope.watching.padding import real_tokens
+from depthscope.watching.streams import Tokens
+from depthscope.watching.sums import WHOLE_MODEL, Sums
+from depthscope.watching.weights import Weights
+
+_MOST_OPEN_PASSES = 16  # that wait for a backward pass
+_INNER_NORM = re.compile(r"(^|\.)(q|k|v|kv|inner|ffn_layer)_?\w*(norm|ln)\w*$")
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass
+class Pass:
+    """One forward pass. It counts only if a gradient comes back, which leaves out evaluation."""
+
+    sums: Sums = field(default_factory=Sums)
+    of_head: dict[str, Sums] = field(default_factory=dict)  # later modules replace these
+    tokens: dict[str, Tokens] = field(default_factory=dict)  # by stack
+    last_unit: Unit | None = None
+    has_gradient: bool = False
+
+
+@dataclass
+class Visit:
+    """One call of a block. Checkpointing repeats it in the backward pass, only for gradients."""
+
+    unit: Unit
+    input: Tensor
+    layer: int  # the sublayer under way
+    is_repeat: bool
+    directions: Tensor | None = None  # of the sublayer's input
+    style: str = ""  # whether its first branch reads the stream itself ("post") or a norm ("pre")
+    last_norm: tuple[nn.Module, Tensor] | None = None  # outside the branches, with its input
+    norm_inputs: list[tuple[nn.Module, Sums]] = field(default_factory=list)
+
+
+class Passes:
+    """Its hooks are on the model only between `attach` and `detach`."""
+
+    def __init__(
+        self, anatomy: Anatomy, weights: Weights, guard: Guard, sequence_first: bool | None
+    ) -> None:
+        self._anatomy, self._places, self._guard = anatomy, weights.places, guard
+        self._unplaced = weights.unplaced
+        parts = anatomy.units[0].module.modules()
+        stated = [not part.batch_first for part in parts if isinstance(part, nn.MultiheadAttention)]
+        self._sequence_first = any(stated) if sequence_first is None else sequence_first
+        self._outputs = {
+            unit: [(output_module(unit, kind), layer) for kind, layer in unit.layers.items()]
+            for unit in anatomy.units
+            if anatomy.layers[unit.first_layer].kind != "block"
+        }
+        self._handles: list[Any] = []
+        self._open: deque[Pass] = deque(maxlen=_MOST_OPEN_PASSES)
+        self._pass: Pass | None = None
+        self._visit: Visit | None = None
+        self._modes: list[tuple[nn.Module, AttentionMode]] = []
+        self._masks: list[Tensor | None] = []
+        self.stated_mask: Tensor | None = None
+        self.facts: dict[str, str | int | float] = {}  # options of the run that only a pass shows
+        self.streams: list[Tensor] | None = None  # a list collects those that get a gradient
+
+    def attach(self) -> None:
+        for module in self._anatomy.ancestors():
+            self._hook(module, partial(self._push_mask, module), lambda *_: self._masks.pop())
+        for unit in self._anatomy.units:
+            self._attach_to(unit)
+        for module in self._unplaced:
+            self._hook(module, after=partial(self._after_outside, module))
+
+    def _attach_to(self, unit: Unit) -> None:
+        self._hook(unit.module, partial(self._enter, unit), partial(self._leave, unit))
+        in_branches = {part for _, branch in unit.branches for part in branch.modules()}
+        for name, part in unit.module.named_modules():
+            is_loose = part not in in_branches
+            if is_norm(part) and not _INNER_NORM.search(name):
+                self._hook(part, partial(self._enter_norm, unit, part, is_loose))
+            elif name and is_loose and any(True for _ in part.parameters(recurse=False)):
+                self._hook(part, partial(self._place, part))
+        for kind, branch in unit.branches:
+            enter = partial(self._enter_branch, unit, kind, branch)
+            self._hook(branch, enter, partial(self._end_mode, branch))
+        for module, layer in self._outputs.get(unit, ()):
+            if module is not None:
+                self._hook(module, after=partial(self._after_branch, layer))
+
+    def _hook(
+        self,
+        module: nn.Module,
+        before: Callable[..., object] | None = None,
+        after: Callable[..., object] | None = None,
+    ) -> None:
+        """`before` gets the arguments and keywords. `after` also gets the result, or None."""
+
+        def hook(function: Callable[..., object]) -> Hook:
+            def call(is_under_compile: bool, *arguments: Any) -> None:
+                if not is_under_compile and self._handles:
+                    function(*arguments)
+
+            return Hook(module, self._guard, call)
+
+        if before is not None:
+            self._handles.append(module.register_forward_pre_hook(hook(before), with_kwargs=True))
+        if after is not None:
+            self._handles.append(
+                module.register_forward_hook(hook(after), with_kwargs=True, always_call=True)
+            )
+
+    def detach(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+        while self._modes:
+            self._modes.pop()[1].__exit__(None, None, None)
+        self._open.clear()
+        self._masks.clear()
+        self._pass = self._visit = None
+
+    def collect(self, sums: Sums) -> bool:
+        """Moves the passes that have had their gradient into `sums`. Returns if there were any."""
+        done = [one for one in self._open if one.has_gradient]
+        for one in done:
+            self._open.remove(one)
+            for part in (one.sums, *one.of_head.values()):
+                sums.merge(part)
+        return bool(done)
+
+    def count_all(self) -> None:
+        for one in self._open:
+            one.has_gradient = True
+
+    def _push_mask(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._masks.append(self._mask_of(module, args, kwargs))
+
+    def _mask_of(self, module: nn.Module, *arguments: Any) -> Tensor | None:
+        with measuring():
+            return real_tokens(module, *arguments, self._masks[-1] if self._masks else None)
+
+    def _observed(self, unit: Unit, values: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """What the statistics see, and the streams that it is made of."""
+        if (final := self._anatomy.observers.get(unit.module)) is None:
+            return values[0], values[:1]
+        with measuring():
+            x = final.observe(unit.module.p, *values)
+        return x, [values[index] for index in final.observed_streams]
+
+    def _enter(self, unit: Unit, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        inputs, is_repeat = tensors_in((args, kwargs)), is_in_backward()
+        self._visit = None
+        if not inputs or inputs[0].is_nested:
+            return
+        last = self._pass.last_unit if self._pass else None
+        if not is_repeat and (last is None or unit.first_layer <= last.first_layer):
+            # Reentrant checkpointing turns gradients off, but its input still requires one.
+            is_training = torch.is_grad_enabled() or inputs[0].requires_grad
+            self._pass = Pass() if is_training else None
+            self._open.extend([self._pass] if self._pass else [])
+        if is_repeat and self._open:
+            self._pass = self._open[-1]
+        if self._pass is None:
+            return
+        x, _ = self._observed(unit, inputs)
+        self._visit = Visit(unit, inputs[0], unit.first_layer, is_repeat)
+        if is_repeat:
+            return
+        self._pass.last_unit = unit
+        with measuring():
+            if unit.stack not in self._pass.tokens:
+                self._begin_stack(self._pass, unit, x, (args, kwargs))
+            self._visit.directions = streams.directions(self._tokens().arranged(x)[0])
+        if all(kind == "ffn" for kind, _ in unit.branches) and unit not in self._outputs:
+            self._begin_mode(unit.module, "block")
+
+    def _begin_stack(self, one: Pass, unit: Unit, x: Tensor, arguments: Arguments) -> None:
+        real = self.stated_mask
+        if real is None:
+            real = self._mask_of(unit.module, *arguments)
+        tokens = one.tokens[unit.stack] = Tokens(x, self._sequence_first, real)
+        if unit.stack == self._anatomy.units[-1].stack:
+            streams.add_moments(one.sums, "embedding", WHOLE_MODEL, *tokens.arranged(x))
+            self.facts = {"width": x.shape[-1]}
+            self.facts["precision"] = _precision(x, next(unit.module.parameters(), x))
+
+    def _tokens(self) -> Tokens:
+        assert self._pass and self._pass.last_unit
+        return self._pass.tokens[(self._visit.unit if self._visit else self._pass.last_unit).stack]
+
+    def _place(self, module: nn.Module, *_: object) -> None:
+        if self._visit and not self._visit.is_repeat:
+            self._places[module] = self._visit.layer
+
+    def _visit_of(self, unit: Unit, inputs: list[Tensor]) -> Visit | None:
+        """A checkpoint inside a block's `forward` repeats its parts, without a call of the block."""
+        is_new = self._visit is None or self._visit.unit is not unit
+        if is_new and inputs and self._open and is_in_backward():
+            self._pass = self._open[-1]
+            self._visit = Visit(unit, inputs[0], unit.first_layer, is_repeat=True)
+        return self._visit if self._visit and self._visit.unit is unit else None
+
+    def _enter_norm(self, unit: Unit, norm: nn.Module, is_loose: bool, *arguments: Any) -> None:
+        visit = self._visit_of(unit, inputs := tensors_in(arguments))
+        if visit is None or not inputs:
+            return
+        if is_loose:
+            self._place(norm)
+            visit.last_norm = norm, inputs[0]
+        if not visit.is_repeat and inputs[0].shape[-1] == visit.input.shape[-1]:
+            with measuring():
+                visit.norm_inputs.append((norm, Sums()))
+                streams.add_norm_input(
+                    visit.norm_inputs[-1][1], WHOLE_MODEL, *self._tokens().arranged(inputs[0])
+                )
+
+    def _enter_branch(self, unit: Unit, kind: str, branch: nn.Module, *arguments: Any) -> None:
+        visit = self._visit_of(unit, inputs := tensors_in(arguments))
+        if visit is None:
+            return
+        layer = visit.unit.layers[kind]
+        if layer == visit.unit.first_layer and not visit.style:
+            reads_stream = bool(inputs) and inputs[0] is visit.input
+            visit.style = "post" if reads_stream else "pre" if visit.last_norm else "unknown"
+            visit.last_norm = None
+        elif layer > visit.layer and visit.style:
+            self._next_sublayer(visit, layer, branch, inputs)
+        if kind != "ffn" and not visit.is_repeat:
+            self._begin_mode(branch, kind)
+
+    def _next_sublayer(
+        self, visit: Visit, layer: int, branch: nn.Module, inputs: list[Tensor]
+    ) -> None:
+        """The stream between two sublayers is the input of the next branch, or of its norm.
+
+        Parallel branches have no such stream, and a norm that is no module hides it.
+        """
+        stream = None
+        if visit.style == "pre" and visit.last_norm:
+            norm, stream = visit.last_norm
+            self._places[norm] = layer
+        elif inputs and (visit.style == "post" or any(map(is_norm, branch.children()))):
+            stream = inputs[0]
+        if stream is not None and stream.numel() == visit.input.numel():
+            self._after_sublayer(visit, stream, [stream])
+        visit.layer, visit.last_norm = layer, None
+
+    def _after_sublayer(self, visit: Visit, x: Tensor, used: list[Tensor]) -> None:
+        assert self._pass
+        if x is visit.input and visit.layer < visit.unit.last_layer:
+            return
+        tokens = self._tokens()
+        for stream in used:
+            if stream.requires_grad and not (visit.is_repeat and stream is visit.input):
+                add = partial(self._add_gradient, self._pass, tokens, visit.layer)
+                stream.register_hook(partial(self._guard, add))
+                if self.streams is not None:
+                    self.streams.append(stream)
+        if not visit.is_repeat:
+            with measuring():
+                visit.directions = streams.add_output(
+                    self._pass.sums, visit.layer, *tokens.arranged(x), visit.directions
+                )
+
+    def _add_gradient(self, one: Pass, tokens: Tokens, layer: int, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            one.has_gradient = True
+            with measuring():
+                streams.add_moments(one.sums, "gradient", layer, *tokens.arranged(gradient))
+
+    def _after_branch(self, layer: int, _args: object, _kwargs: object, output: object) -> None:
+        visit, outputs = self._visit, tensors_in(output)
+        if visit and not visit.is_repeat and self._pass and outputs:
+            with measuring():
+                values = self._tokens().arranged(outputs[0])
+                streams.add_moments(self._pass.sums, "branch", layer, *values)
+
+    def _leave(self, unit: Unit, _args: object, _kwargs: object, output: object) -> None:
+        self._end_mode(unit.module)
+        visit, outputs = self._visit, tensors_in(output)
+        if visit and self._pass and outputs:
+            visit.layer = unit.last_layer
+            x, used = self._observed(unit, outputs)
+            self._after_sublayer(visit, x, used)
+            last_norms = {self._places[norm]: sums for norm, sums in visit.norm_inputs}
+            for layer, sums in last_norms.items():
+                self._pass.sums.merge(sums, int(layer))
+            if unit is self._anatomy.units[-1] and not visit.is_repeat:
+                self._set_head_input(self._pass, x)
+                alike = [other for other in outputs if other.shape == outputs[0].shape]
+                self.facts["second_stream"] = int(len(alike) > 1)
+        self._visit = None
+
+    def _begin_mode(self, module: nn.Module, kind: str) -> None:
+        assert self._pass and self._visit
+        tokens, layer = self._tokens(), self._visit.unit.layers.get(kind, self._visit.layer)
+        mode = AttentionMode(self._guard, self._pass.sums, layer, kind, tokens.batch, tokens.real)
+        self._modes.append((module, mode.__enter__()))
+
+    def _end_mode(self, module: nn.Module, *_: object) -> None:
+        if self._modes and self._modes[-1][0] is module:
+            self._modes.pop()[1].__exit__(None, None, None)
+
+    def _set_head_input(self, one: Pass, x: Tensor) -> None:
+        with measuring():
+            one.of_head["input"] = Sums()
+            streams.add_head_input(one.of_head["input"], *self._tokens().arranged(x))
+
+    def _after_outside(self, module: nn.Module, args: object, _: object, output: object) -> None:
+        """What runs after the last block is the final norm or the head. The last matrix counts."""
+        one, inputs, outputs = self._pass, tensors_in(args), tensors_in(output)
+        if one is None or not (inputs and outputs) or is_in_backward():
+            return
+        if one.has_gradient or not outputs[0].requires_grad:
+            return
+        is_after_blocks = one.last_unit is self._anatomy.units[-1]
+        if self._places[module] == "embedding" and (is_after_blocks or is_norm(module)):
+            self._places[module] = "final_norm" if is_norm(module) else "head"
+        if is_after_blocks and is_norm(module):
+            self._set_head_input(one, outputs[0])
+        elif is_after_blocks:
+            self._set_head_input(one, inputs[0])
+            with measuring():
+                largest, real = self._tokens().arranged(outputs[0].amax(-1, keepdim=True))
+                one.of_head["logits"] = Sums()
+                peak = largest[..., 0].where(real, -torch.inf).max()
+                one.of_head["logits"].peak("output_max_logit", WHOLE_MODEL, peak)
+
+
+def _precision(stream: Tensor, weight: Tensor) -> str:
+    """As the option --precision names it."""
+    names = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float64: "float64"}
+    device = stream.device.type
+    if weight.element_size() == 2:
+        return f"{names[weight.dtype]}-true"
+    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        return f"{names.get(torch.get_autocast_dtype(device))}-mixed"
+    return names.get(weight.dtype, "float32")

@@ -1,0 +1,114 @@
+"""Saves the run file in the background, and asks the command for its diagnosis."""
+
+import json
+import logging
+import shlex
+import threading
+import time
+from collections.abc import Callable
+
+from depthscope.executable import DepthscopeError, compare
+from depthscope.watching.run_file import Attributes, Record, Rows, RunFile
+
+SAVE_SECONDS = 20.0
+_QUICK_SECONDS = 0.25  # a check that takes longer is never waited for
+# A check follows every rise of the loss, hard batches too, so a rise must last for this many steps.
+_CONFIRMING_STEPS = 10
+_LOG = logging.getLogger("depthscope")
+
+
+class Saver:
+    """`stop` is called, from its thread, with whatever goes wrong."""
+
+    def __init__(self, file: RunFile, stop: Callable[[Exception], None]) -> None:
+        self._file, self._stop = file, stop
+        self._rows = Rows()
+        self._changed = threading.Condition()
+        self._is_asked = self._is_busy = self._is_closing = False
+        self._is_quick = self._has_command = True
+        self._has_warned = False
+        self._confirm_at: int | None = None
+        self._thread = threading.Thread(target=self._work, name="depthscope", daemon=True)
+        self._thread.start()
+
+    def add(
+        self, step: int, series: dict[str, float], record: Record | None, attributes: Attributes
+    ) -> None:
+        with self._changed:
+            for name, value in series.items():
+                self._rows.series.setdefault(name, {})[step] = value
+            if record:
+                self._rows.records[step] = record
+            self._rows.attributes |= attributes
+            if self._confirm_at is not None and step >= self._confirm_at and not self._is_busy:
+                self.check_soon()
+
+    def check_soon(self) -> None:
+        with self._changed:
+            self._is_asked = not self._has_warned
+            self._changed.notify_all()
+
+    def catch_up(self) -> None:
+        """Steps that are faster than a check would otherwise leave the warning far behind."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: not (self._is_quick and (self._is_asked or self._is_busy)), _QUICK_SECONDS
+            )
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closing = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _work(self) -> None:
+        is_last = False
+        while not is_last:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_asked or self._is_closing, SAVE_SECONDS)
+                rows, self._rows = self._rows, Rows()
+                is_last, self._is_asked, self._is_busy = self._is_closing, False, True
+            start = time.monotonic()
+            try:
+                if rows.attributes:
+                    self._file.save(rows)
+                    self._warn_of_failure(rows.attributes, is_last)
+            except Exception as error:
+                self._stop(error)
+                is_last = True
+            with self._changed:
+                self._is_busy = False
+                self._is_quick = not is_last and time.monotonic() - start < _QUICK_SECONDS
+                self._changed.notify_all()
+
+    def _warn_of_failure(self, attributes: Attributes, is_last: bool) -> None:
+        if self._has_warned:
+            return
+        steps, failure_step = int(attributes["steps"]), int(attributes["failure_step"])
+        diagnosis, rule, reason = self._diagnosis(failure_step)
+        is_only_a_rise = rule in ("lost_progress", "blow_up") and failure_step < 0
+        confirm_at, self._confirm_at = self._confirm_at or steps + _CONFIRMING_STEPS, None
+        if is_only_a_rise and steps < confirm_at and not is_last:
+            self._confirm_at = confirm_at
+        elif diagnosis in ("unstable", "dead"):
+            self._has_warned = True
+            _LOG.warning(
+                "depthscope: after %s steps, the run is %s. %s For more, run: depthscope plot %s",
+                steps,
+                diagnosis,
+                reason,
+                shlex.quote(str(self._file.path)),
+            )
+
+    def _diagnosis(self, failure_step: int) -> tuple[str, str, str]:
+        if self._has_command:
+            try:
+                table = compare([str(self._file.path)], {"table": "runs", "format": "json"})
+                (run,) = json.loads(table)["runs"]
+                return run["diagnosis"], run["rule"], run["reason"]
+            except (DepthscopeError, OSError) as error:
+                self._has_command = False
+                _LOG.warning("depthscope: recording goes on without a live diagnosis: %s", error)
+        if failure_step < 0:
+            return "", "", ""
+        return "unstable", "blow_up", f"Values overflowed at step {failure_step}."

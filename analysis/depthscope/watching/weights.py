@@ -1,0 +1,188 @@
+"""The statistics of parameters, of their gradients and of their updates."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from depthscope.watching.anatomy import Anatomy, is_norm
+from depthscope.watching.matrices import USUAL, Matrix, matrices_of
+from depthscope.watching.sums import (
+    WHOLE_MODEL,
+    Sums,
+    Totals,
+    rows_of,
+    squares,
+    total_squares,
+    vector,
+    widened,
+)
+
+# An update is measured against a copy of the weights. Beyond this many, it has every kth row.
+MOST_COPIED = 2**28
+
+OUTSIDE = ("embedding", "final_norm", "head")
+_HEAD = re.compile(r"head|embed_out|unembed|classifier|^output$")
+_EMBEDDING = re.compile(r"emb|wte|wpe|(^|[._])pos|_token")
+
+Place = int | str  # a layer, or one of OUTSIDE
+Value = tuple[str, int, str, float]  # a statistic, its layer, its matrix or "", and its value
+
+
+def is_sharded(tensor: Tensor) -> bool:
+    return hasattr(tensor, "device_mesh")
+
+
+def _local(tensor: Tensor) -> Tensor:
+    tensor = tensor.to_local() if is_sharded(tensor) else tensor
+    return tensor.coalesce().values() if tensor.is_sparse else tensor
+
+
+def _own_part(matrix: Matrix, tensor: Tensor) -> Tensor:
+    """This rank's entries of the matrix, in the weight or in its gradient. FSDP shards axis 0."""
+    local = _local(tensor)
+    if matrix.stop is None:
+        return local
+    offset = 0
+    if is_sharded(tensor) and matrix.axis == 0:
+        mesh = tensor.device_mesh
+        offset = math.ceil(len(tensor) / mesh.shape[-1]) * mesh.get_coordinate()[-1]
+    part = slice(max(matrix.start - offset, 0), max(matrix.stop - offset, 0))
+    return local[(*[slice(None)] * matrix.axis, part)]
+
+
+class Weights:
+    """Every parameter is one part, except that a fused matrix is several.
+
+    Sums are weighted so that those of all ranks add up to the model's, be it copied or sharded.
+    """
+
+    def __init__(self, anatomy: Anatomy, ranks: int) -> None:
+        self.parameters = list(anatomy.model.parameters())
+        # The forward pass shows where the modules outside the branches belong, and corrects this.
+        self.places: dict[nn.Module, Place] = {}
+        self.parts: list[Matrix] = []
+        for unit in anatomy.units:
+            self.places |= dict.fromkeys(unit.module.modules(), unit.first_layer)
+            for kind, branch in unit.branches:
+                self.places |= dict.fromkeys(branch.modules(), unit.layers[kind])
+            self.parts += [matrix for kind in unit.layers for matrix in matrices_of(unit, kind)]
+        roles = sorted({part.role for part in self.parts} - set(USUAL))
+        self.matrix_names = [*USUAL, *roles]
+
+        self.unplaced: list[nn.Module] = []
+        for module, name in anatomy.outside().items():
+            is_embedding = isinstance(module, nn.Embedding) or _EMBEDDING.search(name)
+            self.places[module] = "head" if _HEAD.search(name) else "embedding"
+            if self.places[module] == "head" or not is_embedding:
+                self.unplaced += [module] * (is_norm(module) or _owns_matrix(module))
+        # A tied weight counts where it is used first, which is never the head.
+        taken = {part.weight for part in self.parts}
+        for module in sorted(self.places, key=lambda module: self.places[module] == "head"):
+            own = [p for p in module.parameters(recurse=False) if p not in taken]
+            self.parts += [Matrix("", parameter, module) for parameter in own]
+            taken.update(own)
+
+        first = self.parameters[0]
+        self._share: float = (first.device_mesh.shape[-1] if is_sharded(first) else 1) / ranks
+        self._before: list[Tensor | None] = []
+        self._stride = 1
+
+    def gradient_squares(self) -> Tensor | None:
+        gradients = [_local(p.grad) for p in self.parameters if p.grad is not None]
+        return total_squares(gradients) * self._share if gradients else None
+
+    def _set(self, sums: Sums, name: str, measure: Callable[[int, Matrix], Tensor | None]) -> None:
+        """`measure` gives a count and then sums, or None for a part that has none."""
+        rows = [measure(index, part) for index, part in enumerate(self.parts)]
+        if known := [row for row in rows if row is not None]:
+            nothing = torch.zeros_like(known[0])
+            table = [nothing if row is None else row.to(nothing.device) for row in rows]
+            sums.replace(name, WHOLE_MODEL, torch.stack(table) * self._share)
+
+    def set_gradients(self, sums: Sums) -> None:
+        def measure(_: int, part: Matrix) -> Tensor | None:
+            gradient = part.weight.grad
+            return None if gradient is None else vector(1, squares(_own_part(part, gradient)))
+
+        self._set(sums, "weight_gradients", measure)
+
+    def set_values(self, sums: Sums) -> None:
+        def measure(_: int, part: Matrix) -> Tensor | None:
+            if not part.role:
+                return None
+            values = _own_part(part, part.weight)
+            total = widened(rows_of(values)).sum(1).double().sum()
+            return vector(values.numel(), total, squares(values))
+
+        self._set(sums, "weight_values", measure)
+
+    def _sample(self, part: Matrix) -> Tensor:
+        return rows_of(_own_part(part, part.weight))[:: self._stride]
+
+    def remember(self) -> None:
+        """Copies the trained weights, before an update that is to be measured."""
+        wanted = [
+            part.weight.requires_grad and bool(part.role or self.places[part.owner] in OUTSIDE)
+            for part in self.parts
+        ]
+        size = sum(_local(p).numel() for p in self.parameters if p.requires_grad)
+        self._stride = max(math.ceil(size / MOST_COPIED), 1)
+        self._before = [
+            self._sample(part).clone() if is_wanted else None
+            for part, is_wanted in zip(self.parts, wanted, strict=True)
+        ]
+
+    def set_update(self, sums: Sums) -> None:
+        def measure(index: int, part: Matrix) -> Tensor | None:
+            old = before[index]
+            if old is None:
+                return None
+            size, change = squares(old), old.sub_(self._sample(part))
+            unchanged = (change == 0).sum() if old.element_size() == 2 else math.nan
+            return vector(old.numel(), size, squares(change), unchanged)
+
+        before, self._before = self._before, []
+        if before:
+            self._set(sums, "weight_updates", measure)
+
+    def forget(self) -> None:
+        self._before = []
+
+    def finish(self, totals: Totals, gradient_scale: float) -> Iterator[Value]:
+        for name, layer, matrix, (_, total) in self._grouped(totals, "weight_gradients", False):
+            name = "matrix" if matrix else name or "param"
+            yield f"{name}_grad_norm", layer, matrix, np.sqrt(total) / gradient_scale
+        for _, layer, matrix, (count, total, power) in self._grouped(totals, "weight_values", True):
+            if matrix:
+                yield "matrix_std", layer, matrix, np.sqrt(power / count - (total / count) ** 2)
+        for name, layer, matrix, values in self._grouped(totals, "weight_updates", True):
+            count, size, change, unchanged = values
+            prefix = "matrix_" if matrix else f"{name}_" if name else ""
+            yield f"{prefix}update_ratio", layer, matrix, np.sqrt(change / size)
+            if not prefix and not math.isnan(unchanged):
+                yield "weights_unchanged", layer, "", unchanged / count
+
+    def _grouped(
+        self, totals: Totals, key: str, only_matrices: bool
+    ) -> Iterator[tuple[str, int, str, np.ndarray]]:
+        """The totals of each of OUTSIDE by its name, of each layer, and of each layer's matrices."""
+        groups: dict[tuple[str, int, str], list[np.ndarray]] = defaultdict(list)
+        for part, row in zip(self.parts, totals.get((key, WHOLE_MODEL), ()), strict=False):
+            place = self.places[part.owner]
+            if row[0] == 0:
+                continue
+            if isinstance(place, str):
+                groups[place, WHOLE_MODEL, ""].append(row)
+            elif part.role or not only_matrices:
+                for matrix in {"", part.role}:
+                    groups["", place, matrix].append(row)
+        return ((*group, np.sum(rows, axis=0)) for group, rows in groups.items())
+
+
+def _owns_matrix(module: nn.Module) -> bool:
+    return any(p.dim() == 2 for p in module.parameters(recurse=False))

@@ -1,0 +1,56 @@
+"""A watched twin of one of our runs has its statistics and its diagnosis."""
+
+import os
+import runpy
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+from loops import command
+from twin import errors, watch_twin
+
+SMALL = "--depth 3 --width 12 --ffn 20 --batch 3 --steps 5 --lr 0.03 --adam-eps 1e-4"
+PLAIN = "--replay --activation gelu --qk-norm off --positions sinusoidal --quiet"
+ORDINARY = "--scheme post-ln,pre-ln,deepnorm"
+REFERENCE = ROOT / "tests" / "reference"
+PAIRS = f"--data {REFERENCE}/source.txt --target-data {REFERENCE}/target.txt --seq 36"
+# These are in every run file of ours, and a watched run must have them.
+LEAST = {"loss", "grad_norm", "step_lr", "stream_variance", "stream_grad_norm", "update_ratio"}
+LEAST |= {"attention_max_logit", "attention_entropy", "token_similarity", "matrix_grad_norm"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "tolerance"),
+    [
+        ("--scheme all --vocab 11 --seq 7 --precision float64", 1e-9),
+        (f"{ORDINARY} --vocab 11 --seq 7 --precision float32", 1e-4),
+        (f"{ORDINARY} --arch encoder,encoder-decoder --precision float64 --clip 0.1", 1e-6),
+        (f"{ORDINARY},mhc --arch encoder-decoder {PAIRS} --precision float64 --warmup 3", 1e-9),
+        ("--scheme pre-ln --seq 150 --optimizer sgd --precision float32", 1e-4),
+    ],
+)
+def test_a_twin_has_our_statistics(flags, tolerance, tmp_path):
+    command("run", *f"{SMALL} {PLAIN} {flags}".split(), "--out", tmp_path)
+    for path in list(tmp_path.glob("*.h5")):
+        found = errors(path, watch_twin(path, tmp_path / "watched"))
+        assert set(found) >= LEAST and len(found) >= 23
+        assert {name: error for name, error in found.items() if error > tolerance} == {}, path.name
+
+
+def test_twins_get_our_diagnosis(tmp_path):
+    study = runpy.run_path(str(ROOT / "experiments" / "watching" / "agreement.py"))
+    table = study["diagnose"](study["draw_settings"](study["SEEDS"]["tuning"])[:12], tmp_path)
+    assert table["own"].nunique() >= 3
+    assert (table["watched"] == table["own"]).sum() >= 11
+    assert (table["informed"] == table["own"]).sum() >= 11
+
+
+@pytest.mark.parametrize("script", ["check_modules.py", "check_ports.py"])
+def test_the_printed_modules_train_as_the_engine_does(script):
+    executable = os.environ["DEPTHSCOPE_EXECUTABLE"]
+    done = subprocess.run(
+        [sys.executable, REFERENCE / script, executable], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "agrees" in done.stdout
