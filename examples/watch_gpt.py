@@ -1,10 +1,10 @@
-"""Trains a small GPT on the bytes of a text, in the manner of nanoGPT, and watches it.
+"""Trains a small GPT on the bytes of Python's help texts, in the manner of nanoGPT, and watches it.
 
-Usage: python examples/watch_gpt.py book.txt --lr 3e-3
+Usage: python examples/watch_gpt.py --lr 3e-3
 """
 
 import argparse
-from pathlib import Path
+from pydoc_data.topics import topics
 
 import torch
 from torch import Tensor, nn
@@ -59,9 +59,11 @@ class GPT(nn.Module):
         self.h = nn.ModuleList(Block(width, heads, qk_norm) for _ in range(depth))
         self.ln_f, self.lm_head = nn.LayerNorm(width), nn.Linear(width, vocab, bias=False)
         self.lm_head.weight = self.wte.weight
-        for weight in self.parameters():
-            if weight.dim() == 2:
-                nn.init.normal_(weight, std=0.02)
+        for module in self.modules():
+            if isinstance(module, (nn.Linear, nn.Embedding)):
+                nn.init.normal_(module.weight, std=0.02)
+            if isinstance(module, nn.Linear) and module.bias is not None:
+                nn.init.zeros_(module.bias)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """The loss of predicting each token of [batch, seq + 1] from those before it."""
@@ -74,14 +76,13 @@ class GPT(nn.Module):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path)
     parser.add_argument("--lr", type=float, default=3e-3)
     parser.add_argument("--warmup", type=int, default=300)
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--qk-norm", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     settings = vars(parser.parse_args())
-    text = torch.tensor(list(settings.pop("text").read_bytes()))
+    text = torch.tensor(list("".join(topics.values()).encode()))
     training, held_out = text.unfold(0, 33, 1).tensor_split([len(text) * 9 // 10])
 
     torch.manual_seed(settings["seed"])

@@ -35,18 +35,28 @@ def entry(name: str, member: Any) -> str:
     return f"### `{name}`\n\n{inspect.getdoc(member)}"
 
 
+def methods(instance: str, owner: type) -> Iterator[str]:
+    for name, member in vars(owner).items():
+        is_documented = inspect.isfunction(member) or (owner, name) == (depthscope.Watch, "path")
+        if is_documented and name[0] != "_" and name not in _FOR_THE_FIGURES:
+            yield entry(f"{instance}.{name}", member)
+
+
 def python_page() -> str:
     def sections() -> Iterator[str]:
         yield f"# The Python package\n\n{inspect.getdoc(depthscope)}"
         members = {name: getattr(depthscope, name) for name in depthscope.__all__}
         public = {name: member for name, member in members.items() if callable(member)}
         draws = [name for name, member in public.items() if ".figures." in member.__module__]
+        watches = [name for name, member in public.items() if ".watching." in member.__module__]
         yield "## Running, loading and reporting"
-        yield from (entry(name, public[name]) for name in public if name not in [*draws, "Study"])
+        others = [name for name in public if name not in [*draws, *watches, "Study"]]
+        yield from (entry(name, public[name]) for name in others)
+        yield "## Watching"
+        yield from (entry(name, public[name]) for name in reversed(watches))
+        yield from methods("watch", depthscope.Watch)
         yield f"## Study\n\n{inspect.getdoc(depthscope.Study)}"
-        for name, member in vars(depthscope.Study).items():
-            if inspect.isfunction(member) and name[0] != "_" and name not in _FOR_THE_FIGURES:
-                yield entry(f"study.{name}", member)
+        yield from methods("study", depthscope.Study)
         yield "## Figures"
         yield from (entry(name, public[name]) for name in draws)
 

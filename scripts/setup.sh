@@ -61,3 +61,10 @@ set_up_python() {
   echo "$TOOLCHAIN" >"$VENV/toolchain"
   cp pyproject.toml "$stamp"
 }
+
+# with_torch ARGUMENT...: a Python that has PyTorch for the CPU, this package and the built command.
+with_torch() {
+  make_conda_environment .conda-torch analysis/torch_tests/environment.yml
+  DEPTHSCOPE_EXECUTABLE=$PWD/$BUILD/depthscope PYTHONPATH=$PWD/analysis:$PWD/tests/reference \
+    .conda-torch/bin/python "$@"
+}

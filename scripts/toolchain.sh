@@ -59,9 +59,9 @@ make_conda_environment() {
     ! command -v "$tool" >/dev/null || break
   done
   if [[ -z $tool ]]; then
-    say "This system's compiler or libraries are missing or too old. conda-forge has them for any"
-    say "Linux, without root: install Miniforge or micromamba, and run this again. It then makes"
-    say "the environment of $2 by itself. See docs/installing.md."
+    say "Some programs or libraries are missing or too old. conda-forge has them for any Linux,"
+    say "without root: install Miniforge or micromamba, and run this again. It then makes the"
+    say "environment of $2 by itself. See docs/installing.md."
     exit 1
   fi
   say "Making a conda-forge environment in $1/"

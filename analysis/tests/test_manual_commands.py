@@ -84,8 +84,9 @@ def desk(tmp_path, monkeypatch, usual_environment):
     write_tokenizer(copy_of("llama", tmp_path)).rename(RELEASED)
 
 
-# test_manual.py runs the tutorial as a notebook. The others have no command but those of INSTALLS.
-ELSEWHERE = ("tutorial", "installing", "findings", "architecture", "definitions")
+# test_manual.py runs the tutorial as a notebook, and scripts/test-torch follows `watch`.
+# The others have no command but those of INSTALLS.
+ELSEWHERE = ("tutorial", "watch", "installing", "findings", "architecture", "definitions")
 
 
 @pytest.mark.parametrize(

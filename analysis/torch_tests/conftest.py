@@ -10,7 +10,9 @@ import pytest
 import torch
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = [str(ROOT / name) for name in ("analysis", "examples", "experiments/watching")]
+FOLDERS = [
+    str(ROOT / name) for name in ("analysis", "examples", "tests/reference", "analysis/tests")
+]
 
 sys.path += FOLDERS
 matplotlib.use("agg")

@@ -57,7 +57,9 @@ def train(out, step=plain_step, steps=5, model=None, optimizer=None, first=0, **
 
 def datasets(path):
     with h5py.File(path) as file:
-        return {n: d[:] for n, d in file.items() if getattr(d, "dtype", object) != object}
+        return {
+            n: d[:] for n, d in file.items() if isinstance(d, h5py.Dataset) and d.dtype.kind != "O"
+        }
 
 
 def attributes(path):

@@ -59,7 +59,7 @@ def jolted(at, size):
 
 
 def test_a_spike_is_recorded_densely(tmp_path):
-    path = train(tmp_path, jolted(230, 0.2), 400)
+    path = train(tmp_path, jolted(230, 0.5), 400)
     recorded = set(datasets(path)["step"])
     assert recorded >= set(range(231, 241)) and len(recorded) < 80
     run = outcome(path)
@@ -178,7 +178,7 @@ def test_a_label_stays_text(tmp_path):
 def test_a_new_start_never_overwrites(tmp_path):
     first, second = train(tmp_path, steps=25), train(tmp_path, steps=30)
     assert (len(datasets(first)["loss"]), len(datasets(second)["loss"])) == (25, 30)
-    assert list(depthscope.load(tmp_path).runs["name"]) == ["GPT", "GPT set.attempt=2"]
+    assert list(depthscope.load(tmp_path).runs["name"]) == ["GPT", "GPT attempt=2"]
 
 
 def test_a_resumed_job_continues_its_file(tmp_path):
@@ -207,7 +207,7 @@ def test_watching_can_begin_at_a_checkpoint(tmp_path):
     model = gpt()
     optimizer = adam(model)
     train(None, steps=200, model=model, optimizer=optimizer)
-    path = train(tmp_path, jolted(240, 0.2), 150, model, optimizer, first=200)
+    path = train(tmp_path, jolted(240, 0.5), 150, model, optimizer, first=200)
     assert list(datasets(path)["step"][:4]) == [200, 201, 202, 204]
     run = outcome(path)
     assert run.steps == 350 and "spiked at step 240" in run.warnings

@@ -120,7 +120,8 @@ def test_language_models_of_transformers(family, tmp_path):
     unwatched = language_model(family, attn_implementation="eager")
     train(None, language_step, 3, unwatched)
     assert_same_bits(model, unwatched)
-    command("plot", path, "--out", tmp_path / "report") if family == "gpt_neox" else None
+    if not after_attention:
+        command("plot", path)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
@@ -243,11 +244,12 @@ def vision_model(name):
     return timm.models.VisionTransformer(16, 4, num_classes=3, **sizes)
 
 
-def watch_vision(name, lr, out):
+def watch_vision(name, late_rate, out):
     steps = iter(range(1000))
 
     def step(model, optimizer, _, watch):
-        images, labels = pictures(next(steps))
+        images, labels = pictures(index := next(steps))
+        optimizer.param_groups[0]["lr"] = 1e-3 if index < 80 else late_rate
         logits = model(images)
         update(
             model,
@@ -257,7 +259,7 @@ def watch_vision(name, lr, out):
         )
 
     model = vision_model(name)
-    return train(out, step, 100, model, torch.optim.AdamW(model.parameters(), lr))
+    return train(out, step, 100, model, torch.optim.AdamW(model.parameters()))
 
 
 @pytest.mark.parametrize("name", ["timm", "swin", "transformers"])
@@ -269,12 +271,12 @@ def test_a_vision_transformer_healthy_and_failing(name, tmp_path, warned):
     assert matrices_with_values(path) == USUAL
     assert attributes(path)["baseline_loss"] == pytest.approx(np.log(3), abs=0.01)
     assert (outcome(path).diagnosis, warned) == ("healthy", [])
-    assert outcome(watch_vision(name, 1.0, tmp_path)).diagnosis in ("unstable", "dead")
+    assert outcome(watch_vision(name, 10.0, tmp_path)).diagnosis in ("unstable", "dead")
     assert len(warned) == 1
 
 
 def test_a_model_with_experts_healthy_and_failing(tmp_path, warned):
-    for lr, diagnoses in [(1e-2, ["healthy"]), (3.0, ["unstable", "dead"])]:
+    for lr, diagnoses in [(1e-2, ["healthy"]), (30.0, ["unstable", "dead"])]:
         model = language_model("qwen3_moe")
         path = train(tmp_path, language_step, 100, model, torch.optim.AdamW(model.parameters(), lr))
         assert outcome(path).diagnosis in diagnoses

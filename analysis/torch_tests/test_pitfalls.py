@@ -338,11 +338,14 @@ def test_nothing_is_read_from_the_device_inside_a_step(tmp_path):
     watch.close()
 
 
-def test_the_norm_for_a_gpu_agrees_with_that_for_a_cpu():
-    tensors = [torch.randn(30, 7), torch.randn(5).bfloat16(), torch.randn(()), torch.zeros(0, 3)]
-    want = sum(tensor.double().square().sum() for tensor in tensors)
-    assert sums.total_squares(tensors) == pytest.approx(want, rel=1e-6)
-    assert sums.fused_norms(tensors).square().sum() == pytest.approx(want, rel=1e-6)
+@pytest.mark.parametrize("most_fused", [0, sums.MOST_FUSED])
+def test_the_norms_agree_with_plain_sums(most_fused, monkeypatch):
+    monkeypatch.setattr(sums, "MOST_FUSED", most_fused)
+    torch.manual_seed(0)
+    tensors = [torch.randn(256, 256), torch.randn(5).bfloat16(), torch.randn(()), torch.zeros(0, 3)]
+    tensors += [torch.randn(4000, 700), torch.randn(3, 9).double()[:, 2:5]]
+    want = [tensor.double().square().sum() for tensor in tensors]
+    np.testing.assert_allclose(sums.squares_of_each(tensors), want, 1e-5)
 
 
 def test_attention_in_many_chunks(tmp_path, monkeypatch):

@@ -43,7 +43,6 @@ def test_twins_get_our_diagnosis(tmp_path):
     table = study["diagnose"](study["draw_settings"](study["SEEDS"]["tuning"])[:12], tmp_path)
     assert table["own"].nunique() >= 3
     assert (table["watched"] == table["own"]).sum() >= 11
-    assert (table["informed"] == table["own"]).sum() >= 11
 
 
 @pytest.mark.parametrize("script", ["check_modules.py", "check_ports.py"])

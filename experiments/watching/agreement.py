@@ -1,6 +1,6 @@
 """Diagnoses varied runs and their watched PyTorch twins, and writes results/watching/settings.csv.
 
-Usage: python experiments/watching/agreement.py [tuning]
+`experiments/reproduce watching` runs it. With the argument `tuning`, it prints the other half.
 """
 
 import logging
@@ -9,10 +9,11 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
-from twin import ORDINARY, watch_twin
+from twin import ORDINARY, errors, watch_twin
 
 import depthscope
 
@@ -61,21 +62,25 @@ class _FirstWarning(logging.Handler):
 
 
 def diagnose(settings: list[Setting], folder: Path) -> pd.DataFrame:
-    """`watched` has only the losses of training. `informed` also has our levels and held-out batch."""
+    """`drift` is the largest difference of the training losses, relative to the largest loss."""
     rows = []
-    fixed = {"batch": 8, "seq": 16, "activation": "gelu", "qk_norm": "off", "replay": True}
+    fixed: dict[str, Any] = {
+        "batch": 8,
+        "seq": 16,
+        "activation": "gelu",
+        "qk_norm": "off",
+        "replay": True,
+    }
     for number, setting in enumerate(settings):
         out, warning = folder / str(number), _FirstWarning()
-        (own,) = depthscope.run(out=out, quiet=True, **fixed, **setting).runs.itertuples()
-        row = {**setting, "own": own.diagnosis, "own_rule": own.rule}
+        (own,) = depthscope.run(out=out, quiet=True, **(fixed | setting)).runs.itertuples()
         logging.getLogger("depthscope").addHandler(warning)
-        for name in ("informed", "watched"):
-            warning.step = None
-            path = watch_twin(Path(str(own.file)), out / name, is_informed=name == "informed")
-            (twin,) = depthscope.load(path).runs.itertuples()
-            row |= {name: twin.diagnosis, f"{name}_rule": twin.rule}
+        path = watch_twin(Path(str(own.file)), out / "watched")
         logging.getLogger("depthscope").removeHandler(warning)
-        rows.append(row | {"warned_at": warning.step})
+        (twin,) = depthscope.load(path).runs.itertuples()
+        row = {**setting, "own": own.diagnosis, "own_rule": own.rule}
+        row |= {"watched": twin.diagnosis, "watched_rule": twin.rule, "warned_at": warning.step}
+        rows.append(row | {"drift": f"{errors(Path(str(own.file)), path)['loss']:.1e}"})
     return pd.DataFrame(rows).astype({"warned_at": "Int64"})
 
 
@@ -85,9 +90,8 @@ def main(half: str = "held-out") -> None:
         table = diagnose(draw_settings(SEEDS[half]), Path(folder))
     RESULTS.mkdir(exist_ok=True)
     table.to_csv(RESULTS / "settings.csv" if half == "held-out" else sys.stdout, index=False)
-    for name in ("watched", "informed"):
-        print(f"\n{name}: {(table[name] == table['own']).sum()} of {len(table)} agree")
-        print(pd.crosstab(table["own"], table[name]))
+    print(f"\n{(table['watched'] == table['own']).sum()} of {len(table)} agree")
+    print(pd.crosstab(table["own"], table["watched"]))
     print(pd.crosstab(table["own"], table["warned_at"].notna().rename("warned")))
 
 

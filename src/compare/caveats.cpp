@@ -6,6 +6,7 @@
 
 #include "base/brief.hpp"
 #include "base/names.hpp"
+#include "compare/option_values.hpp"
 
 namespace depthscope::compare {
 namespace {
@@ -33,10 +34,15 @@ void add_proxies(const std::vector<RunSummary>& runs, std::vector<std::string>& 
 // The steps of a watched run need not be among its settings, so they do not keep runs apart.
 void add_unequal_lengths(const std::vector<RunSummary>& runs, std::vector<std::string>& caveats) {
   std::set<int64_t> steps;
+  bool are_as_stated = true;
   for (const RunSummary& run : runs) {
-    if (run.header.is_watched() && !run.diverged()) steps.insert(run.steps);
+    const bool is_as_stated = value_in_effect(run, "steps") == run.text("steps");
+    if (run.header.is_watched() && !run.diverged()) {
+      steps.insert(run.steps);
+      are_as_stated &= is_as_stated;
+    }
   }
-  if (steps.size() < 2) return;
+  if (steps.size() < 2 || are_as_stated) return;
   caveats.push_back(
       sentence("The watched runs have {} to {} steps, so their losses are not on equal terms.",
                *steps.begin(), *steps.rbegin()));

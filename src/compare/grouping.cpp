@@ -61,9 +61,10 @@ std::string family_name(const Family& family, const OptionNames& options) {
     const bool is_own_tokenizer =
         option == "tokenizer" && (is_name_of("pretrained") || is_name_of("config"));
     if (value.empty() || is_own_tokenizer) continue;
-    const bool has_flag = option == "set.alpha" || option == "set.beta";
-    detail +=
-        fmt::format("{}{}={}", detail.empty() ? "" : " ", option.substr(has_flag ? 4 : 0), value);
+    const bool has_own_name = option == "set.alpha" || option == "set.beta" ||
+                              (option.starts_with("set.") && family.first().header.is_watched());
+    detail += fmt::format("{}{}={}", detail.empty() ? "" : " ", option.substr(has_own_name ? 4 : 0),
+                          value);
   }
   if (!family.label.empty() && !options.contains("scheme")) return detail;
   return family.first().scheme + (detail.empty() ? "" : " / " + detail);

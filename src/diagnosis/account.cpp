@@ -227,8 +227,9 @@ std::string baseline_clause(double baseline_loss) {
 }
 
 std::string as_settings(const std::string& flags) {
-  const std::regex flag("( ?)--(?:set )?([^ =]+)[ =]");
-  const std::string text = std::regex_replace(flags, flag, ", $2=");
+  const std::regex steps(" ?--steps (\\d+)"), flag(" ?--(?:set )?([^ =]+)[ =]");
+  const std::string text =
+      std::regex_replace(std::regex_replace(flags, steps, ", at least $1 steps"), flag, ", $1=");
   return text.starts_with(", ") ? text.substr(2) : text;
 }
 

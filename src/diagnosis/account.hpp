@@ -21,7 +21,7 @@ struct Account {
 // It follows a loss in a sentence, and is empty if the file has no `baseline_loss`.
 std::string baseline_clause(double baseline_loss);
 
-// "lr=1e-4, steps=300" from "--lr 1e-4 --steps 300", since a watched run has no flags.
+// "lr=1e-4, at least 300 steps" from "--lr 1e-4 --steps 300", since a watched run has no flags.
 std::string as_settings(const std::string& flags);
 
 Account account_of(const Symptoms& run, const Diagnosis& diagnosis);

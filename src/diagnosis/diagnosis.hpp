@@ -83,7 +83,8 @@ inline constexpr RuleText kRules[] = {
     {"no_progress", Health::undecided,
      "The logits are large, or the held-out loss is going up, or the run is past 200 steps and "
      "twice its expected steps, or it has none. On a task that needs context, a learning rate "
-     "above three times the usual one also counts."},
+     "above three times the usual one also counts, as it does in a watched run that was not given "
+     "the no-blocks loss."},
     {"rate_too_low", Health::undecided, "The expected steps are more than 500 times the run's."},
     {"learning", Health::slow, "None of the above applies."}};
 static_assert(std::size(kRules) == size_t(Rule::learning) + 1);

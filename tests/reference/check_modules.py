@@ -7,37 +7,24 @@ same statistics of streams and of earlier outputs. It needs torch and h5py.
 
 import math
 import re
-import subprocess
 import sys
 import tempfile
-import types
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import torch
-from replayed import Attention, FeedForward, Replay, distance, replays
+from replayed import (
+    OWN_SCHEMES,
+    Attention,
+    FeedForward,
+    Replay,
+    distance,
+    own_parameters,
+    printed_module,
+    replays,
+)
 from torch import Tensor, nn
-
-OWN_SCHEMES = str(Path(__file__).with_name("own_schemes.toml"))
-
-
-def printed_module(executable: str, name: str) -> Any:
-    command = [executable, "schemes", name, OWN_SCHEMES, "--torch"]
-    module = sys.modules["printed"] = types.ModuleType("printed")
-    exec(subprocess.run(command, check=True, capture_output=True, text=True).stdout, vars(module))
-    return module
-
-
-def own_parameters(module: nn.Module) -> dict[str, Tensor]:
-    """By the run file's names. Those count the norms that the sublayer has, not the formula's."""
-    norms = [name for name, _ in module.named_children() if re.fullmatch(r"norm\d*", name)]
-    names = {name: f"norm{i + 1}" if i else "norm" for i, name in enumerate(norms)}
-    found = {}
-    for name, value in module.named_parameters():
-        first, *rest = name.removeprefix("f.").split(".")
-        found[".".join([names.get(first, first.rstrip("_")), *rest])] = value
-    return found
 
 
 class Model:
@@ -191,6 +178,7 @@ def training_errors(model: Model) -> dict[str, float]:
 
 
 def main(executable: str) -> int:
+    torch.set_default_dtype(torch.float64)
     torch.manual_seed(0)
     failures = 0
     for arch in ("decoder", "encoder-decoder"):

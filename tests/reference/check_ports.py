@@ -99,6 +99,7 @@ def errors_of(run: Replay) -> dict[str, float]:
 
 
 def main(executable: str) -> int:
+    torch.set_default_dtype(torch.float64)
     with tempfile.TemporaryDirectory() as folder:
         flags = ("--scheme", "mhc,gated-residual", "--set", "n=2,4,8", "--set", "rank=3")
         runs = replays(executable, Path(folder), *flags)

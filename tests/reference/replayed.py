@@ -1,7 +1,10 @@
-"""A --replay run in PyTorch, around any stack of blocks. The two check_ scripts share this."""
+"""A --replay run in PyTorch, around any stack of blocks. The scripts here share this."""
 
 import math
+import re
 import subprocess
+import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-torch.set_default_dtype(torch.float64)
+OWN_SCHEMES = str(Path(__file__).with_name("own_schemes.toml"))
 
 # A model that is small, has no two sizes alike, and moves far from its start. Schemes leave these
 # three options to the user's modules, which below have only one form.
@@ -29,13 +32,20 @@ class Attention(nn.Module):
         bias = options["bias"] != "off"
         self.q, self.k, self.v, self.o = (nn.Linear(width, width, bias) for _ in range(4))
 
-    def forward(self, x: Tensor, causal: bool = False, memory: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        causal: bool = False,
+        memory: Tensor | None = None,
+        real: Tensor | None = None,
+    ) -> Tensor:
         source = x if memory is None else memory
         q, k, v = (
             y.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for y in (self.q(x), self.k(source), self.v(source))
         )
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+        mask = None if real is None or causal else real[:, None, None]
+        mixed = functional.scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
         return self.o(mixed.transpose(1, 2).flatten(2))
 
 
@@ -47,6 +57,24 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(functional.gelu(self.up(x)))
+
+
+def printed_module(executable: str, name: str) -> Any:
+    command = [executable, "schemes", name, OWN_SCHEMES, "--torch"]
+    module = sys.modules["printed"] = types.ModuleType("printed")
+    exec(subprocess.run(command, check=True, capture_output=True, text=True).stdout, vars(module))
+    return module
+
+
+def own_parameters(module: nn.Module) -> dict[str, Tensor]:
+    """By the run file's names. Those count the norms that the sublayer has, not the formula's."""
+    norms = [name for name, _ in module.named_children() if re.fullmatch(r"norm\d*", name)]
+    names = {name: f"norm{i + 1}" if i else "norm" for i, name in enumerate(norms)}
+    found = {}
+    for name, value in module.named_parameters():
+        first, *rest = name.removeprefix("f.").split(".")
+        found[".".join([names.get(first, first.rstrip("_")), *rest])] = value
+    return found
 
 
 class Replay:

@@ -21,8 +21,8 @@ _FAINTEST = -80  # exp of anything lower is subnormal in float32, and slow
 _SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
 _MULTI_HEAD = inspect.signature(functional.multi_head_attention_forward)
 
-# The first query, and logits [batch, heads, queries, keys] that may be overwritten.
-Chunks = Iterator[tuple[int, Tensor]]
+# Logits [batch, heads, queries, keys] of consecutive queries, which may be overwritten.
+Chunks = Iterator[Tensor]
 
 
 def _without_autocast(device: str) -> AbstractContextManager[object]:
@@ -68,7 +68,7 @@ def _products(
                 logits.masked_fill_(~mask, -math.inf)
             else:
                 logits += mask
-        yield start, logits
+        yield logits
 
 
 def _additive(mask: Tensor, like: Tensor) -> Tensor:
@@ -104,7 +104,7 @@ def _softmax_input(logits: Tensor, batch: int) -> Chunks:
         logits = logits.unflatten(0, (batch, -1))
     logits = _by_head(logits)
     for start, stop in _query_ranges(logits, logits.shape[-1]):
-        yield start, widened(logits[:, :, start:stop]).clone()
+        yield widened(logits[:, :, start:stop]).clone()
 
 
 class AttentionMode(TorchFunctionMode):
@@ -148,28 +148,30 @@ class AttentionMode(TorchFunctionMode):
                     self._add(_softmax_input(first, self._batch))
 
     def _add(self, chunks: Chunks) -> None:
-        for start, logits in chunks:
-            queries = slice(start, start + logits.shape[2])
-            real = self._real
-            if real is None or len(real) != len(logits) or real.shape[1] < queries.stop:
-                real = logits.new_ones((len(logits), queries.stop), dtype=torch.bool)
-            real = real.to(logits.device)
+        real, columns = self._real, []
+        # Padding on the left moves the first token.
+        first = None if real is None or self._kind == "cross" else real.int().argmax(1)
+        for logits in chunks:
             largest = logits.amax(-1, keepdim=True)
-            # With z the logits less their largest, the entropy is log Σeᶻ − Σzeᶻ/Σeᶻ.
             weights = logits.sub_(largest).clamp_(min=_FAINTEST).exp()
-            total = weights.sum(-1)
-            entropy = total.log() - logits.mul_(weights).sum(-1) / total
-            rows = real[:, None, queries] & ~(largest[..., 0] < _MASKED)
-            later = rows & (real.cumsum(1) > 1)[:, None, queries]
-            # Padding on the left moves the first token.
-            first = real.int().argmax(1) * (self._kind != "cross")
-            first = first.clamp(max=logits.shape[-1] - 1)[:, None, None, None]
-            sink = weights.gather(-1, first.expand_as(largest))[..., 0] / total
-            for name, values, counted in (("entropy", entropy, rows), ("sink", sink, later)):
-                totals = vector(values.where(counted, 0).double().sum(), counted.sum())
-                self._sums.add(name, self._layer, totals)
-            peak = largest[..., 0].where(rows, -math.inf).max()
-            self._sums.peak("attention_max_logit", self._layer, peak)
+            on_first = weights[..., :1]
+            if first is not None and len(first) == len(logits):
+                index = first.to(logits.device).clamp(max=logits.shape[-1] - 1)
+                on_first = weights.gather(-1, index[:, None, None, None].expand_as(largest))
+            sums = [weights.sum(-1, True), logits.mul_(weights).sum(-1, True)]
+            columns.append(torch.cat([largest, on_first, *sums], -1))
+        largest, on_first, total, weighted = torch.cat(columns, 2).unbind(-1)
+
+        if real is None or real.shape != (len(largest), largest.shape[2]):
+            real = torch.ones_like(largest[:, 0], dtype=torch.bool)
+        real = real.to(largest.device)
+        rows = real[:, None] & ~(largest < _MASKED)
+        later = rows & (real.cumsum(1) > 1)[:, None]
+        # With z the logits less their largest, the entropy is log Σeᶻ − Σzeᶻ/Σeᶻ.
+        entropy, sink = total.log() - weighted / total, on_first / total
+        for name, values, counted in (("entropy", entropy, rows), ("sink", sink, later)):
+            self._sums.add(name, self._layer, vector(values.where(counted, 0).sum(), counted.sum()))
+        self._sums.peak("attention_max_logit", self._layer, largest.where(rows, -math.inf).max())
 
 
 _ATTENDING = (

@@ -121,7 +121,9 @@ class Bookkeeper:
             self._ranks.add_up(shared)
             own = shared.tolist()
         loss, squares, losses, gradients = own
-        series = {name: numbers[name] for name in ("step_lr", "loss_scale") if name in numbers}
+        series: dict[str, float] = {
+            name: numbers[name] for name in numbers if name in ("step_lr", "loss_scale")
+        }
         if losses:
             series["loss"] = loss / losses
         if gradients and (scale := numbers.get("loss_scale", 1.0)) > 0:

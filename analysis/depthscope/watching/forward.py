@@ -1,7 +1,7 @@
 """Sees the forward pass of a recorded step, directly or, if it is compiled, by repeating it.
 
 Hooks inside a compiled model would change its kernels, and with them the bits of the training. So
-the compiled pass is left alone, and after its backward pass the same call is made without compiling.
+the compiled pass is left alone, and after its backward pass the same call is made uncompiled.
 """
 
 import logging

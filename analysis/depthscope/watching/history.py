@@ -1,4 +1,4 @@
-"""Turns finished steps into the rows and attributes of the run file. Only the first rank has one."""
+"""Turns finished steps into the rows and attributes of the run file."""
 
 import json
 import math
@@ -87,7 +87,7 @@ class History:
         rate = series.get("step_lr", math.nan)
         if rate > self._peak_rate:
             self._peak_rate = rate
-            warmup = step + 1 if step > self.attributes["first_step"] else 0
+            warmup = step + 1 if step > int(self.attributes["first_step"]) else 0
             self.learn({"lr": float(f"{rate:.6g}")}, {"peak_lr": rate, "warmup": warmup})
         if step in self._held_out:
             series = series | {"held_out_loss": self._held_out.pop(step)}

@@ -85,7 +85,7 @@ def _split(matrix: Matrix, others: list[Matrix]) -> list[Matrix]:
 
 
 def matrices_of(unit: Unit, kind: str) -> list[Matrix]:
-    """Where names do not tell, a branch's last matrix is its output, and in `ffn` its first `up`."""
+    """Where names do not tell, a branch's last matrix is its output, and its first is `up`."""
     found = list(_weights([module for own, module in unit.branches if own == kind], unit))
     is_known_branch = len(unit.layers) == 1 or any(own != "ffn" for own, _ in unit.branches)
     names = _OF_ATTENTION if kind != "ffn" else _OF_FFN

@@ -24,11 +24,15 @@ class Options:
     def __post_init__(self) -> None:
         for name, least in (("every", 1), ("step", 0)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Integral) and value >= least):
+            if value is not None and not (
+                isinstance(value, numbers.Integral) and int(value) >= least
+            ):
                 raise ValueError(f"{name}= must be a whole number from {least} on, not {value!r}")
         for name in ("no_context_loss", "no_blocks_loss"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Real) and 0 < value < math.inf):
+            if value is not None and not (
+                isinstance(value, numbers.Real) and 0 < float(value) < math.inf
+            ):
                 raise ValueError(f"{name}= must be a positive number, not {value!r}")
         if self.settings is not None and not isinstance(self.settings, Mapping):
             raise TypeError("settings= must be a dictionary, such as vars(args)")

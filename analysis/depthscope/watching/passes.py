@@ -148,9 +148,11 @@ class Passes:
     def _push_mask(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._masks.append(self._mask_of(module, args, kwargs))
 
-    def _mask_of(self, module: nn.Module, *arguments: Any) -> Tensor | None:
+    def _mask_of(
+        self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Tensor | None:
         with measuring():
-            return real_tokens(module, *arguments, self._masks[-1] if self._masks else None)
+            return real_tokens(module, args, kwargs, self._masks[-1] if self._masks else None)
 
     def _observed(self, unit: Unit, values: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """What the statistics see, and the streams that it is made of."""
@@ -206,7 +208,7 @@ class Passes:
             self._places[module] = self._visit.layer
 
     def _visit_of(self, unit: Unit, inputs: list[Tensor]) -> Visit | None:
-        """A checkpoint inside a block's `forward` repeats its parts, without a call of the block."""
+        """A checkpoint inside a block's `forward` repeats its parts without calling the block."""
         is_new = self._visit is None or self._visit.unit is not unit
         if is_new and inputs and self._open and is_in_backward():
             self._pass = self._open[-1]
@@ -334,10 +336,9 @@ class Passes:
         elif is_after_blocks:
             self._set_head_input(one, inputs[0])
             with measuring():
-                largest, real = self._tokens().arranged(outputs[0].amax(-1, keepdim=True))
                 one.of_head["logits"] = Sums()
-                peak = largest[..., 0].where(real, -torch.inf).max()
-                one.of_head["logits"].peak("output_max_logit", WHOLE_MODEL, peak)
+                largest = self._tokens().arranged(outputs[0].amax(-1, keepdim=True))
+                streams.add_logits(one.of_head["logits"], *largest)
 
 
 def _precision(stream: Tensor, weight: Tensor) -> str:

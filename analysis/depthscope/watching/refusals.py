@@ -36,13 +36,13 @@ def _unsupported(model: nn.Module, optimizers: Sequence[Optimizer]) -> str | Non
         return None
     ranks = torch.distributed.get_world_size()
     is_fsdp = any(hasattr(module, "unshard") for module in model.modules())
-    for parameter in parameters:
-        if not is_sharded(parameter):
-            return "FSDP on a part of the model; call fully_shard on the whole model too"
+    for parameter in filter(is_sharded, parameters):
         *copies, shards = parameter.placements
         is_plain = shards.is_shard(0) and all(placement.is_replicate() for placement in copies)
         if not (is_fsdp and is_plain and parameter.device_mesh.size() == ranks):
             return "tensor, expert or pipeline parallelism, or FSDP that shards other axes than 0"
+    if not all(map(is_sharded, parameters)):
+        return "FSDP on a part of the model; call fully_shard on the whole model too"
     return None
 
 

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from depthscope.watching.sums import Sums
 
-Number = Tensor | float
+Number: TypeAlias = Tensor | float
 
 
 @dataclass

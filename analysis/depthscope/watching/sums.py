@@ -1,6 +1,8 @@
 """Partial results that stay on the device, and that merge over micro-batches and ranks."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ Key = tuple[str, int]  # a name and a layer
 Totals = dict[Key, NDArray[np.float64]]
 
 WHOLE_MODEL = -1  # in place of a layer
+MOST_FUSED = 2**16  # entries of a tensor on a CPU, whose fused norm then has six digits
 
 
 def widened(tensor: Tensor) -> Tensor:
@@ -25,36 +28,39 @@ def rows_of(tensor: Tensor) -> Tensor:
 
 def vector(*values: Tensor | float) -> Tensor:
     """Joins scalars in float64. A number is filled in on the device, so that nothing waits."""
-    like = next(value for value in values if isinstance(value, Tensor))
-    return torch.stack(
-        [
-            value.double() if isinstance(value, Tensor) else like.double().new_full((), value)
-            for value in values
-        ]
-    )
+    device = next(value.device for value in values if isinstance(value, Tensor))
+    fill = partial(torch.full, (), dtype=torch.float64, device=device)
+    return torch.stack([v.double() if isinstance(v, Tensor) else fill(v) for v in values])
 
 
-def _row_norms(tensor: Tensor) -> Tensor:
-    """A float32 sum over a whole large matrix on a CPU has only three digits, so rows come first."""
+def norm(tensor: Tensor) -> Tensor:
+    """In float64. A float32 sum of a large matrix has three digits on a CPU, so rows go first."""
     dtype = torch.promote_types(tensor.dtype, torch.float32)
-    return torch.linalg.vector_norm(rows_of(tensor), dim=1, dtype=dtype)
+    rows = torch.linalg.vector_norm(rows_of(tensor), dim=1, dtype=dtype)
+    return torch.linalg.vector_norm(rows, dtype=torch.float64)
 
 
-def squares(tensor: Tensor) -> Tensor:
-    return _row_norms(tensor).double().square().sum()
+def squares_of_each(tensors: Sequence[Tensor]) -> Tensor:
+    """The fused norm takes a few kernels for all tensors, and on a GPU it sums in a tree."""
+    norms: dict[int, Tensor] = {}
+    alike: dict[tuple[torch.device, torch.dtype], list[int]] = defaultdict(list)
+    for index, tensor in enumerate(tensors):
+        if tensor.is_cpu and tensor.numel() > MOST_FUSED:
+            norms[index] = norm(tensor)
+        else:
+            alike[tensor.device, tensor.dtype].append(index)
+    for (_, dtype), indices in alike.items():
+        wide = torch.promote_types(dtype, torch.float32)
+        fused = torch._foreach_norm([tensors[index] for index in indices], 2, dtype=wide)
+        norms.update(zip(indices, fused, strict=True))
+    return stacked([norms[index] for index in range(len(tensors))]).square()
 
 
-def fused_norms(tensors: Sequence[Tensor]) -> Tensor:
-    """On a GPU this takes a few kernels for all tensors together, and they sum in a tree."""
-    is_double = any(tensor.dtype == torch.float64 for tensor in tensors)
-    norms = torch._foreach_norm(tensors, 2, dtype=torch.float64 if is_double else torch.float32)
-    return torch.stack([norm.to(tensors[0].device) for norm in norms])
-
-
-def total_squares(tensors: Sequence[Tensor]) -> Tensor:
-    is_on_cpu = all(tensor.is_cpu for tensor in tensors)
-    norms = torch.cat(list(map(_row_norms, tensors))) if is_on_cpu else fused_norms(tensors)
-    return norms.double().square().sum()
+def stacked(scalars: list[Tensor]) -> Tensor:
+    """A model may be spread over several devices."""
+    if len({scalar.device for scalar in scalars}) > 1:
+        scalars = [scalar.to(scalars[0].device) for scalar in scalars]
+    return torch.stack(scalars).double()
 
 
 class Sums:
@@ -76,6 +82,10 @@ class Sums:
     def replace(self, name: str, layer: int, values: Tensor) -> None:
         self._totals[name, layer] = values.double()
 
+    def label(self, name: str, layer: int, values: Tensor) -> None:
+        """Replaces values that all ranks have alike."""
+        self._peaks[name, layer] = values.double()
+
     def merge(self, other: "Sums", layer: int | None = None) -> None:
         """With `layer`, the other's totals go there, wherever they were."""
         for (name, own_layer), values in other._totals.items():
@@ -90,7 +100,8 @@ class Sums:
         tensors = [self._totals[key] for key in totals]
         tensors += [self._peaks[key].nan_to_num(np.inf, np.inf, -np.inf) for key in peaks]
         sizes = [tensor.numel() for tensor in tensors]
-        parts = [tensor.flatten().to(tensors[0].device) for tensor in tensors]
+        device = next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu")
+        parts = [tensor.flatten().to(device) for tensor in tensors]
         flat = torch.cat(parts).cpu() if parts else torch.zeros(0, dtype=torch.float64)
         split = sum(sizes[: len(totals)])
         if ranks.agree((totals, peaks, sizes)):

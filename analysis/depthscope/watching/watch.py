@@ -1,4 +1,4 @@
-"""The object that `depthscope.watch` returns. Nothing that goes wrong in here reaches the training."""
+"""What `depthscope.watch` returns. Nothing that goes wrong in here reaches the training."""
 
 import atexit
 import logging

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -11,16 +11,7 @@ from torch import Tensor, nn
 
 from depthscope.watching.anatomy import Anatomy, is_norm
 from depthscope.watching.matrices import USUAL, Matrix, matrices_of
-from depthscope.watching.sums import (
-    WHOLE_MODEL,
-    Sums,
-    Totals,
-    rows_of,
-    squares,
-    total_squares,
-    vector,
-    widened,
-)
+from depthscope.watching.sums import WHOLE_MODEL, Sums, Totals, rows_of, squares_of_each, stacked
 
 # An update is measured against a copy of the weights. Beyond this many, it has every kth row.
 MOST_COPIED = 2**28
@@ -89,69 +80,59 @@ class Weights:
 
         first = self.parameters[0]
         self._share: float = (first.device_mesh.shape[-1] if is_sharded(first) else 1) / ranks
-        self._before: list[Tensor | None] = []
+        self._before: dict[int, Tensor] = {}
         self._stride = 1
 
     def gradient_squares(self) -> Tensor | None:
         gradients = [_local(p.grad) for p in self.parameters if p.grad is not None]
-        return total_squares(gradients) * self._share if gradients else None
+        return squares_of_each(gradients).sum() * self._share if gradients else None
 
-    def _set(self, sums: Sums, name: str, measure: Callable[[int, Matrix], Tensor | None]) -> None:
-        """`measure` gives a count and then sums, or None for a part that has none."""
-        rows = [measure(index, part) for index, part in enumerate(self.parts)]
-        if known := [row for row in rows if row is not None]:
-            nothing = torch.zeros_like(known[0])
-            table = [nothing if row is None else row.to(nothing.device) for row in rows]
-            sums.replace(name, WHOLE_MODEL, torch.stack(table) * self._share)
+    def _set(self, sums: Sums, name: str, parts: dict[int, Tensor], *columns: Tensor) -> None:
+        """Each column has a value for each of `parts`, which are by their index."""
+        counts = torch.tensor([part.numel() for part in parts.values()], device="cpu").double()
+        sums.replace(f"{name}_counts", WHOLE_MODEL, counts * self._share)
+        sums.label(f"{name}_indices", WHOLE_MODEL, torch.tensor(list(parts), device="cpu"))
+        sums.replace(name, WHOLE_MODEL, torch.stack(columns, 1) * self._share)
 
     def set_gradients(self, sums: Sums) -> None:
-        def measure(_: int, part: Matrix) -> Tensor | None:
-            gradient = part.weight.grad
-            return None if gradient is None else vector(1, squares(_own_part(part, gradient)))
-
-        self._set(sums, "weight_gradients", measure)
+        reached = ((i, part) for i, part in enumerate(self.parts) if part.weight.grad is not None)
+        if gradients := {index: _own_part(part, part.weight.grad) for index, part in reached}:
+            self._set(sums, "weight_gradients", gradients, squares_of_each([*gradients.values()]))
 
     def set_values(self, sums: Sums) -> None:
-        def measure(_: int, part: Matrix) -> Tensor | None:
-            if not part.role:
-                return None
-            values = _own_part(part, part.weight)
-            total = widened(rows_of(values)).sum(1).double().sum()
-            return vector(values.numel(), total, squares(values))
-
-        self._set(sums, "weight_values", measure)
+        matrices = {
+            i: _own_part(part, part.weight) for i, part in enumerate(self.parts) if part.role
+        }
+        if values := list(matrices.values()):
+            totals = [m.sum(dtype=torch.promote_types(m.dtype, torch.float32)) for m in values]
+            self._set(sums, "weight_values", matrices, stacked(totals), squares_of_each(values))
 
     def _sample(self, part: Matrix) -> Tensor:
         return rows_of(_own_part(part, part.weight))[:: self._stride]
 
     def remember(self) -> None:
         """Copies the trained weights, before an update that is to be measured."""
-        wanted = [
-            part.weight.requires_grad and bool(part.role or self.places[part.owner] in OUTSIDE)
-            for part in self.parts
-        ]
         size = sum(_local(p).numel() for p in self.parameters if p.requires_grad)
         self._stride = max(math.ceil(size / MOST_COPIED), 1)
-        self._before = [
-            self._sample(part).clone() if is_wanted else None
-            for part, is_wanted in zip(self.parts, wanted, strict=True)
-        ]
+        self._before = {
+            index: self._sample(part).clone()
+            for index, part in enumerate(self.parts)
+            if part.weight.requires_grad and (part.role or self.places[part.owner] in OUTSIDE)
+        }
 
     def set_update(self, sums: Sums) -> None:
-        def measure(index: int, part: Matrix) -> Tensor | None:
-            old = before[index]
-            if old is None:
-                return None
-            size, change = squares(old), old.sub_(self._sample(part))
-            unchanged = (change == 0).sum() if old.element_size() == 2 else math.nan
-            return vector(old.numel(), size, squares(change), unchanged)
-
-        before, self._before = self._before, []
-        if before:
-            self._set(sums, "weight_updates", measure)
+        before, self._before = self._before, {}
+        if not (copies := list(before.values())):
+            return
+        sizes = squares_of_each(copies)
+        torch._foreach_sub_(copies, [self._sample(self.parts[index]) for index in before])
+        unchanged = torch.full_like(sizes, math.nan)
+        if any(change.element_size() == 2 for change in copies):
+            unchanged = stacked([(change == 0).sum() for change in copies])
+        self._set(sums, "weight_updates", before, sizes, squares_of_each(copies), unchanged)
 
     def forget(self) -> None:
-        self._before = []
+        self._before = {}
 
     def finish(self, totals: Totals, gradient_scale: float) -> Iterator[Value]:
         for name, layer, matrix, (_, total) in self._grouped(totals, "weight_gradients", False):
@@ -170,12 +151,13 @@ class Weights:
     def _grouped(
         self, totals: Totals, key: str, only_matrices: bool
     ) -> Iterator[tuple[str, int, str, np.ndarray]]:
-        """The totals of each of OUTSIDE by its name, of each layer, and of each layer's matrices."""
+        """The totals of each of OUTSIDE by its name, of each layer, and of each matrix."""
         groups: dict[tuple[str, int, str], list[np.ndarray]] = defaultdict(list)
-        for part, row in zip(self.parts, totals.get((key, WHOLE_MODEL), ()), strict=False):
+        suffixes = ("_indices", "_counts", "")
+        table = (totals.get((key + suffix, WHOLE_MODEL), ()) for suffix in suffixes)
+        for index, count, values in zip(*table, strict=True):
+            part, row = self.parts[int(index)], np.array([count, *values])
             place = self.places[part.owner]
-            if row[0] == 0:
-                continue
             if isinstance(place, str):
                 groups[place, WHOLE_MODEL, ""].append(row)
             elif part.role or not only_matrices:

@@ -6,15 +6,13 @@ Any other scheme is the module that `depthscope schemes --torch` prints.
 
 import math
 import re
-import subprocess
-import sys
-import types
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import torch
+from replayed import Attention, FeedForward, own_parameters, printed_module
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -24,36 +22,6 @@ from depthscope.executable import executable
 Options = dict[str, Any]
 Batch = dict[str, Tensor]
 ORDINARY = ("post-ln", "pre-ln", "deepnorm")
-
-
-class Attention(nn.Module):
-    def __init__(self, options: Options) -> None:
-        super().__init__()
-        width, self.heads = options["width"], options["heads"]
-        has_bias = options["bias"] != "off"
-        self.q, self.k, self.v, self.o = (nn.Linear(width, width, has_bias) for _ in range(4))
-
-    def forward(
-        self, x: Tensor, causal: bool, real: Tensor | None, memory: Tensor | None = None
-    ) -> Tensor:
-        source = x if memory is None else memory
-        q, k, v = (
-            y.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for y in (self.q(x), self.k(source), self.v(source))
-        )
-        mask = None if real is None or causal else real[:, None, None]
-        mixed = functional.scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
-        return self.o(mixed.transpose(1, 2).flatten(2))
-
-
-class FeedForward(nn.Module):
-    def __init__(self, options: Options) -> None:
-        super().__init__()
-        width, ffn, has_bias = options["width"], options["ffn"], options["bias"] != "off"
-        self.up, self.down = nn.Linear(width, ffn, has_bias), nn.Linear(ffn, width, has_bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.down(functional.gelu(self.up(x)))
 
 
 class Block(nn.Module):
@@ -69,24 +37,6 @@ class Block(nn.Module):
             f, norm, own = getattr(self, kind), getattr(self, f"{kind}_norm"), arguments[kind]
             x = x + f(norm(x), **own) if self.is_pre else norm(self.alpha * x + f(x, **own))
         return x
-
-
-def printed_module(scheme: str) -> Any:
-    module = sys.modules["printed"] = types.ModuleType("printed")
-    exec(subprocess.check_output([executable(), "schemes", scheme, "--torch"]), vars(module))
-    return module
-
-
-def _named_as_stored(module: nn.Module) -> dict[str, Tensor]:
-    """A run file counts the norms that a sublayer has, and not those of its formula."""
-    norms = [name for name, _ in module.named_children() if re.fullmatch(r"norm\d*", name)]
-    names = {name: f"norm{i + 1}" if i else "norm" for i, name in enumerate(norms)}
-    parts = {n.removeprefix("f."): value for n, value in module.named_parameters()}
-    return {
-        ".".join([names.get(first, first.rstrip("_")), *rest]): value
-        for name, value in parts.items()
-        for first, *rest in [name.split(".")]
-    }
 
 
 class Stack(nn.Module):
@@ -109,16 +59,16 @@ class Stack(nn.Module):
             self.norm = nn.LayerNorm(width, options["eps"]) if is_pre else nn.Identity()
             self.stored = {n.replace("_norm.", ".norm."): p for n, p in self.named_parameters()}
             return
-        module = printed_module(options["scheme"])
+        module = printed_module(executable(), options["scheme"])
         known = {"embeddings": [], "d_ffn": options["ffn"], "is_encoder": name == "encoder"}
         known["other_blocks"] = options["depth"] * has_two
         wanted = [*module.Place.__annotations__, *module.Stack.__init__.__code__.co_varnames]
         self.printed = module.Stack(blocks, width, **{k: known[k] for k in known if k in wanted})
         self.reads_step = hasattr(module.Place, "t")
-        self.stored |= _named_as_stored(self.printed.final)
+        self.stored |= own_parameters(self.printed.final)
         for sublayer in self.printed.sublayers:
             scope = f"blocks.{sublayer.p.l - 1}.{sublayer.p.kind}."
-            self.stored |= {scope + n: value for n, value in _named_as_stored(sublayer).items()}
+            self.stored |= {scope + n: value for n, value in own_parameters(sublayer).items()}
 
     def forward(
         self, tokens: Tensor, attention_mask: Tensor | None, step: int, **cross: Any
@@ -185,28 +135,20 @@ class Twin(nn.Module):
         return torch.optim.Adam(groups, options["lr"], betas, options["adam_eps"])
 
 
-def watch_twin(path: Path, out: Path, is_informed: bool = False) -> Path:
-    """Returns the watched run's file. If informed, it has the loss levels and a held-out loss."""
+def watch_twin(path: Path, out: Path) -> Path:
+    """Returns the watched run's file. The watch is told no loss level and no held-out loss."""
     with h5py.File(path) as run:
         twin = Twin(run)
-        arrays = {n: d for n, d in run["replay"].items() if isinstance(d, h5py.Dataset)}
+        arrays = {
+            n: d for n, d in run["replay"].items() if n.startswith(("input", "target", "source"))
+        }
         batches = {name: torch.tensor(array[()]).long() for name, array in arrays.items()}
     options, optimizer = twin.options, twin.optimizer()
-    held_out = {n.removeprefix("probe_"): batches.pop(n) for n in list(batches) if "probe_" in n}
     warmup = max(options["warmup"], 1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda s: min((s + 1) / warmup, 1))
     settings = {name: options[name] for name in ("scheme", "lr", "steps", "label")}
-    levels = {
-        "no_context_loss": options["baseline_loss"],
-        "no_blocks_loss": options["one_token_loss"],
-    }
-    with depthscope.watch(
-        twin, optimizer, out, settings, **(levels if is_informed else {})
-    ) as watch:
+    with depthscope.watch(twin, optimizer, out, settings) as watch:
         for step in range(len(batches["input"])):
-            if is_informed and step in (0, options["steps"] // 2, options["steps"]):
-                with torch.no_grad():
-                    watch.log(held_out=twin.loss(held_out, step))
             optimizer.zero_grad(set_to_none=False)
             loss = twin.loss({name: values[step] for name, values in batches.items()}, step)
             loss.backward()
