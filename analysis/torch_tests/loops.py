@@ -56,9 +56,12 @@ def train(out, step=plain_step, steps=5, model=None, optimizer=None, first=0, **
 
 
 def datasets(path):
+    """But for the checksum, which is of one rank's shard."""
     with h5py.File(path) as file:
         return {
-            n: d[:] for n, d in file.items() if isinstance(d, h5py.Dataset) and d.dtype.kind != "O"
+            n: d[:]
+            for n, d in file.items()
+            if isinstance(d, h5py.Dataset) and d.dtype.kind != "O" and n != "weights_checksum"
         }
 
 

@@ -10,6 +10,7 @@ import sys
 import time
 import tracemalloc
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -106,7 +107,7 @@ def test_the_diagnosis_says_what_it_lacked(tmp_path):
         plain_step(lambda tokens: model(tokens) / 10, optimizer, batch, watch)
 
     estimated = outcome(train(tmp_path / "a", steps=80))
-    assert estimated.diagnosis == "healthy" and "The training loss is" in estimated.reason
+    assert estimated.diagnosis == "healthy" and "The latest training loss is" in estimated.reason
     assert "lacked the no-blocks loss and a recent held-out loss." in words(
         "compare", tmp_path / "a"
     )
@@ -123,7 +124,70 @@ def test_an_old_held_out_loss_does_not_vouch_for_the_end(tmp_path):
         if batch.equal(batch_at(285)):
             watch.log(held_out=0.8)
 
-    assert outcome(train(tmp_path, step, 300)).diagnosis == "unstable"
+    run = outcome(train(tmp_path, step, 300))
+    assert run.diagnosis == "unstable" and "held-out loss is" not in run.reason
+
+
+@pytest.mark.parametrize(
+    ("last", "diagnosis", "said"),
+    [(1.5, "healthy", "has risen from 1.1 to 1.5"), (np.nan, "undecided", "held-out loss is inf")],
+)
+def test_a_held_out_loss_that_goes_wrong_is_mentioned(last, diagnosis, said, tmp_path):
+    def step(model, optimizer, batch, watch):
+        plain_step(model, optimizer, batch, watch)
+        for index, loss in [(50, 1.1), (99, last)]:
+            if batch.equal(batch_at(index)):
+                watch.log(held_out=loss)
+
+    assert outcome(train(tmp_path, step, 100)).diagnosis == diagnosis
+    assert said in words("compare", tmp_path)
+
+
+def test_fine_tuning_that_damages_a_model(tmp_path):
+    def step(model, optimizer, batch, watch):
+        with torch.no_grad():
+            watch.log(held_out=model(batch_at(0)))
+        plain_step(model, optimizer, torch.cat([batch[:3], batch[3:] * 3 % 16]), watch)
+
+    train(None, steps=100, model=(model := gpt()))
+    run = outcome(train(tmp_path, step, 60, model, settings={"pretrained": True, "lr": 0}))
+    assert run.rule in ("damaged", "memorises")
+    assert "As released" not in words("compare", tmp_path)
+
+
+def test_updates_that_are_skipped_for_good_are_a_failure(tmp_path, warned):
+    scaler = torch.amp.GradScaler("cpu")
+
+    def step(model, optimizer, batch, watch):
+        loss, is_late = model(batch), optimizer.state[model.wte.weight].get("step", 0) == 100
+        loss.register_hook(lambda gradient: gradient * (np.nan if is_late else 1))
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+    assert outcome(train(tmp_path, step, 140, gpt(dtype=torch.float32))).rule == "blow_up"
+    assert "overflowed in the backward pass" in warned[0]
+
+
+def test_a_failing_logger_costs_only_the_logger(tmp_path, warned):
+    assert len(datasets(train(tmp_path, logger=lambda _: 1 / 0))["loss"]) == 5
+    assert "ZeroDivisionError" in warned.pop()
+
+
+def test_an_optimiser_that_is_no_longer_used_is_noticed(tmp_path, warned):
+    model = gpt()
+    other = adam(model)
+    train(tmp_path, lambda model, _, *rest: plain_step(model, other, *rest), 110, model)
+    assert "has made none of the last 100 updates" in warned.pop()
+
+
+def test_a_second_watch_of_a_model_ends_the_first(tmp_path):
+    model = gpt()
+    forgotten = depthscope.watch(model, optimizer := adam(model), tmp_path)
+    plain_step(model, optimizer, batch_at(0), forgotten)
+    assert train(tmp_path, model=model, optimizer=optimizer) == forgotten.path
+    assert len(datasets(forgotten.path)["loss"]) == 6
 
 
 def test_settings_make_tables(tmp_path):
@@ -203,6 +267,33 @@ def test_a_resumed_job_continues_its_file(tmp_path):
     assert list(datasets(kept)["loss"]) == list(lost)
 
 
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.SGD])
+def test_a_resumed_job_finds_its_own_file_and_step(kind, tmp_path):
+    def job(seed, steps, state=None, **settings):
+        model = gpt(seed=seed)
+        optimizer = kind(model.parameters(), 0.01)
+        for part, saved in zip((model, optimizer), state or (), strict=False):
+            part.load_state_dict(saved)
+        path = train(tmp_path, steps=steps, model=model, optimizer=optimizer, settings=settings)
+        return path, copy.deepcopy((model.state_dict(), optimizer.state_dict()))
+
+    (first, saved), (second, _) = job(0, 4), job(1, 9)
+    assert job(0, 3, saved, resume_from="checkpoint.pt")[0] == first
+    assert [len(datasets(path)["loss"]) for path in (first, second)] == [7, 9]
+    assert job(0, 3)[0] not in (first, second)
+
+
+def test_a_job_that_was_killed_before_its_last_save_leaves_a_gap(tmp_path):
+    model = gpt()
+    path = train(tmp_path, steps=30, model=model, optimizer=(optimizer := adam(model)))
+    with h5py.File(path, "r+") as file:
+        file.attrs["status"] = "running"
+    train(None, steps=10, model=model, optimizer=optimizer, first=30)
+    assert train(tmp_path, steps=40, model=model, optimizer=optimizer, first=40) == path
+    assert list(np.flatnonzero(np.isnan(datasets(path)["loss"]))) == list(range(30, 40))
+    assert outcome(path).diagnosis == "healthy"
+
+
 def test_watching_can_begin_at_a_checkpoint(tmp_path):
     model = gpt()
     optimizer = adam(model)
@@ -223,7 +314,7 @@ for name in ("matplotlib", "pandas", "xarray", "transformers", "lightning", "PIL
 import loops
 from depthscope.watching import saver
 saver.SAVE_SECONDS = 0.01
-loops.train(sys.argv[1], steps=10**6)
+loops.train(sys.argv[1], steps=20_000)
 """
 
 
@@ -296,7 +387,7 @@ def test_an_exception_of_the_loop_passes_and_leaves_nothing_behind(tmp_path):
         handle = model.h[1].attn.c_proj.register_forward_pre_hook(fail)
         plain_step(model, optimizer, batch_at(1), watch)
     handle.remove()
-    assert len(datasets(watch.path)["loss"]) == 1
+    assert "ended at step 1 by KeyboardInterrupt in the training loop" in outcome(tmp_path).reason
     assert not any(m._forward_hooks or m._forward_pre_hooks for m in model.modules())
     assert not (optimizer._optimizer_step_post_hooks or torch._C._len_torch_function_stack())
 

@@ -38,7 +38,7 @@ def test_from_a_spike_to_its_cause(tmp_path):
         for line in commands
     ]
     assert [(one.args, one.stderr) for one in done if one.returncode] == []
-    warned = int(re.match(r"depthscope: after (\d+) steps, the run is unstable", done[0].stderr)[1])
+    warned = int(re.match(r"depthscope: at step (\d+), the run is unstable", done[0].stderr)[1])
     study = depthscope.load(tmp_path / "runs")
     assert list(study.runs["diagnosis"]) == ["healthy", "unstable", "unstable", "healthy"]
     spiking = study.select(lr=0.3)

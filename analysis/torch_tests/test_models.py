@@ -174,6 +174,28 @@ def test_an_encoder_decoder(tmp_path):
     assert "3+2 blocks" in command("compare", path)
 
 
+def test_a_block_that_is_called_several_times(tmp_path):
+    def step(model, optimizer, batch, watch):
+        update(model, optimizer, model(batch, labels=batch).loss, watch)
+
+    config = transformers.AlbertConfig(embedding_size=8, intermediate_size=24, **SIZES)
+    model = transformers.AlbertForMaskedLM(config).eval()
+    first, *later = model(batch_at(0), output_hidden_states=True).hidden_states
+    run = datasets(train(tmp_path, step, model=model))
+    assert run["embedding_variance"][0] == pytest.approx(first.var(correction=0).item(), 1e-4)
+    assert run["stream_mean"][0, -1] == pytest.approx(torch.stack(later).mean().item(), abs=1e-6)
+    assert run["stream_max_abs"][0, -1] == pytest.approx(torch.stack(later).abs().max().item())
+
+
+def test_a_convolutional_stream_gets_no_statistics(tmp_path, warned):
+    def step(model, optimizer, _, watch):
+        update(model, optimizer, model(torch.randn(2, 3, 96, 96)).square().mean(), watch)
+
+    path = train(tmp_path, step, 2, timm.models.ConvNeXt(depths=(1,) * 4, dims=(8, 16, 16, 16)))
+    assert "a stream of the shape [..., width]" in warned.pop(0)
+    assert "stream_variance" not in datasets(path)
+
+
 class Encoder(nn.Module):
     def __init__(self, batch_first, norm_first):
         super().__init__()

@@ -155,6 +155,57 @@ def test_four_micro_batches_are_one_batch(logs, reference, tmp_path):
     assert_same_statistics(train(tmp_path, step), reference)
 
 
+@pytest.mark.parametrize(
+    "share", [lambda loss: loss * loss.new_ones(()), lambda loss: (loss / 4).sum() + loss * 0]
+)
+def test_the_cross_entropy_shows_whether_micro_batches_are_shares(share, reference, tmp_path):
+    def step(model, optimizer, batch, watch):
+        for part in batch.chunk(4):
+            (loss := share(model(part))).backward()
+            watch.log(loss)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    losses = datasets(train(tmp_path, step))["loss"]
+    np.testing.assert_allclose(losses, datasets(reference)["loss"], 0.02)
+
+
+def test_a_short_last_group_of_micro_batches(tmp_path):
+    def step(model, optimizer, batch, watch):
+        for part in batch.chunk(4)[: 1 if optimizer.state else 4]:
+            (model(part) / 4).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    assert (datasets(train(tmp_path, step))["loss"] > 2).all()
+
+
+def test_another_models_passes_are_not_ours(reference, tmp_path):
+    other = gpt(seed=1)
+    its_optimizer = adam(other)
+    with depthscope.watch(other, its_optimizer, tmp_path / "other") as its_watch:
+
+        def step(model, optimizer, batch, watch):
+            losses = model(batch), other(batch.flip(1)) * 100
+            for loss in losses:
+                loss.backward()
+            for one, own, loss in zip(
+                (optimizer, its_optimizer), (watch, its_watch), losses, strict=True
+            ):
+                one.step()
+                one.zero_grad()
+                own.log(loss)
+
+        assert_same_statistics(train(tmp_path, step), reference)
+    assert (datasets(its_watch.path)["loss"] > 200).all()
+
+
+def test_parameters_outside_the_optimiser_do_not_count(tmp_path):
+    model = gpt()
+    run = datasets(train(tmp_path, model=model, optimizer=adam(model.h), every=1))
+    np.testing.assert_allclose((run["param_grad_norm"] ** 2).sum(1), run["grad_norm"] ** 2)
+
+
 @pytest.mark.parametrize("place", range(3))
 def test_the_loss_may_be_logged_anywhere_in_the_step(place, reference, tmp_path):
     def step(model, optimizer, batch, watch):
@@ -184,10 +235,11 @@ def test_gradients_are_measured_before_clipping(tmp_path):
     np.testing.assert_allclose((run["param_grad_norm"] ** 2).sum(1) + outside, np.square(norms))
 
 
-def test_evaluation_and_abandoned_batches_are_left_out(reference, tmp_path):
+@pytest.mark.parametrize("set_to_none", [True, False])
+def test_evaluation_and_abandoned_batches_are_left_out(set_to_none, reference, tmp_path):
     def step(model, optimizer, batch, watch):
         model(batch.flip(1)).backward()
-        optimizer.zero_grad()
+        optimizer.zero_grad(set_to_none)
         for mode in (torch.no_grad, torch.inference_mode, torch.enable_grad):
             with mode():
                 model(batch[:3].flip(1))
@@ -329,6 +381,7 @@ def test_nothing_is_read_from_the_device_inside_a_step(tmp_path):
     model = gpt(dtype=torch.float32).to("meta")
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     watch = depthscope.watch(model, optimizer, tmp_path)
+    watch._recorder.books.start = lambda _: 0  # It reads the weights once, to find the file.
     model(batch_at(0).to("meta")).backward()
     optimizer.step()
     step = watch._recorder._unlogged

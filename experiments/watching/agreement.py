@@ -23,7 +23,7 @@ SETTINGS = 100
 PRINTED = ["sandwich", "olmo2", "rezero", "keel", "mix-ln", "layerscale", "residual-dual", "hc"]
 RATES = {"adam": [1e-4, 3e-4, 1e-3, 3e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3], "sgd": [0.03, 0.3, 3.0]}
 
-Setting = dict[str, str | int | float]
+Setting = dict[str, Any]
 
 
 def draw_settings(seed: int) -> list[Setting]:
@@ -55,7 +55,7 @@ class _FirstWarning(logging.Handler):
         self.step: int | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        found = re.search(r"after (\d+) steps", record.getMessage())
+        found = re.search(r"at step (\d+), the run", record.getMessage())
         if found is None:
             raise SystemExit(record.getMessage())
         self.step = int(found[1])

@@ -48,6 +48,11 @@ options::Axes axes_of_flags(const Arguments& arguments) {
 // The study that repeats a run, if possible with its kernels.
 options::Study study_of_run_file(const fs::path& path, const Arguments& arguments) {
   const store::Reader file(path);
+  if (!file.attributes().contains("study")) {
+    throw InputError(
+        fmt::format("'{}' was watched or written by another program, so it cannot be repeated",
+                    file.path().string()));
+  }
   options::Study study = options::parse_study(file.text("study"), path);
   for (const options::Option& option : options::option_table()) {
     if (option.preset.empty() || study.top.axes.contains(option.name)) continue;

@@ -110,14 +110,32 @@ std::string course(const Symptoms& run, const Diagnosis& diagnosis,
 }
 
 std::string level_text(const Symptoms& run) {
+  const bool is_held_out =
+      run.has_held_out && (!run.is_watched || run.eval_loss == run.last_held_out);
   return sentence("The {}loss is {}{}.",
-                  run.has_held_out ? "held-out "
-                  : run.is_watched ? "training "
+                  is_held_out      ? "held-out "
+                  : run.is_watched ? "latest training "
                                    : "",
-                  run.is_watched && run.has_held_out ? run.last_held_out
-                  : std::isnan(run.eval_loss)        ? run.loss.back()
-                                                     : run.eval_loss,
+                  std::isnan(run.eval_loss) ? run.loss.back() : run.eval_loss,
                   baseline_clause(run.baseline_loss));
+}
+
+// What a healthy loss does not tell of a watched run.
+std::string reservations(const Symptoms& run, const Diagnosis& diagnosis) {
+  std::vector<std::string> said;
+  double lowest = kNone;
+  for (const stats::Vitals& step : run.vitals) lowest = std::fmin(lowest, step.held_out_loss);
+  if (diagnosis.health() == Health::healthy && run.has_held_out &&
+      run.last_held_out > 1.05 * lowest + 0.01 * run.baseline_loss) {
+    said.push_back(
+        sentence("The held-out loss has risen from {} to {}.", lowest, run.last_held_out));
+  }
+  if (!run.stopped_by.empty()) {
+    said.push_back(sentence(
+        "The recording was ended at step {} by {}, and shows nothing of that or of what followed.",
+        run.steps, run.stopped_by));
+  }
+  return joined(said);
 }
 
 std::string gaps_text(const Symptoms& run, const Diagnosis& diagnosis) {
@@ -129,7 +147,8 @@ std::string gaps_text(const Symptoms& run, const Diagnosis& diagnosis) {
   if (std::isnan(run.one_token_loss) && reads_no_blocks) missing.emplace_back("the no-blocks loss");
   if (!run.has_held_out) missing.emplace_back("a recent held-out loss");
   if (run.first_step > 0) missing.push_back(sentence("the steps before {}", run.first_step));
-  return missing.empty() ? "" : sentence("The diagnosis lacked {}.", listed(missing));
+  return joined({reservations(run, diagnosis),
+                 missing.empty() ? "" : sentence("The diagnosis lacked {}.", listed(missing))});
 }
 
 std::string without_reference(const Symptoms& run, const std::string& all_signs) {
@@ -141,9 +160,11 @@ std::string without_reference(const Symptoms& run, const std::string& all_signs)
   }
   return joined({sentence("The training loss went from {} to {}.", run.loss.front(),
                           run.level_at(run.last_step())),
-                 all_signs,
-                 "A model that ignores its input may do the same, so give watch its loss as "
-                 "no_context_loss."});
+                 all_signs, "A model that ignores its input may do the same.",
+                 run.eval_loss < 0
+                     ? "Add a constant to the logged loss so that it cannot be negative, and give "
+                       "watch that model's loss as no_context_loss."
+                     : "Give watch that model's loss as no_context_loss."});
 }
 
 std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
@@ -208,7 +229,10 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
                     steps_to_train(run, run.lr))});
     case Rule::frozen_weights:
     case Rule::no_progress:
-      return joined({level_text(run), all_signs, "Nothing shows that more steps would help."});
+      return joined({level_text(run), all_signs,
+                     run.is_watched && held_out_fall(run) > 0.03 * run.baseline_loss
+                         ? "The loss is still falling, but it is too early to say how far."
+                         : "Nothing shows that more steps would help."});
     case Rule::learning:
       break;
   }

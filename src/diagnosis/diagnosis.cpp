@@ -53,7 +53,10 @@ Decision of_range(const Symptoms& run, const Diagnosis& seen) {
 
 Decision of_held_out_loss(const Symptoms& run) {
   const double last_loss = run.level_at(run.last_step());
-  if (run.is_pretrained && run.last_held_out > run.first_held_out + 0.1 * run.baseline_loss) {
+  const bool has_both =
+      !run.is_watched || (run.has_held_out && !std::isnan(run.vitals[0].held_out_loss));
+  if (run.is_pretrained && has_both &&
+      run.last_held_out > run.first_held_out + 0.1 * run.baseline_loss) {
     return last_loss < run.loss[0] - 0.1 * run.baseline_loss ? Rule::memorises : Rule::damaged;
   }
   const bool memorises = run.verdict == "stalled" && last_loss < 0.85 * run.baseline_loss &&

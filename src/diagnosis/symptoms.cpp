@@ -31,6 +31,17 @@ double overwriting(const runs::Recording& recording, const Symptoms& run) {
   return sum;
 }
 
+// The settings are the user's words, so what was measured goes first.
+void complete_watched(const runs::Header& header, Symptoms& run) {
+  if (run.has_held_out) run.last_held_out = header.number("eval_loss");
+  const double peak = header.number("peak_lr");
+  const size_t count = run.rates.size();
+  const bool is_warming_up = count < 3 || run.rates[count - 2] > run.rates[count - 3];
+  if (peak >= 0 && !(is_warming_up && run.lr > peak)) run.lr = peak;
+  // A single batch can be an easy one, so the first loss has to be well below the level.
+  run.is_pretrained = run.first_step == 0 && run.first_held_out < 0.8 * run.baseline_loss;
+}
+
 template <class T>
 std::vector<T> from(int64_t first, std::vector<T> series) {
   series.erase(series.begin(), series.begin() + std::min(first, std::ssize(series)));
@@ -103,6 +114,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .vitals = from(first, recording.vitals()),
       .baseline_loss = header.number("baseline_loss"),
       .one_token_loss = header.number("one_token_loss"),
+      .stopped_by = header.text("stopped_by"),
       .has_held_out = !std::isnan(header.number("eval_loss")),
       .failure_layer = header.number("failure_layer"),
       .failure_pass = header.text("failure_pass"),
@@ -120,10 +132,10 @@ Symptoms read_symptoms(const runs::Recording& recording) {
   run.spikes = loss_spikes(run.loss);
   run.first_held_out = run.vitals.front().held_out_loss;
   run.last_held_out = run.at_end(&Vitals::held_out_loss);
-  if (run.is_watched && run.has_held_out) run.last_held_out = header.number("eval_loss");
   if (std::isnan(run.first_held_out)) {
     std::tie(run.first_held_out, run.last_held_out) = std::pair(run.loss.front(), run.eval_loss);
   }
+  if (run.is_watched) complete_watched(header, run);
   return run;
 }
 

@@ -36,7 +36,8 @@ struct Symptoms {
   std::vector<stats::Vitals> vitals = {};
 
   double baseline_loss = kNone, one_token_loss = kNone, eval_loss = kNone;
-  bool has_held_out = false;  // without one, a watched run's eval_loss is its last training losses
+  std::string stopped_by = {};  // what ended a watched run early, in words
+  bool has_held_out = false;    // a recent one. A watched run's eval_loss can be a training loss.
   // On the held-out batch, or without it the first loss and eval_loss.
   double first_held_out = kNone, last_held_out = kNone;
   std::vector<int64_t> spikes = {};

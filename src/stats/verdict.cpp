@@ -23,9 +23,9 @@ bool has_risen(const Losses& losses) {
   const double start = std::fmax(losses.training.front(), losses.baseline);
   const double last = final_loss_of(losses.training);
   const double targets = std::max(kLeastTargetShare * losses.tokens, 1.0);
-  const double noise = std::min(batch_noise(losses.training), last / std::sqrt(targets));
-  return last > kDivergedFactor * start && last > start + kBeyondNoise * noise &&
-         !(losses.held_out <= kDivergedFactor * start);
+  const double noise = std::min(batch_noise(losses.training), std::abs(last) / std::sqrt(targets));
+  const double limit = start > 0 ? kDivergedFactor * start : start / kDivergedFactor;
+  return last > limit && last > start + kBeyondNoise * noise && !(losses.held_out <= limit);
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ def watch(
       first is estimated if the loss is a cross-entropy on class indices.
     - `sequence_first` says that the stream is [seq, batch, width]. By default it is so only if the
       blocks have an `nn.MultiheadAttention` without `batch_first`.
-    - `step` is the number of steps before this job. By default it is the optimiser's own count.
+    - `step` is the number of steps before this job. By default a file of the run shows it, or
+      else the optimiser's own count.
     """
     options = Options(
         out, settings, every, blocks, logger, no_context_loss, no_blocks_loss, sequence_first, step

@@ -1,5 +1,6 @@
 """Settles finished steps: merges the ranks' numbers, and hands them to the file and the logger."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,10 +16,12 @@ from depthscope.watching.history import History
 from depthscope.watching.options import Options
 from depthscope.watching.ranks import Ranks
 from depthscope.watching.run_file import Attributes
-from depthscope.watching.step import Step
+from depthscope.watching.step import LossReader, Step
 from depthscope.watching.targets import Targets
 from depthscope.watching.weights import Value, Weights
 
+_LOG = logging.getLogger("depthscope")
+_AS_MEASURED = ("step_lr", "loss_scale", "weights_checksum")
 _OF_GRADIENTS = ("_grad_norm", "_grad_variance")
 
 
@@ -40,6 +43,7 @@ class Bookkeeper:
         planned = options.planned_steps or self._settings.get("steps")
         self.cadence = Cadence(options.every, planned if isinstance(planned, int) else None)
         self.targets = Targets()
+        self._losses, self._logger = LossReader(), options.logger
         self.history: History | None = None
         self._estimates_level = options.no_context_loss is None
 
@@ -58,8 +62,9 @@ class Bookkeeper:
         model = identity.model_name(anatomy.model)
         settings = {"label": model} | self._settings
         stem = identity.file_stem(anatomy.model, self._optimizers, settings)
-        updates = identity.updates_made(self._optimizers)
-        place = identity.place_in(self._folder, stem, updates, options.step)
+        updates = identity.updates_made(self._optimizers) if options.step is None else options.step
+        checksum = float(self._weights.checksum())
+        place = identity.place_in(self._folder, stem, checksum, updates, options.step is not None)
         history = History(place, anatomy, self._weights.matrix_names, settings, stop)
         self._estimates_level &= "baseline_loss" not in history.attributes
         known: identity.Settings = {"model": model, "depth": anatomy.blocks}
@@ -70,11 +75,14 @@ class Bookkeeper:
         }
         attributes: Attributes = {k: float(v) for k, v in levels.items() if v is not None}
         history.learn(known, attributes | {"remarks": anatomy.remark})
+        history.attributes.setdefault("first_checksum", checksum)
         return history
 
     def settle(self, step: Step, upcoming: int, facts: Attributes) -> None:
         """`upcoming` is the first step that can still be made a recorded one."""
         numbers = step.read()
+        if (loss := self._losses.loss(step, numbers)) is not None:
+            numbers["loss"] = loss
         series = self._series(numbers)
         is_skipped = bool(series.get("update_skipped"))
         norm = math.nan if is_skipped else series.get("grad_norm", math.nan)
@@ -109,8 +117,15 @@ class Bookkeeper:
         self.history.add(step.index, series, self.history.record_of(values))
         if self.cadence.is_milestone(step.index) or self.cadence.is_dense(step.index):
             self.history.check(step.index, is_urgent=self.cadence.is_milestone(step.index))
-        if self._options.logger is not None:
-            self._options.logger({"step": step.index, **series, **self.history.flat(values)})
+        if self._logger is not None:
+            series.pop("weights_checksum", None)
+            try:
+                self._logger({"step": step.index, **series, **self.history.flat(values)})
+            except Exception as error:
+                self._logger = None
+                _LOG.warning(
+                    "depthscope: the logger has failed, and is no longer called: %r", error
+                )
 
     def _series(self, numbers: dict[str, float]) -> dict[str, float]:
         """The values that are kept at every step. One that was not measured is left out."""
@@ -121,15 +136,15 @@ class Bookkeeper:
             self._ranks.add_up(shared)
             own = shared.tolist()
         loss, squares, losses, gradients = own
-        series: dict[str, float] = {
-            name: numbers[name] for name in numbers if name in ("step_lr", "loss_scale")
-        }
+        series: dict[str, float] = {name: numbers[name] for name in numbers if name in _AS_MEASURED}
         if losses:
             series["loss"] = loss / losses
         if gradients and (scale := numbers.get("loss_scale", 1.0)) > 0:
             series["grad_norm"] = math.sqrt(squares) / scale
         if "loss_scale" in numbers:
-            series["update_skipped"] = float(not math.isfinite(squares))
+            series["update_skipped"] = float(
+                not math.isfinite(squares) or numbers["loss_scale"] == 0
+            )
             if series["update_skipped"]:
                 series["grad_norm"] = math.inf
         return series

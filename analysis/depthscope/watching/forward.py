@@ -120,7 +120,7 @@ class Forward:
                 output = torch.func.functional_call(module, buffers, call.args, call.kwargs)
             outputs = tensors_in(output)
             used = {outputs[i]: known for i, known in call.gradients.items() if known is not None}
-            self._targets.count(list(used))
+            self._targets.count(self._targets.sample(list(used)))
             if used and streams:
                 torch.autograd.grad(list(used), streams, list(used.values()), allow_unused=True)
 

@@ -15,6 +15,7 @@ from depthscope.watching.saver import Saver
 from depthscope.watching.sums import WHOLE_MODEL
 from depthscope.watching.weights import Value
 
+_LEAST_SCALE = 2**-14  # a gradient that overflows even at this loss scale has diverged
 _STEPS_PER_CHECK = 5  # in a dense episode; also the steps after which a check should have ended
 
 
@@ -65,6 +66,7 @@ class History:
             self.attributes |= stored.attributes
             self._peak_rate = float(stored.attributes.get("peak_lr", 0))
         self.attributes |= {"status": "running", "label": settings["label"], "steps": start}
+        self.attributes["stopped_by"] = ""
         self.attributes |= {"failure_step": -1, "failure_layer": -1, "failure_pass": ""}
         self.attributes |= _shape(anatomy, settings)
         self._held_out: dict[int, float] = {}  # by step, until that step is stored
@@ -81,7 +83,7 @@ class History:
     def add_held_out(self, step: int, loss: float) -> None:
         """It is that of the weights after `step` updates, whose row is yet to come."""
         self._held_out[step] = loss
-        self._last_held_out = step, loss
+        self._last_held_out = step, loss if math.isfinite(loss) else math.inf
 
     def add(self, step: int, series: dict[str, float], record: Record | None) -> None:
         rate = series.get("step_lr", math.nan)
@@ -118,9 +120,8 @@ class History:
     def _note_failure(self, step: int, series: dict[str, float], record: Record) -> None:
         """A run has failed from the step after which it was never finite again."""
         is_forward = not math.isfinite(series.get("loss", 0))
-        is_backward = not (
-            math.isfinite(series.get("grad_norm", 0)) or series.get("update_skipped")
-        )
+        is_tolerated = series.get("update_skipped") and series["loss_scale"] > _LEAST_SCALE
+        is_backward = not (math.isfinite(series.get("grad_norm", 0)) or is_tolerated)
         if not (is_forward or is_backward):
             self.attributes |= {"failure_step": -1, "failure_layer": -1, "failure_pass": ""}
         elif self.attributes["failure_step"] == -1:
@@ -156,8 +157,11 @@ class History:
             flat[name] = float(value)
         return flat
 
-    def close(self, status: str) -> None:
-        self.attributes["status"] = status
+    def close(self, stopped_by: str) -> None:
+        self.attributes |= {
+            "status": "stopped" if stopped_by else "complete",
+            "stopped_by": stopped_by,
+        }
         if self._timed[0] < int(self.attributes["steps"]) or self.attributes["failure_step"] != -1:
             self._saver.add(0, {}, None, self._current_attributes())
         self._saver.close()

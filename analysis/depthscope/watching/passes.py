@@ -26,7 +26,7 @@ _INNER_NORM = re.compile(r"(^|\.)(q|k|v|kv|inner|ffn_layer)_?\w*(norm|ln)\w*$")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Pass:
     """One forward pass. It counts only if a gradient comes back, which leaves out evaluation."""
 
@@ -34,6 +34,7 @@ class Pass:
     of_head: dict[str, Sums] = field(default_factory=dict)  # later modules replace these
     tokens: dict[str, Tokens] = field(default_factory=dict)  # by stack
     last_unit: Unit | None = None
+    outer_call: int = -1  # the number of the model's call in which it began, if in any
     has_gradient: bool = False
 
 
@@ -73,6 +74,11 @@ class Passes:
         self._visit: Visit | None = None
         self._modes: list[tuple[nn.Module, AttentionMode]] = []
         self._masks: list[Tensor | None] = []
+        self._outer_calls = 0
+        self._widths = {
+            unit: {size for p in unit.module.parameters() for size in p.shape}
+            for unit in anatomy.units
+        }
         self.stated_mask: Tensor | None = None
         self.facts: dict[str, str | int | float] = {}  # options of the run that only a pass shows
         self.streams: list[Tensor] | None = None  # a list collects those that get a gradient
@@ -146,6 +152,8 @@ class Passes:
             one.has_gradient = True
 
     def _push_mask(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if not self._masks and not is_in_backward():
+            self._outer_calls += 1
         self._masks.append(self._mask_of(module, args, kwargs))
 
     def _mask_of(
@@ -165,14 +173,13 @@ class Passes:
     def _enter(self, unit: Unit, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         inputs, is_repeat = tensors_in((args, kwargs)), is_in_backward()
         self._visit = None
-        if not inputs or inputs[0].is_nested:
+        # A convolutional stream has its features on another axis.
+        if not inputs or inputs[0].is_nested or not self._is_stream(unit, inputs[0]):
             return
         last = self._pass.last_unit if self._pass else None
-        if not is_repeat and (last is None or unit.first_layer <= last.first_layer):
-            # Reentrant checkpointing turns gradients off, but its input still requires one.
-            is_training = torch.is_grad_enabled() or inputs[0].requires_grad
-            self._pass = Pass() if is_training else None
-            self._open.extend([self._pass] if self._pass else [])
+        restarts = not is_repeat and (last is None or unit.first_layer <= last.first_layer)
+        if restarts:
+            self._restart(inputs[0])
         if is_repeat and self._open:
             self._pass = self._open[-1]
         if self._pass is None:
@@ -183,18 +190,32 @@ class Passes:
             return
         self._pass.last_unit = unit
         with measuring():
-            if unit.stack not in self._pass.tokens:
+            if restarts or unit.stack not in self._pass.tokens:
                 self._begin_stack(self._pass, unit, x, (args, kwargs))
             self._visit.directions = streams.directions(self._tokens().arranged(x)[0])
         if all(kind == "ffn" for kind, _ in unit.branches) and unit not in self._outputs:
             self._begin_mode(unit.module, "block")
 
+    def _is_stream(self, unit: Unit, x: Tensor) -> bool:
+        return x.dim() > 1 and (x.shape[-1] in self._widths[unit] or not self._widths[unit])
+
+    def _restart(self, x: Tensor) -> None:
+        """The blocks begin again. Within one call of the model, that is still the same pass."""
+        call = self._outer_calls if self._masks else -1
+        # Reentrant checkpointing turns gradients off, but its input still requires one.
+        if not (torch.is_grad_enabled() or x.requires_grad):
+            self._pass = None
+        elif self._pass is None or call < 0 or self._pass.outer_call != call:
+            self._pass = Pass(outer_call=call)
+            self._open.append(self._pass)
+
     def _begin_stack(self, one: Pass, unit: Unit, x: Tensor, arguments: Arguments) -> None:
         real = self.stated_mask
         if real is None:
             real = self._mask_of(unit.module, *arguments)
+        is_first = unit.stack not in one.tokens
         tokens = one.tokens[unit.stack] = Tokens(x, self._sequence_first, real)
-        if unit.stack == self._anatomy.units[-1].stack:
+        if is_first and unit.stack == self._anatomy.units[-1].stack:
             streams.add_moments(one.sums, "embedding", WHOLE_MODEL, *tokens.arranged(x))
             self.facts = {"width": x.shape[-1]}
             self.facts["precision"] = _precision(x, next(unit.module.parameters(), x))

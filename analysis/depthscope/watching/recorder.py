@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,9 +16,22 @@ from depthscope.watching.options import Options
 from depthscope.watching.passes import Passes
 from depthscope.watching.ranks import Ranks
 from depthscope.watching.refusals import refuse_unsupported
-from depthscope.watching.step import Number, Step
+from depthscope.watching.step import Number, Root, Step
 from depthscope.watching.sums import Sums
-from depthscope.watching.weights import Weights
+from depthscope.watching.targets import Sample
+from depthscope.watching.weights import Weights, is_sharded
+
+_MOST_ABANDONED = 100  # steps in a row
+
+
+class _Backward(NamedTuple):
+    """A backward pass under way, which may turn out to be another model's."""
+
+    root: Root
+    sample: Sample | None
+    scale: Tensor | None
+    marks: list[tuple[int, int]]  # of the gradients before it
+    starts_anew: bool  # the step's gradient has been cleared without an update
 
 
 class Recorder:
@@ -39,7 +52,7 @@ class Recorder:
     ) -> None:
         self.guard, self._stop = guard, stop
         self._model, self._optimizers, self._ranks = anatomy.model, optimizers, ranks
-        self._weights = Weights(anatomy, ranks.count)
+        self._weights = Weights(anatomy, optimizers, ranks.count)
         self.books = Bookkeeper(anatomy, self._weights, optimizers, options, ranks)
         self.passes = Passes(anatomy, self._weights, guard, options.sequence_first)
         self._forward = Forward(anatomy, self.passes, self.books.targets, guard)
@@ -53,7 +66,11 @@ class Recorder:
         self._unlogged: Step | None = None  # has had its update, and waits for its loss
         self._unsettled: list[Step] = []
         self._has_started = self._has_seen_activations = self._is_prompt = False
-        self._scaled_loss: list[Tensor] = []  # before scaling
+        self._scaling: tuple[list[Tensor], Tensor | None] = [], None  # the plain loss, the scale
+        self._backward: _Backward | None = None
+        self._marks: list[tuple[int, int]] = []  # of the gradients after the last backward pass
+        self._abandoned = 0
+        self._logs_late = False  # the loop has logged a loss after its update
         self._updated: set[Optimizer] = set()
         self._early_held_out: float | None = None
 
@@ -87,29 +104,50 @@ class Recorder:
             self.add_held_out(self._early_held_out)
 
     def after_scaling(self, scaler: Any, loss: object) -> None:
-        self._scaled_loss = tensors_in(loss)
-        self._step.numbers["loss_scale"] = scaler._scale.clone()
+        self._scaling = tensors_in(loss), scaler._scale.clone()
 
     def before_backward(self, loss: object) -> None:
+        (losses, scale), self._scaling = self._scaling, ([], None)
+        losses, marks = losses or tensors_in(loss), self._weights.gradient_marks()
+        # A loop may clip between micro-batches, so a changed gradient need not be a cleared one.
+        is_changed = self._step.backward_passes > 0 and marks != self._marks
+        with measuring():
+            starts_anew = is_changed and not self._weights.has_gradient()
+        sample = self.books.targets.sample(losses)
+        self._backward = _Backward(Root(losses), sample, scale, marks, starts_anew)
+
+    def after_backward(self) -> None:
+        backward, self._backward = self._backward, None
+        marks = self._weights.gradient_marks()
+        # FSDP may hold a micro-batch's gradient back until the last one.
+        if backward is None or (
+            marks == backward.marks and not is_sharded(self._weights.parameters[0])
+        ):
+            return
+        self._marks = marks
         if self._updated:  # One of several optimisers has sat this step out.
             self._end_step()
         self._finish_unlogged()
-        if self._step.was_abandoned:
-            self._step = self._step.begun_anew()
-        losses, self._scaled_loss = self._scaled_loss or tensors_in(loss), []
-        is_scalar = len(losses) == 1 and losses[0].numel() == 1
-        self._step.add_backward(losses[0] if is_scalar else None)
-        self.books.targets.count(losses)
+        if backward.starts_anew:
+            self._step, self._abandoned = self._step.begun_anew(), self._abandoned + 1
+            if self._abandoned == _MOST_ABANDONED:
+                raise RuntimeError(
+                    f"the optimizer has made none of the last {self._abandoned} updates"
+                )
+        if self._logs_late and not self._step.backward_passes:  # Those were of skipped batches.
+            self._step.forget_logged()
+        self._step.add_backward(backward.root)
+        self.books.targets.count(backward.sample)
+        if backward.scale is not None:
+            self._step.numbers["loss_scale"] = backward.scale
+        self._measure_gradients()
 
-    def after_backward(self) -> None:
+    def _measure_gradients(self) -> None:
         self._start()
         step = self._step
         with measuring():
             if (squares := self._weights.gradient_squares()) is not None:
                 step.numbers["gradient_squares"] = squares
-                step.gradient_holder = next(
-                    p for p in self._weights.parameters if p.grad is not None
-                )
             if step.sums is not None:
                 self._weights.set_gradients(step.sums)
                 if step.backward_passes <= 1:
@@ -140,18 +178,22 @@ class Recorder:
 
     def _end_step(self) -> None:
         if not self._step.backward_passes:  # The loop has called torch.autograd.grad.
-            self.after_backward()
+            self._measure_gradients()
         self._finish_unlogged()
         step = self._step
         step.numbers["step_lr"] = self._rate()
+        with measuring():
+            step.numbers["weights_checksum"] = self._weights.checksum()
+        self._abandoned = 0
         if (cross_entropy := self.books.targets.first_cross_entropy()) is not None:
             step.numbers["cross_entropy"] = cross_entropy
         self._updated.clear()
         self._forward.detach()
-        if step.gradient_holder is not None and not self._has_seen_activations:
+        if "gradient_squares" in step.numbers and not self._has_seen_activations:
             self._forward.go_blind(
-                "no forward pass of the blocks was seen. Under torch.compile, pass the compiled "
-                "model to watch, and compile no function around it. Otherwise check blocks=."
+                "no block was seen to take a stream of the shape [..., width]. Check blocks=, and "
+                "if you compile a function around the model, compile the model instead "
+                "(torch.compile(model))."
             )
         self._step = Step(index=step.index + 1)
         self._settle()
@@ -185,6 +227,7 @@ class Recorder:
 
     def add_loss(self, loss: Number | None) -> None:
         if loss is not None:
+            self._logs_late |= self._unlogged is not None
             (self._unlogged or self._step).add_logged(loss)
         self._finish_unlogged(may_record_next=True)
 

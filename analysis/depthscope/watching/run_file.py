@@ -49,6 +49,7 @@ class Stored:
     attributes: Attributes
     steps: int
     skipped: NDArray[np.int64]  # the steps that made no update
+    checksums: NDArray[np.float64]  # of the weights after each step
 
 
 @contextmanager
@@ -66,7 +67,9 @@ def read(path: Path) -> Stored:
             if np.ndim(value) == 0
         }
         skipped = np.flatnonzero(file.get("update_skipped", np.zeros(0))[:] == 1)
-        return Stored(attributes, len(file["loss"]), skipped)
+        return Stored(
+            attributes, len(file["loss"]), skipped, file.get("weights_checksum", np.zeros(0))[:]
+        )
 
 
 def _set_text(target: Any, name: str, text: str) -> None:

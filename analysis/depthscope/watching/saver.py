@@ -12,8 +12,9 @@ from depthscope.watching.run_file import Attributes, Record, Rows, RunFile
 
 SAVE_SECONDS = 20.0
 _QUICK_SECONDS = 0.25  # a check that takes longer is never waited for
-# A check follows every rise of the loss, hard batches too, so a rise must last for this many steps.
-_CONFIRMING_STEPS = 10
+# A hard batch sets off a check too, and some models begin with a faint gradient. So a failure must
+# last for some steps, and beyond the first ones, unless it is an overflow or runaway logits.
+_CONFIRMING_STEPS, _FIRST_STEPS = 10, 29
 _LOG = logging.getLogger("depthscope")
 
 
@@ -86,14 +87,16 @@ class Saver:
             return
         steps, failure_step = int(attributes["steps"]), int(attributes["failure_step"])
         diagnosis, rule, reason = self._diagnosis(failure_step)
-        is_only_a_rise = rule in ("lost_progress", "blow_up") and failure_step < 0
-        confirm_at, self._confirm_at = self._confirm_at or steps + _CONFIRMING_STEPS, None
-        if is_only_a_rise and steps < confirm_at and not is_last:
-            self._confirm_at = confirm_at
-        elif diagnosis in ("unstable", "dead"):
+        confirm_at = self._confirm_at or max(
+            steps + _CONFIRMING_STEPS, int(attributes["first_step"]) + _FIRST_STEPS
+        )
+        is_certain = failure_step >= 0 or rule == "logit_growth" or steps >= confirm_at or is_last
+        has_failed = diagnosis in ("unstable", "dead")
+        self._confirm_at = confirm_at if has_failed and not is_certain else None
+        if has_failed and is_certain:
             self._has_warned = True
             _LOG.warning(
-                "depthscope: after %s steps, the run is %s. %s For more, run: depthscope plot %s",
+                "depthscope: at step %s, the run is %s. %s For more, run: depthscope plot %s",
                 steps,
                 diagnosis,
                 reason,

@@ -1,7 +1,7 @@
 """Estimates the no-context loss: the entropy of the targets of the run's own cross-entropy."""
 
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,6 +24,17 @@ def _cross_entropy_node(losses: list[Tensor]) -> Any:
     return None
 
 
+def is_comparable(loss: float, cross_entropy: float) -> bool:
+    return _LEAST_RATIO * cross_entropy <= loss <= _MOST_RATIO * cross_entropy
+
+
+class Sample(NamedTuple):
+    classes: int
+    targets: Tensor
+    is_scored: Tensor
+    cross_entropy: Tensor | None  # of the first step only
+
+
 class Targets:
     """A short sample makes the estimate too low, so that it never flatters a run."""
 
@@ -33,30 +44,34 @@ class Targets:
         self._first: list[Tensor] = []  # the cross-entropies of the first step
         self._is_comparable: bool | None = None
 
-    def count(self, losses: list[Tensor]) -> None:
+    def sample(self, losses: list[Tensor]) -> Sample | None:
         if self._passes >= _MOST_PASSES or self._is_comparable is False:
-            return
+            return None
         node = _cross_entropy_node(losses)
         # Unpacking what checkpointing or offloading has packed could disturb the backward pass.
-        if node is None or node._raw_saved_target.unpack_hook or node._raw_saved_self.unpack_hook:
-            return
+        if node is None or getattr(node._raw_saved_self, "unpack_hook", None):
+            return None
         with measuring():
-            log_probabilities, targets = node._raw_saved_self.data, node._raw_saved_target.data
-            if log_probabilities is None or log_probabilities.dim() < 2:
-                return
-            classes = log_probabilities.shape[1]
-            if self._counts is None:
-                self._counts = targets.new_zeros(classes)
-            if len(self._counts) != classes:
-                return
+            log_probabilities, targets = node._saved_self, node._saved_target
+            if log_probabilities.dim() < 2:
+                return None
             ignored = (node._saved_ignore_index + 2**63) % 2**64 - 2**63  # It is stored unsigned.
             is_scored = targets != ignored
-            targets = targets.where(is_scored, 0)
-            self._counts.index_add_(0, targets.flatten(), is_scored.flatten().long())
-            self._passes += 1
+            targets, mean = targets.long().where(is_scored, 0), None
             if self._is_comparable is None:
                 chosen = log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1).float()
-                self._first.append(-chosen.where(is_scored, 0).sum() / is_scored.sum())
+                mean = -chosen.where(is_scored, 0).sum() / is_scored.sum()
+        return Sample(log_probabilities.shape[1], targets, is_scored, mean)
+
+    def count(self, sample: Sample | None) -> None:
+        if sample is None or (self._counts is not None and len(self._counts) != sample.classes):
+            return
+        with measuring():
+            if self._counts is None:
+                self._counts = sample.targets.new_zeros(sample.classes)
+            self._counts.index_add_(0, sample.targets.flatten(), sample.is_scored.flatten().long())
+        self._passes += 1
+        self._first += [] if sample.cross_entropy is None else [sample.cross_entropy]
 
     def first_cross_entropy(self) -> Tensor | None:
         """The mean over the first step that had one. It is given once."""
@@ -67,7 +82,7 @@ class Targets:
         return torch.stack(first).mean()
 
     def compare(self, loss: float, cross_entropy: float) -> None:
-        self._is_comparable = _LEAST_RATIO * cross_entropy <= loss <= _MOST_RATIO * cross_entropy
+        self._is_comparable = is_comparable(loss, cross_entropy)
 
     def levels(self) -> dict[str, float | int]:
         """As attributes of the run file. The entropy has the correction of Miller and Madow."""

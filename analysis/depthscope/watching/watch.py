@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
     from torch.optim import Optimizer
 
 _LOG = logging.getLogger("depthscope")
+_OPEN: list["Watch"] = []
+
+
+@atexit.register
+def _close_all() -> None:
+    """Python keeps the exception that has ended the program in `sys.last_type`."""
+    for watch in list(_OPEN):
+        watch.__exit__(getattr(sys, "last_type", None), None, None)
 
 
 class Watch:
@@ -23,26 +32,36 @@ class Watch:
         self, model: "nn.Module", optimizer: "Optimizer | Sequence[Optimizer]", options: Options
     ) -> None:
         # PyTorch is optional, so it is imported only here.
-        from torch import nn
+        import torch
+
+        if torch.__version__ < "2.8":
+            raise ValueError(
+                f"depthscope.watch needs PyTorch 2.8 or later, not {torch.__version__}"
+            )
 
         from depthscope.watching.anatomy import Anatomy
         from depthscope.watching.ranks import Ranks
         from depthscope.watching.recorder import Recorder
         from depthscope.watching.refusals import refuse_unsupported
 
-        if not isinstance(model, nn.Module):
+        if not isinstance(model, torch.nn.Module):
             raise TypeError(f"depthscope.watch needs an nn.Module, not {type(model).__name__}")
         listed = optimizer if isinstance(optimizer, Sequence) else [optimizer]
         # Accelerate and Lightning wrap the optimiser that makes the update.
         optimizers = [getattr(one, "optimizer", one) for one in listed]
         self._is_recording = self._is_open = True
+        self._stopped_by = ""
         refuse_unsupported(model, optimizers)
         anatomy = Anatomy(model, options.blocks)
+        # A notebook's cell may be run again without the watch having been closed.
+        self._blocks = {unit.module for unit in anatomy.units}
+        for other in [other for other in _OPEN if other._blocks & self._blocks]:
+            other.close()
         self._ranks = Ranks()
         self._recorder = Recorder(
             anatomy, optimizers, options, self._ranks, self._guard, self._stop
         )
-        atexit.register(self.close)
+        _OPEN.append(self)
 
     def log(
         self, loss: "Tensor | float | None" = None, held_out: "Tensor | float | None" = None
@@ -74,7 +93,7 @@ class Watch:
 
     def close(self) -> None:
         """Saves the file, and takes every hook off the model."""
-        self._close(has_failed=False)
+        self.__exit__(None, None, None)
 
     def __enter__(self) -> "Watch":
         return self
@@ -82,22 +101,20 @@ class Watch:
     def __exit__(
         self, kind: type[BaseException] | None, _error: object, _trace: TracebackType | None
     ) -> None:
-        self._close(has_failed=kind is not None)
-
-    def _close(self, has_failed: bool) -> None:
         if not self._is_open:
             return
         self._is_open = False
-        atexit.unregister(self.close)
+        _OPEN.remove(self)
         # After an exception, the other ranks may never come to the last exchange.
-        if not has_failed or self._ranks.count == 1:
+        if kind is None or self._ranks.count == 1:
             self._guard(self._recorder.finish)
-        is_whole = self._is_recording and not has_failed
+        if kind is not None and kind is not SystemExit:
+            self._stopped_by = self._stopped_by or f"{kind.__name__} in the training loop"
         self._is_recording = False
         self._recorder.detach()
         self._ranks.leave()
         if (history := self._recorder.books.history) is not None:
-            history.close("complete" if is_whole else "stopped")
+            history.close(self._stopped_by)
 
     def _guard(self, function: Callable[..., object], *arguments: Any) -> None:
         if self._is_recording:
@@ -109,7 +126,7 @@ class Watch:
 
     def _stop(self, error: Exception) -> None:
         """The hooks fall silent. They are removed later, since PyTorch may be calling them now."""
-        self._is_recording = False
+        self._is_recording, self._stopped_by = False, f"{type(error).__name__} in the watch"
         _LOG.warning(
             "depthscope: recording has stopped, and training goes on. %s: %s",
             type(error).__name__,

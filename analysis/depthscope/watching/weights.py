@@ -3,11 +3,12 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from depthscope.watching.anatomy import Anatomy, is_norm
 from depthscope.watching.matrices import USUAL, Matrix, matrices_of
@@ -52,8 +53,10 @@ class Weights:
     Sums are weighted so that those of all ranks add up to the model's, be it copied or sharded.
     """
 
-    def __init__(self, anatomy: Anatomy, ranks: int) -> None:
-        self.parameters = list(anatomy.model.parameters())
+    def __init__(self, anatomy: Anatomy, optimizers: Sequence[Optimizer], ranks: int) -> None:
+        self._optimizers, self._groups = optimizers, 0
+        self._all = list(anatomy.model.parameters())
+        self._trained: list[nn.Parameter] = []
         # The forward pass shows where the modules outside the branches belong, and corrects this.
         self.places: dict[nn.Module, Place] = {}
         self.parts: list[Matrix] = []
@@ -78,10 +81,37 @@ class Weights:
             self.parts += [Matrix("", parameter, module) for parameter in own]
             taken.update(own)
 
-        first = self.parameters[0]
+        first = self._all[0]
         self._share: float = (first.device_mesh.shape[-1] if is_sharded(first) else 1) / ranks
         self._before: dict[int, Tensor] = {}
         self._stride = 1
+        self._witness: nn.Parameter | None = None
+
+    @property
+    def parameters(self) -> list[nn.Parameter]:
+        """Those of the optimisers. Nothing clears the gradients of the others, so they pile up."""
+        groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
+        if len(groups) != self._groups:
+            listed = {parameter for group in groups for parameter in group["params"]}
+            self._groups, self._trained = len(groups), [p for p in self._all if p in listed]
+        return self._trained
+
+    def gradient_marks(self) -> list[tuple[int, int]]:
+        """They change whenever a gradient does."""
+        return [(id(p.grad), p.grad._version) for p in self.parameters if p.grad is not None]
+
+    def has_gradient(self) -> bool:
+        """This waits for the device, unless the gradients are None."""
+        gradients = [_local(p.grad) for p in self.parameters if p.grad is not None]
+        return bool(gradients) and bool(squares_of_each(gradients).sum() != 0)
+
+    def checksum(self) -> Tensor:
+        """It tells the weights of one step from those of other steps and of other runs."""
+        if self._witness is None:
+            trained = [p for p in self.parameters if p.requires_grad] or self.parameters
+            matrices = {part.weight for part in self.parts if part.role}
+            self._witness = next((p for p in reversed(trained) if p in matrices), trained[-1])
+        return _local(self._witness).detach().flatten()[:1024].abs().sum(dtype=torch.float64)
 
     def gradient_squares(self) -> Tensor | None:
         gradients = [_local(p.grad) for p in self.parameters if p.grad is not None]
@@ -95,7 +125,8 @@ class Weights:
         sums.replace(name, WHOLE_MODEL, torch.stack(columns, 1) * self._share)
 
     def set_gradients(self, sums: Sums) -> None:
-        reached = ((i, part) for i, part in enumerate(self.parts) if part.weight.grad is not None)
+        trained = {parameter for parameter in self.parameters if parameter.grad is not None}
+        reached = ((i, part) for i, part in enumerate(self.parts) if part.weight in trained)
         if gradients := {index: _own_part(part, part.weight.grad) for index, part in reached}:
             self._set(sums, "weight_gradients", gradients, squares_of_each([*gradients.values()]))
 

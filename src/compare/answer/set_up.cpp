@@ -77,7 +77,12 @@ render::Statements set_up(const std::vector<Group>& groups) {
     if (!values.empty()) add(phrase.topic, sentence(phrase.words, values));
   }
   for (const std::string& option : others) {
-    add("other options", sentence("{} {}", option, values_in_study(groups, option)));
+    add("other options",
+        sentence("{} {}",
+                 groups.front().first().header.is_watched() && option.starts_with("set.")
+                     ? option.substr(4)
+                     : option,
+                 values_in_study(groups, option)));
   }
   add("seeds", *seeds.rbegin() == 1
                    ? "one for each setting, so there are no intervals"
