@@ -35,7 +35,9 @@ Groups rivals_among(const Groups& groups) {
   if (contests.empty()) return {};
   return std::ranges::max_element(contests, {},
                                   [](const auto& contest) {
-                                    return std::pair(contest.first.first, contest.second.size());
+                                    return std::tuple(
+                                        contest.first.first, contest.second.size(),
+                                        contest.second.front()->health() == Health::healthy);
                                   })
       ->second;
 }
