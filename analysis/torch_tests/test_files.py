@@ -143,6 +143,15 @@ def test_a_held_out_loss_that_goes_wrong_is_mentioned(last, diagnosis, said, tmp
     assert said in words("compare", tmp_path)
 
 
+def test_a_held_out_loss_that_is_not_finite_is_never_slow(tmp_path):
+    def step(model, optimizer, batch, watch):
+        plain_step(model, optimizer, batch, watch)
+        watch.log(held_out=np.nan)
+
+    model = gpt()
+    assert outcome(train(tmp_path, step, 30, model, adam(model, 1e-4))).rule == "no_progress"
+
+
 def test_fine_tuning_that_damages_a_model(tmp_path):
     def step(model, optimizer, batch, watch):
         with torch.no_grad():
@@ -237,6 +246,17 @@ def test_a_label_stays_text(tmp_path):
         tmp_path, steps=25, settings={"label": "../$(x) <b>é", "note": "a'b\n", "none": None}
     )
     assert path.parent == tmp_path and outcome(path).label == "../$(x) <b>é"
+
+
+def test_secrets_among_the_settings_are_not_stored(tmp_path):
+    settings = {
+        "hub_token": "hunter2",
+        "logging": {"api_key": "hunter2", "every": 5},
+        "betas": (0.9, 0.95),
+    }
+    path = train(tmp_path, settings=settings | {"pad_token": 3})
+    assert b"hunter2" not in path.read_bytes()
+    assert '"logging_every": 5, "betas": "0.9,0.95", "pad_token": 3' in attributes(path)["setting"]
 
 
 def test_a_new_start_never_overwrites(tmp_path):

@@ -88,7 +88,8 @@ Rule outlook(const Symptoms& run, const Diagnosis& seen) {
   const bool is_faint =
       has(SignKind::vanishing_gradient) && run.at_end(&Vitals::token_spread) < 1e-3;
   if (has(SignKind::overwriting) || (run.one_stream && is_faint)) return Rule::fading_signal;
-  const bool is_going_up = held_out_fall(run) < -0.03 * run.baseline_loss;
+  const bool is_going_up =
+      held_out_fall(run) < -0.03 * run.baseline_loss || std::isinf(run.eval_loss);
   const bool may_need_context =
       run.needs_context() || (run.is_watched && std::isnan(run.one_token_loss));
   const bool is_too_fast = may_need_context && run.lr > 3 * usual_rate(run);

@@ -31,6 +31,8 @@ def watch(
     - `optimizer` may be a list, such as Muon and Adam.
     - `settings` become the run's options, and `label` among them names it. The depth, width,
       optimiser and peak learning rate are filled in. With `steps`, the last step is recorded.
+      Nested dictionaries are flattened, and of other objects only the class is kept. Texts whose
+      keys end in `token`, `key`, `secret` or `password` are left out.
     - `every` is the number of steps between recorded ones. By default the gaps grow as in
       `depthscope run`, up to 1,000 steps.
     - `blocks` lists the modules that take the residual stream and return it, in their order.

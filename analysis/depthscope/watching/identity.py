@@ -1,16 +1,19 @@
 """A watched run's settings, its file's name, and the step at which a resumed job goes on."""
 
+import enum
 import hashlib
 import json
 import math
 import numbers
+import os
 import re
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import nn
 from torch.optim import Optimizer
 
@@ -19,9 +22,11 @@ from depthscope.watching.run_file import Stored
 
 Settings = dict[str, str | int | float]
 
-_SAME = 1e-12  # Devices sum in different orders.
+_SAME, _ROUNDED = 1e-12, 1e-6  # Devices sum in different orders.
 # These say where a job starts, and not what it trains.
 _OF_RESUMING = re.compile(r"resume|^init_from$|^(ckpt|checkpoint|load)(_path|_dir|_file)?$")
+# Run files and reports get shared, and `vars(args)` can hold these.
+_SECRET = re.compile(r"(^|_)(token|secret|password|key|apikey|credentials?)$", re.IGNORECASE)
 # As options, these would have readers look for a model that our engine has loaded or narrowed.
 _NO_OPTIONS = ("pretrained", "config", "proxy_width")
 
@@ -33,15 +38,26 @@ def _plain(value: object) -> str | int | float:
         return int(value)
     if isinstance(value, numbers.Real) and math.isfinite(value):
         return float(value)
-    return re.sub(r" at 0x[0-9a-f]+", "", str(value))
+    if isinstance(value, (list, tuple)):
+        return ",".join(str(_plain(item)) for item in value)
+    # Another object's text could hold its address, or the secrets of a whole configuration.
+    is_plain = isinstance(value, (str, numbers.Real, os.PathLike, enum.Enum, torch.dtype))
+    return str(value) if is_plain else getattr(value, "__name__", type(value).__name__)
+
+
+def _flat(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in settings.items():
+        name = prefix + str(key).replace("-", "_")
+        yield from _flat(value, f"{name}_") if isinstance(value, Mapping) else [(name, value)]
 
 
 def plain_settings(settings: Mapping[str, object] | None) -> Settings:
-    given = {str(key).replace("-", "_"): value for key, value in (settings or {}).items()}
+    given = dict(_flat(settings or {}))
     return {
         f"set.{key}" if key in _NO_OPTIONS else key: _plain(value)
         for key, value in given.items()
         if value is not None and not _OF_RESUMING.search(key)
+        if not (isinstance(value, str) and _SECRET.search(key))
     }
 
 
@@ -91,8 +107,10 @@ def place_in(
         is_start = math.isclose(float(stored.attributes["first_checksum"]), checksum, rel_tol=_SAME)
         if is_start and updates <= int(stored.attributes["first_step"]):
             continue
-        steps = np.flatnonzero(np.isclose(stored.checksums, checksum, _SAME, 0)) + 1
-        if len(steps) and (not is_exact or updates in steps):
+        # At a stated step, the weights may also have been rounded to float32.
+        tolerance = _ROUNDED if is_exact else _SAME
+        steps = np.flatnonzero(np.isclose(stored.checksums, checksum, tolerance, 0)) + 1
+        if updates in steps if is_exact else len(steps):
             return path, updates if is_exact else int(steps[-1]), stored
         if stored.attributes["status"] != "complete" and stored.steps < updates:
             cut_short.append((path, updates + len(stored.skipped) * (not is_exact), stored))

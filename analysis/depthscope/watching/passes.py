@@ -1,9 +1,8 @@
-"""Follows the residual stream through the forward and backward passes of a recorded step."""
+"""Hooks a model for a recorded step, and tells its forward passes and their blocks apart."""
 
 import re
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,38 +17,13 @@ from depthscope.watching.matrices import output_module
 from depthscope.watching.padding import real_tokens
 from depthscope.watching.streams import Tokens
 from depthscope.watching.sums import WHOLE_MODEL, Sums
+from depthscope.watching.visit import Pass, Visit
 from depthscope.watching.weights import Weights
 
 _MOST_OPEN_PASSES = 16  # that wait for a backward pass
 _INNER_NORM = re.compile(r"(^|\.)(q|k|v|kv|inner|ffn_layer)_?\w*(norm|ln)\w*$")
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-
-
-@dataclass(eq=False)
-class Pass:
-    """One forward pass. It counts only if a gradient comes back, which leaves out evaluation."""
-
-    sums: Sums = field(default_factory=Sums)
-    of_head: dict[str, Sums] = field(default_factory=dict)  # later modules replace these
-    tokens: dict[str, Tokens] = field(default_factory=dict)  # by stack
-    last_unit: Unit | None = None
-    outer_call: int = -1  # the number of the model's call in which it began, if in any
-    has_gradient: bool = False
-
-
-@dataclass
-class Visit:
-    """One call of a block. Checkpointing repeats it in the backward pass, only for gradients."""
-
-    unit: Unit
-    input: Tensor
-    layer: int  # the sublayer under way
-    is_repeat: bool
-    directions: Tensor | None = None  # of the sublayer's input
-    style: str = ""  # whether its first branch reads the stream itself ("post") or a norm ("pre")
-    last_norm: tuple[nn.Module, Tensor] | None = None  # outside the branches, with its input
-    norm_inputs: list[tuple[nn.Module, Sums]] = field(default_factory=list)
 
 
 class Passes:
@@ -95,10 +69,10 @@ class Passes:
         self._hook(unit.module, partial(self._enter, unit), partial(self._leave, unit))
         in_branches = {part for _, branch in unit.branches for part in branch.modules()}
         for name, part in unit.module.named_modules():
-            is_loose = part not in in_branches
+            is_in_branch = part in in_branches
             if is_norm(part) and not _INNER_NORM.search(name):
-                self._hook(part, partial(self._enter_norm, unit, part, is_loose))
-            elif name and is_loose and any(True for _ in part.parameters(recurse=False)):
+                self._hook(part, partial(self._enter_norm, unit, part, is_in_branch))
+            elif name and not is_in_branch and any(True for _ in part.parameters(recurse=False)):
                 self._hook(part, partial(self._place, part))
         for kind, branch in unit.branches:
             enter = partial(self._enter_branch, unit, kind, branch)
@@ -171,28 +145,26 @@ class Passes:
         return x, [values[index] for index in final.observed_streams]
 
     def _enter(self, unit: Unit, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        inputs, is_repeat = tensors_in((args, kwargs)), is_in_backward()
+        inputs = tensors_in((args, kwargs))
         self._visit = None
         # A convolutional stream has its features on another axis.
         if not inputs or inputs[0].is_nested or not self._is_stream(unit, inputs[0]):
             return
+        if is_in_backward():
+            self._visit_of(unit, inputs)
+            return
         last = self._pass.last_unit if self._pass else None
-        restarts = not is_repeat and (last is None or unit.first_layer <= last.first_layer)
-        if restarts:
+        if restarts := last is None or unit.first_layer <= last.first_layer:
             self._restart(inputs[0])
-        if is_repeat and self._open:
-            self._pass = self._open[-1]
         if self._pass is None:
             return
         x, _ = self._observed(unit, inputs)
-        self._visit = Visit(unit, inputs[0], unit.first_layer, is_repeat)
-        if is_repeat:
-            return
         self._pass.last_unit = unit
-        with measuring():
-            if restarts or unit.stack not in self._pass.tokens:
+        if restarts or unit.stack not in self._pass.tokens:
+            with measuring():
                 self._begin_stack(self._pass, unit, x, (args, kwargs))
-            self._visit.directions = streams.directions(self._tokens().arranged(x)[0])
+        self._visit = Visit(unit, self._pass, inputs[0], self._places, is_repeat=False)
+        self._visit.begin(x)
         if all(kind == "ffn" for kind, _ in unit.branches) and unit not in self._outputs:
             self._begin_mode(unit.module, "block")
 
@@ -206,7 +178,7 @@ class Passes:
         if not (torch.is_grad_enabled() or x.requires_grad):
             self._pass = None
         elif self._pass is None or call < 0 or self._pass.outer_call != call:
-            self._pass = Pass(outer_call=call)
+            self._pass = Pass(self._guard, call, self.streams)
             self._open.append(self._pass)
 
     def _begin_stack(self, one: Pass, unit: Unit, x: Tensor, arguments: Arguments) -> None:
@@ -220,127 +192,57 @@ class Passes:
             self.facts = {"width": x.shape[-1]}
             self.facts["precision"] = _precision(x, next(unit.module.parameters(), x))
 
-    def _tokens(self) -> Tokens:
-        assert self._pass and self._pass.last_unit
-        return self._pass.tokens[(self._visit.unit if self._visit else self._pass.last_unit).stack]
-
-    def _place(self, module: nn.Module, *_: object) -> None:
-        if self._visit and not self._visit.is_repeat:
-            self._places[module] = self._visit.layer
-
     def _visit_of(self, unit: Unit, inputs: list[Tensor]) -> Visit | None:
         """A checkpoint inside a block's `forward` repeats its parts without calling the block."""
         is_new = self._visit is None or self._visit.unit is not unit
         if is_new and inputs and self._open and is_in_backward():
-            self._pass = self._open[-1]
-            self._visit = Visit(unit, inputs[0], unit.first_layer, is_repeat=True)
+            one = self._open[-1]
+            if unit.stack in one.tokens:
+                self._visit = Visit(unit, one, inputs[0], self._places, is_repeat=True)
         return self._visit if self._visit and self._visit.unit is unit else None
 
-    def _enter_norm(self, unit: Unit, norm: nn.Module, is_loose: bool, *arguments: Any) -> None:
-        visit = self._visit_of(unit, inputs := tensors_in(arguments))
-        if visit is None or not inputs:
-            return
-        if is_loose:
-            self._place(norm)
-            visit.last_norm = norm, inputs[0]
-        if not visit.is_repeat and inputs[0].shape[-1] == visit.input.shape[-1]:
-            with measuring():
-                visit.norm_inputs.append((norm, Sums()))
-                streams.add_norm_input(
-                    visit.norm_inputs[-1][1], WHOLE_MODEL, *self._tokens().arranged(inputs[0])
-                )
+    def _place(self, module: nn.Module, *_: object) -> None:
+        if self._visit:
+            self._visit.place(module)
+
+    def _enter_norm(self, unit: Unit, norm: nn.Module, is_in_branch: bool, *arguments: Any) -> None:
+        inputs = tensors_in(arguments)
+        if (visit := self._visit_of(unit, inputs)) and inputs:
+            visit.enter_norm(norm, inputs[0], is_in_branch)
 
     def _enter_branch(self, unit: Unit, kind: str, branch: nn.Module, *arguments: Any) -> None:
-        visit = self._visit_of(unit, inputs := tensors_in(arguments))
-        if visit is None:
-            return
-        layer = visit.unit.layers[kind]
-        if layer == visit.unit.first_layer and not visit.style:
-            reads_stream = bool(inputs) and inputs[0] is visit.input
-            visit.style = "post" if reads_stream else "pre" if visit.last_norm else "unknown"
-            visit.last_norm = None
-        elif layer > visit.layer and visit.style:
-            self._next_sublayer(visit, layer, branch, inputs)
-        if kind != "ffn" and not visit.is_repeat:
-            self._begin_mode(branch, kind)
-
-    def _next_sublayer(
-        self, visit: Visit, layer: int, branch: nn.Module, inputs: list[Tensor]
-    ) -> None:
-        """The stream between two sublayers is the input of the next branch, or of its norm.
-
-        Parallel branches have no such stream, and a norm that is no module hides it.
-        """
-        stream = None
-        if visit.style == "pre" and visit.last_norm:
-            norm, stream = visit.last_norm
-            self._places[norm] = layer
-        elif inputs and (visit.style == "post" or any(map(is_norm, branch.children()))):
-            stream = inputs[0]
-        if stream is not None and stream.numel() == visit.input.numel():
-            self._after_sublayer(visit, stream, [stream])
-        visit.layer, visit.last_norm = layer, None
-
-    def _after_sublayer(self, visit: Visit, x: Tensor, used: list[Tensor]) -> None:
-        assert self._pass
-        if x is visit.input and visit.layer < visit.unit.last_layer:
-            return
-        tokens = self._tokens()
-        for stream in used:
-            if stream.requires_grad and not (visit.is_repeat and stream is visit.input):
-                add = partial(self._add_gradient, self._pass, tokens, visit.layer)
-                stream.register_hook(partial(self._guard, add))
-                if self.streams is not None:
-                    self.streams.append(stream)
-        if not visit.is_repeat:
-            with measuring():
-                visit.directions = streams.add_output(
-                    self._pass.sums, visit.layer, *tokens.arranged(x), visit.directions
-                )
-
-    def _add_gradient(self, one: Pass, tokens: Tokens, layer: int, gradient: Tensor | None) -> None:
-        if gradient is not None:
-            one.has_gradient = True
-            with measuring():
-                streams.add_moments(one.sums, "gradient", layer, *tokens.arranged(gradient))
+        inputs = tensors_in(arguments)
+        if visit := self._visit_of(unit, inputs):
+            visit.enter_branch(kind, branch, inputs[0] if inputs else None)
+            if kind != "ffn" and not visit.is_repeat:
+                self._begin_mode(branch, kind)
 
     def _after_branch(self, layer: int, _args: object, _kwargs: object, output: object) -> None:
-        visit, outputs = self._visit, tensors_in(output)
-        if visit and not visit.is_repeat and self._pass and outputs:
-            with measuring():
-                values = self._tokens().arranged(outputs[0])
-                streams.add_moments(self._pass.sums, "branch", layer, *values)
+        if self._visit and (outputs := tensors_in(output)):
+            self._visit.after_branch(layer, outputs[0])
 
     def _leave(self, unit: Unit, _args: object, _kwargs: object, output: object) -> None:
         self._end_mode(unit.module)
-        visit, outputs = self._visit, tensors_in(output)
-        if visit and self._pass and outputs:
-            visit.layer = unit.last_layer
-            x, used = self._observed(unit, outputs)
-            self._after_sublayer(visit, x, used)
-            last_norms = {self._places[norm]: sums for norm, sums in visit.norm_inputs}
-            for layer, sums in last_norms.items():
-                self._pass.sums.merge(sums, int(layer))
-            if unit is self._anatomy.units[-1] and not visit.is_repeat:
-                self._set_head_input(self._pass, x)
-                alike = [other for other in outputs if other.shape == outputs[0].shape]
-                self.facts["second_stream"] = int(len(alike) > 1)
-        self._visit = None
+        visit, self._visit = self._visit, None
+        if visit is None or not (outputs := tensors_in(output)):
+            return
+        x, used = self._observed(unit, outputs)
+        visit.end(x, used)
+        if self._pass and unit is self._anatomy.units[-1] and not visit.is_repeat:
+            self._pass.set_head("input", x)
+            alike = [other for other in outputs if other.shape == outputs[0].shape]
+            self.facts["second_stream"] = int(len(alike) > 1)
 
     def _begin_mode(self, module: nn.Module, kind: str) -> None:
         assert self._pass and self._visit
-        tokens, layer = self._tokens(), self._visit.unit.layers.get(kind, self._visit.layer)
+        unit, tokens = self._visit.unit, self._visit.tokens
+        layer = unit.layers.get(kind, unit.first_layer)
         mode = AttentionMode(self._guard, self._pass.sums, layer, kind, tokens.batch, tokens.real)
         self._modes.append((module, mode.__enter__()))
 
     def _end_mode(self, module: nn.Module, *_: object) -> None:
         if self._modes and self._modes[-1][0] is module:
             self._modes.pop()[1].__exit__(None, None, None)
-
-    def _set_head_input(self, one: Pass, x: Tensor) -> None:
-        with measuring():
-            one.of_head["input"] = Sums()
-            streams.add_head_input(one.of_head["input"], *self._tokens().arranged(x))
 
     def _after_outside(self, module: nn.Module, args: object, _: object, output: object) -> None:
         """What runs after the last block is the final norm or the head. The last matrix counts."""
@@ -353,13 +255,10 @@ class Passes:
         if self._places[module] == "embedding" and (is_after_blocks or is_norm(module)):
             self._places[module] = "final_norm" if is_norm(module) else "head"
         if is_after_blocks and is_norm(module):
-            self._set_head_input(one, outputs[0])
+            one.set_head("input", outputs[0])
         elif is_after_blocks:
-            self._set_head_input(one, inputs[0])
-            with measuring():
-                one.of_head["logits"] = Sums()
-                largest = self._tokens().arranged(outputs[0].amax(-1, keepdim=True))
-                streams.add_logits(one.of_head["logits"], *largest)
+            one.set_head("input", inputs[0])
+            one.set_head("logits", outputs[0])
 
 
 def _precision(stream: Tensor, weight: Tensor) -> str:

@@ -102,7 +102,9 @@ class Sums:
         sizes = [tensor.numel() for tensor in tensors]
         device = next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu")
         parts = [tensor.flatten().to(device) for tensor in tensors]
-        flat = torch.cat(parts).cpu() if parts else torch.zeros(0, dtype=torch.float64)
+        flat = (
+            torch.cat(parts).cpu() if parts else torch.zeros(0, dtype=torch.float64, device="cpu")
+        )
         split = sum(sizes[: len(totals)])
         if ranks.agree((totals, peaks, sizes)):
             ranks.add_up(flat[:split])
