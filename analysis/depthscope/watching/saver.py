@@ -11,6 +11,7 @@ from depthscope.executable import DepthscopeError, compare
 from depthscope.watching.run_file import Attributes, Record, Rows, RunFile
 
 SAVE_SECONDS = 20.0
+_CHECKING_SHARE = 0.005  # of the time, at most, for checks that nothing has asked for
 _QUICK_SECONDS = 0.25  # a check that takes longer is never waited for
 # A hard batch sets off a check too, and some models begin with a faint gradient. So a failure must
 # last for some steps, and beyond the first ones, unless it is an overflow or runaway logits.
@@ -63,17 +64,20 @@ class Saver:
         self._thread.join()
 
     def _work(self) -> None:
-        is_last = False
+        is_last, next_check = False, 0.0
         while not is_last:
             with self._changed:
                 self._changed.wait_for(lambda: self._is_asked or self._is_closing, SAVE_SECONDS)
                 rows, self._rows = self._rows, Rows()
-                is_last, self._is_asked, self._is_busy = self._is_closing, False, True
+                is_last, is_wanted = self._is_closing, self._is_asked or self._is_closing
+                self._is_asked, self._is_busy = False, True
             start = time.monotonic()
             try:
                 if rows.attributes:
                     self._file.save(rows)
+                if rows.attributes and (is_wanted or start >= next_check):
                     self._warn_of_failure(rows.attributes, is_last)
+                    next_check = start + (time.monotonic() - start) / _CHECKING_SHARE
             except Exception as error:
                 self._stop(error)
                 is_last = True
