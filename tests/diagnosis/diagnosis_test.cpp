@@ -35,6 +35,7 @@ Symptoms on_the_plateau() {
           .baseline_loss = 4,
           .one_token_loss = 2,
           .eval_loss = 4.05,
+          .has_held_out = true,
           .first_held_out = 4.05,
           .last_held_out = 4.05};
 }
@@ -85,6 +86,9 @@ TEST_CASE("each rule is reached, and has its advice") {
       {[](S& s) { s.verdict = "interrupted"; }, Rule::interrupted},
       {[](S& s) { s.verdict = "probe"; }, Rule::too_short},
       {[](S& s) { s.baseline_loss = kNone; }, Rule::no_reference},
+      {[=](S& s) { s.is_watched = true, set_from(s, 0, logit, kNone); }, Rule::no_vitals},
+      {[=](S& s) { s.is_watched = true, set_from(s, 0, logit, kNone), train_to(s, 2); },
+       Rule::trained},
       {[](S& s) { s.last_held_out = 4.5; }, Rule::no_progress},
       {[](S& s) { set_loss_from(s, 20, 1), s.eval_loss = s.last_held_out = 4.1; }, Rule::memorises},
       {[](S& s) { s.is_pretrained = true, s.last_held_out = 5; }, Rule::damaged, "--lr 3e-5"},
