@@ -77,6 +77,19 @@ def test_a_rise_is_not_lost_in_the_last_tenth_of_a_long_run(tmp_path):
     assert run.rule == "lost_progress" and f"starting at step {5000 + len(loss) - 60}" in run.reason
 
 
+@pytest.mark.parametrize(("after", "rule"), [(2.1, "trained"), (2.6, "lost_progress")])
+def test_a_run_under_way_is_cleared_as_soon_as_its_spike_is_over(after, rule, tmp_path):
+    loss = np.concatenate([FALLING, np.tile(NOISE, 10) + 2.1, [9] * 6, NOISE[:6] + after])
+    run = diagnosed(tmp_path, loss, baseline_loss=4.0)
+    assert run.rule == rule and f"step {len(loss) - 12}" in run.reason + run.warnings
+
+
+def test_training_losses_alone_never_show_memorising(tmp_path):
+    loss = np.concatenate([FALLING, np.tile(NOISE, 10) + 2.1, [9] * 6, NOISE[:6] + 2.1])
+    run = diagnosed(tmp_path, loss, baseline_loss=4.0, status="complete")
+    assert run.rule == "lost_progress"
+
+
 def test_steps_that_were_lost_are_passed_over(tmp_path):
     loss = np.where(abs(STEPS - 100) < 20, np.nan, FALLING)
     run = diagnosed(tmp_path, loss, baseline_loss=4.0)

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "runs/watched.hpp"
 #include "stats/verdict.hpp"
 
 namespace depthscope::diagnosis {
@@ -118,9 +119,9 @@ Found loss_rise(const Symptoms& run) {
   const double noise = stats::batch_noise(std::span(run.loss).first(last + 1));
   // A tenth of a long run would hide a rise for hours.
   const int64_t latest = run.is_watched ? std::min(tenth, kLatestSteps) : tenth;
-  double end = has_overflowed
-                   ? run.loss[last]
-                   : arithmetic_mean(std::span(run.loss).subspan(last + 1 - latest, latest)).mean;
+  double end = has_overflowed ? run.loss[last]
+                              : runs::latest_level(std::span(run.loss).first(last + 1), latest,
+                                                   run.is_under_way);
   if (run.verdict == "collapsed") end = std::fmax(end, run.eval_loss);
   const bool has_risen =
       has_overflowed

@@ -95,6 +95,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .verdict = header.can_be_judged() ? header.text("verdict") : "interrupted",
       .steps = int64_t(header.number("steps")),
       .is_watched = header.is_watched(),
+      .is_under_way = header.is_under_way(),
       .first_step = first,
       .stacks = recording.stacks(),
       .optimizer = header.text("optimizer"),

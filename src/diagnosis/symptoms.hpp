@@ -13,7 +13,7 @@ namespace depthscope::diagnosis {
 struct Symptoms {
   std::string verdict;  // or "interrupted"
   int64_t steps = 0;
-  bool is_watched = false;
+  bool is_watched = false, is_under_way = false;
   int64_t first_step = 0;  // of the recording. Every other step in here counts from it.
   std::vector<runs::Stack> stacks = {};
 

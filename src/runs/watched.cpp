@@ -27,12 +27,22 @@ std::vector<double> known_losses(const Header& header, std::vector<double> loss)
   return loss;
 }
 
+double latest_level(std::span<const double> loss, size_t count, bool is_under_way) {
+  constexpr size_t kLastSteps = 5;
+  constexpr double kErrors = 4;
+  const double level = arithmetic_mean(loss.last(count)).mean;
+  if (!is_under_way || count <= kLastSteps) return level;
+  const double last = arithmetic_mean(loss.last(kLastSteps)).mean;
+  const double error = stats::batch_noise(loss) / std::sqrt(double(kLastSteps));
+  return last < level - kErrors * error ? last : level;
+}
+
 double latest_loss(const Header& header, const std::vector<double>& loss) {
   const double held_out = header.number("eval_loss");
   if (!header.is_watched() || loss.empty()) return held_out;
   if (header.number("eval_step") >= header.number("steps")) return held_out;
   const size_t count = std::min<size_t>(stats::tenth_of(loss), stats::kEvalBatches);
-  return std::fmax(held_out, arithmetic_mean(std::span(loss).last(count)).mean);
+  return std::fmax(held_out, latest_level(loss, count, header.is_under_way()));
 }
 
 }  // namespace depthscope::runs
