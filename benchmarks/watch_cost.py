@@ -1,13 +1,17 @@
 """What depthscope.watch adds to the time of training a model of GPT-2's shape.
 
 Watched and unwatched steps of one model take turns, since two processes differ by more than the
-watch costs. Needs PyTorch. Usage: PYTHONPATH=examples python benchmarks/watch_cost.py gpt2
+watch costs. So do page faults in a virtual machine, unless glibc keeps the memory that is freed.
+Needs PyTorch. Usage:
+
+    export GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=20000000000
+    PYTHONPATH=examples python benchmarks/watch_cost.py gpt2
 """
 
 import argparse
 import tempfile
 import time
-from statistics import mean, median
+from statistics import mean, stdev
 
 import torch
 from watch_gpt import GPT
@@ -25,7 +29,7 @@ WORKLOADS = {
 
 
 def timed_steps(
-    workload: str, device: str, steps: int, every: int | None
+    workload: str, device: str, steps: int
 ) -> tuple[list[float], dict[int, float], set[int]]:
     """The seconds of each watched step and of the unwatched one before it, and those recorded."""
     sizes, batch = WORKLOADS[workload]
@@ -52,7 +56,7 @@ def timed_steps(
 
     watched, plain, recorded = [], {}, set()
     with tempfile.TemporaryDirectory() as out:
-        watch = depthscope.watch(model, optimizer, out, every=every)
+        watch = depthscope.watch(model, optimizer, out)
         for step in range(steps):
             if watch._recorder.books.cadence.is_due(step):
                 recorded.add(step)
@@ -63,27 +67,30 @@ def timed_steps(
     return watched, plain, recorded
 
 
+def share(extra: list[float], usual: float) -> str:
+    """The mean of the extra seconds and its standard error, as shares of a usual step."""
+    return f"{mean(extra) / usual:+.1%} ± {stdev(extra) / len(extra) ** 0.5 / usual:.1%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--whole", action="store_true", help=f"take all {LONG_RUN} steps")
+    parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()
-    steps, every = (LONG_RUN, None) if arguments.whole else (31, 3)
-    watched, plain, recorded = timed_steps(arguments.workload, arguments.device, steps, every)
-    usual = median(plain.values())
-    of_others = median(watched[s] / plain[s] for s in plain if s + 1 not in recorded) - 1
+    watched, plain, recorded = timed_steps(arguments.workload, arguments.device, arguments.steps)
+    usual = mean(plain.values())
+    others = [watched[s] - plain[s] for s in plain if s + 1 not in recorded]
     # The step before a recorded one copies the weights, which is charged to the recorded one.
-    pairs = [watched[s - 1] + watched[s] - plain[s - 1] for s in recorded if s - 1 in plain]
-    of_recorded = median(pairs) / usual - 1
-    print(f"a step takes {usual:.3g} s")
-    print(f"a recorded step takes {of_recorded:+.1%}, and any other {of_others:+.1%}")
-    if arguments.whole:
-        total = mean(watched[1:]) / mean(plain.values()) - 1
-        print(f"{steps} steps, of which {len(recorded)} were recorded, take {total:+.1%}")
+    pairs = [watched[s - 1] + watched[s] - 2 * plain[s - 1] for s in recorded if s - 1 in plain]
+    print(f"a step takes {usual:.3g} s, and {len(recorded)} of {len(watched)} were recorded")
+    print(f"a recorded step takes {share(pairs, usual)}, and any other {share(others, usual)}")
+    if arguments.steps >= LONG_RUN:
+        print(f"all steps take {mean(watched[1:]) / usual - 1:+.1%}")
     else:
-        share = mean(map(Cadence(None, None).is_due, range(LONG_RUN)))
-        print(f"{LONG_RUN} steps would take {share * of_recorded + (1 - share) * of_others:+.1%}")
+        due = mean(map(Cadence(None, None).is_due, range(LONG_RUN)))
+        total = due * mean(pairs) + (1 - due) * mean(others)
+        print(f"{LONG_RUN} steps would take {total / usual:+.1%}")
 
 
 if __name__ == "__main__":
