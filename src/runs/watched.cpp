@@ -33,8 +33,8 @@ double latest_level(std::span<const double> loss, size_t count, bool is_under_wa
   const double level = arithmetic_mean(loss.last(count)).mean;
   if (!is_under_way || count <= kLastSteps) return level;
   const double last = arithmetic_mean(loss.last(kLastSteps)).mean;
-  const double error = stats::batch_noise(loss) / std::sqrt(double(kLastSteps));
-  return last < level - kErrors * error ? last : level;
+  const double noise = stats::batch_noise(loss.first(loss.size() - count));  // before the spike
+  return last < level - kErrors * noise / std::sqrt(double(kLastSteps)) ? last : level;
 }
 
 double latest_loss(const Header& header, const std::vector<double>& loss) {
