@@ -60,11 +60,9 @@ Decision of_held_out_loss(const Symptoms& run) {
     return last_loss < run.loss[0] - 0.1 * run.baseline_loss ? Rule::memorises : Rule::damaged;
   }
   // A watched run's eval_loss can be a training loss, which says nothing of memorising.
-  const double held_out = !run.is_watched    ? run.eval_loss
-                          : run.has_held_out ? run.last_held_out
-                                             : kNone;
+  const double held_out = run.is_watched ? run.last_held_out : run.eval_loss;
   const bool memorises = run.verdict == "stalled" && last_loss < 0.85 * run.baseline_loss &&
-                         held_out >= stats::kLearntShare * run.baseline_loss &&
+                         run.has_held_out && held_out >= stats::kLearntShare * run.baseline_loss &&
                          !(held_out_fall(run) > 0);
   return memorises ? Decision(Rule::memorises) : std::nullopt;
 }

@@ -56,8 +56,7 @@ inline constexpr SignText kSigns[] = {
      "The mean loss of the run's last tenth exceeds that of its best tenth by 5% of the no-context "
      "loss and by 4 standard errors, or the verdict says that the loss has risen. In a watched "
      "run, the last tenth has at most 100 steps, and while it runs, the last 5 steps stand in if "
-     "they "
-     "are lower by 4 standard errors."},
+     "they are lower by 4 standard errors."},
     {"overflow", "A NaN or infinity appeared."}};
 static_assert(std::size(kSigns) == size_t(SignKind::overflow) + 1);
 

@@ -17,8 +17,8 @@ struct Header {
   std::vector<const char*> corrections = {};
 
   bool is_watched() const { return number("watched") > 0; }
-  // A watched run is judged by the steps that it has so far.
   bool is_under_way() const { return is_watched() && text("status") == "running"; }
+  // A watched run is judged by the steps that it has so far.
   bool can_be_judged() const { return is_watched() || text("status") == "complete"; }
   double number(const std::string& attribute) const;     // none if it is missing
   std::string text(const std::string& attribute) const;  // of a number too; empty if it is missing
