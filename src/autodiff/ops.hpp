@@ -13,6 +13,7 @@ namespace depthscope::autodiff {
 
 using kernels::ActivationFunction;
 using kernels::NormKind;
+using kernels::Rotation;
 
 // A tensor that may be null.
 template <class T>
@@ -134,11 +135,6 @@ Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOption
 // sine and the cosine of each pair's angle.
 template <class T>
 Tensor<T> rotate_pairs(Tensor<T> x, const T* rope_table, int64_t head_size);
-struct Rotation {
-  int64_t head_size;
-  int64_t features;  // that are turned, from the start of each head
-  bool halves;       // feature j pairs with j + features/2, and not with its neighbour
-};
 // `rope_table` [group_size, features] holds the sine at the place of each pair's first feature, and
 // the cosine at that of its second.
 template <class T>

@@ -41,13 +41,16 @@ namespace depthscope::kernels::HWY_NAMESPACE {
 #include "kernels/simd/functions.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/reductions.hpp"
+#include "kernels/simd/token_statistics.hpp"
 #include "kernels/simd/rounding.hpp"
 #include "kernels/simd/tiles.hpp"
 #include "kernels/simd/packing.hpp"
 #include "kernels/simd/product.hpp"
 #include "kernels/simd/paired_product.hpp"
 #include "kernels/simd/normalize.hpp"
+#include "kernels/simd/head_products.hpp"
 #include "kernels/simd/attention.hpp"
+#include "kernels/simd/rotation.hpp"
 #include "kernels/simd/tiled_attention.hpp"
 #include "kernels/simd/token_products.hpp"
 #include "kernels/simd/stochastic.hpp"
@@ -60,8 +63,9 @@ void fill_table(Kernels<T>& table) {
   table = {.product = kProduct,
            .normalize = normalize<T>,
            .normalize_gradient = normalize_gradient<T>,
-           .attend = attend<T, kProduct>,
-           .attend_gradient = attend_gradient<T, kProduct>,
+           .attend = attend<T>,
+           .attend_gradient = attend_gradient<T>,
+           .rotate = rotate<T>,
            .softmax_loss = softmax_loss<T>,
            .activate = activate<T>,
            .combine = combine<T>,
@@ -71,6 +75,8 @@ void fill_table(Kernels<T>& table) {
            .sum_squares = sum_squares<T>,
            .angle_sum = angle_sum<T>,
            .cosine_sum = cosine_sum<T>,
+           .add_column_squares = add_column_squares<T>,
+           .peak = peak<T>,
            .draw = draw<T>,
            .sgd_update = sgd_update<T>,
            .adamw_update = adamw_update<T>,

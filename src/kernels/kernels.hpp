@@ -67,6 +67,7 @@ struct NormalizeGradient {
   const T* length;
   T *d_x, *d_y;        // either may be null
   T *d_gain, *d_bias;  // [width], summed over these rows; both may be null
+  bool adds_to_d_x = false, adds_to_d_y = false;
 };
 
 enum class ActivationFunction { gelu, relu, silu, tanh, gelu_tanh, sigmoid };
@@ -91,6 +92,10 @@ struct Head {
 };
 
 constexpr int64_t padded_row(int64_t elements) { return (elements + 15) / 16 * 16; }
+
+// attend() takes heads up to these sizes, for which its workspace is enough.
+inline constexpr int64_t kMostSavedTokens = 128, kMostSavedFeatures = 1024;
+static_assert(kMostSavedTokens * kMostSavedFeatures <= kWorkspace);
 
 struct HeadSummary {
   int64_t queries;  // how many to summarise; given by the caller
@@ -120,6 +125,25 @@ struct HeadTiles {
 constexpr int64_t tile_scratch(int64_t queries, int64_t size) {
   return (3 * kTileKeys + 5 * size) * kBandQueries + 4 * padded_row(queries * size);
 }
+
+struct Rotation {
+  int64_t head_size;
+  int64_t features;  // that are turned, from the start of each head
+  bool halves;       // feature j pairs with j + features/2, and not with its neighbour
+};
+
+// Turns the heads in some rows of x [tokens, width]. A token's position is its row % positions.
+template <class T>
+struct Rotate {
+  Rotation rotation;
+  int64_t first_row, rows, width, positions;
+  // [positions, features]: the sine at the place of each pair's first feature, and the cosine at
+  // that of its second.
+  const T* table;
+  T direction;  // 1, or −1 to turn back
+  const T* x;
+  T* out;
+};
 
 // A small matrix for each token. Its rows follow each other without gaps.
 template <class T>
@@ -163,6 +187,12 @@ struct Moments {
   double count = 0, mean = 0, centred_squares = 0;
 };
 
+// The largest absolute value of a matrix, and the first column that has it.
+struct Peak {
+  double size = -1;
+  int64_t column = 0;
+};
+
 // One step on `size` weights, whose true gradient is g = gradient_scale·gradient.
 // SGD: w = keep·w − rate·g. It reads neither the moments m and v nor their settings.
 // AdamW: m and v are updated, and then w = keep·w − rate·m/(root_scale·√v + eps).
@@ -196,6 +226,7 @@ struct Kernels {
   void (*normalize_gradient)(const NormalizeGradient<T>&);
   void (*attend)(const Head<T>&, T* out, HeadSummary* summary, T* workspace);
   void (*attend_gradient)(const Head<T>&, const HeadGradient<T>&, T* workspace);
+  void (*rotate)(const Rotate<T>&);
   // Returns log Σ exp(logits) − logits[target].
   double (*softmax_loss)(int64_t n, const T* logits, int64_t target, T* probabilities);
   // out = function(x). `derivative` receives the function's derivative at x, and may be null.
@@ -210,8 +241,13 @@ struct Kernels {
   double (*sum_squares)(int64_t n, const T* x);
   // Σ over rows of the angle between x and y, in radians.
   double (*angle_sum)(int64_t rows, int64_t width, const T* x, const T* y);
-  // Σ over ordered pairs of different rows of their cosine. `sum` is working space [width].
-  double (*cosine_sum)(int64_t rows, int64_t width, const T* x, double* sum);
+  // Σ over ordered pairs of different rows of their cosine, once the columns are multiplied by
+  // `scales`, if given. `sum` is working space [width].
+  double (*cosine_sum)(int64_t rows, int64_t width, const T* x, const double* scales, double* sum);
+  // squares [width] += Σ x² over the rows. With `means`, it writes those, and adds Σ(x − mean)².
+  void (*add_column_squares)(int64_t rows, int64_t width, const T* x, double* means,
+                             double* squares);
+  Peak (*peak)(int64_t rows, int64_t width, const T* x);
 
   // out[i] = scale × element (first + i), the product rounded to float32.
   void (*draw)(Distribution, DrawKey, int64_t first, int64_t n, float scale, T* out);

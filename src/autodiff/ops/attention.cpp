@@ -4,10 +4,6 @@
 namespace depthscope::autodiff {
 namespace {
 
-// Beyond this many tokens, the probabilities are made again in tiles, and not saved. The choice
-// depends on the shape alone, since it changes the last digits.
-constexpr int64_t kMostSavedTokens = 128;
-
 // The buffers of both kinds of attention have a row for each group and head. Of those that are only
 // working space, a worker uses the row of its first head, which stays in the cache.
 template <class T>
@@ -166,7 +162,10 @@ Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOption
   if (options.window > 0 && (!options.causal || options.key_lengths != nullptr)) {
     throw std::invalid_argument("attention: a window needs causal attention without padding");
   }
-  const bool in_tiles = tape.shape().group_size > kMostSavedTokens;
+  // The probabilities of a large head are made again in tiles, and not saved. The choice depends on
+  // the shape alone, since it changes the last digits.
+  const bool in_tiles = tape.shape().group_size > kernels::kMostSavedTokens ||
+                        q->cols / options.heads > kernels::kMostSavedFeatures;
   return in_tiles ? record_attention<TiledAttention<T>>(q, k, v, options)
                   : record_attention<SavedAttention<T>>(q, k, v, options);
 }

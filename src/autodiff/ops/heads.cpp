@@ -10,28 +10,9 @@ struct Rotate : Op<T> {
   const T* rope_table = nullptr;
   Rotation rotation{};
 
-  // Pair i is the features kStep·i and kStep·i + apart.
-  template <int kStep>
-  void turn(const T* angles, int64_t apart, const T* from, T* to, T direction) const {
-#pragma omp simd
-    for (int64_t i = 0; i < kStep * (rotation.features / 2); i += kStep) {
-      const T sine = direction * angles[i], cosine = angles[i + apart];
-      const T x = from[i], y = from[i + apart];
-      to[i] = x * cosine - y * sine;
-      to[i + apart] = x * sine + y * cosine;
-    }
-  }
-
   void turn_rows(const Worker<T>& w, const T* from, T* to, T direction) const {
-    const auto [head_size, features, halves] = rotation;
-    for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
-      const T* angles = rope_table + row % w.shape.group_size * features;
-      for (int64_t head = row * out->cols; head < (row + 1) * out->cols; head += head_size) {
-        halves ? turn<1>(angles, features / 2, from + head, to + head, direction)
-               : turn<2>(angles, 1, from + head, to + head, direction);
-        std::copy(from + head + features, from + head + head_size, to + head + features);
-      }
-    }
+    w.kernels.rotate({rotation, w.rows.begin, w.rows.size(), out->cols, w.shape.group_size,
+                      rope_table, direction, from, to});
   }
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {

@@ -23,6 +23,8 @@ struct Normalize : Op<T> {
   bool saves_input() const { return normalized->lifetime == Lifetime::backward; }
   bool has_parameters() const { return in[2] != nullptr || in[3] != nullptr; }
 
+  bool accumulates() const override { return true; }
+
   // Input 2 or 3 as it is read, or null.
   const T* parameter(const Worker<T>& w, int i) const {
     if (in[i] == nullptr || rounded == nullptr) return row_or_null(in[i], 0);
@@ -58,7 +60,8 @@ struct Normalize : Op<T> {
       w.kernels.normalize_gradient({kind, rows.size() * parts, width(), eps, a, b,
                                     out->grad_row(rows.begin), gain, normalized->row(rows.begin),
                                     rstd->row(rows.begin), length->row(rows.begin), sink(0),
-                                    sink(1), sums, has_parameters() ? sums + width() : nullptr});
+                                    sink(1), sums, has_parameters() ? sums + width() : nullptr,
+ sinks[0].accumulate, sinks[1].accumulate});
     }
   }
 

@@ -6,35 +6,11 @@ HWY_INLINE int64_t keys_seen(const Head<T>& head, int64_t first) {
   return head.causal ? std::min(head.keys, first + kLanes<T>) : head.keys;
 }
 
-// Causal attention goes by bands of queries, and of keys. That spares the logits which lie wholly
-// above the diagonal: they are neither written nor read.
-template <class T>
-HWY_INLINE int64_t band_size(const Head<T>& head) {
-  return !head.causal ? head.queries : 32;
-}
-
 // Keys that the band of this query covers.
 template <class T>
 HWY_INLINE int64_t keys_in_band(const Head<T>& head, int64_t query) {
-  return std::min(head.keys, (query / band_size(head) + 1) * band_size(head));
+  return head.causal ? std::min(head.keys, (query / kBand + 1) * kBand) : head.keys;
 }
-
-// The products of one head, in its format.
-template <class T>
-struct HeadProducts {
-  void (*kernel)(const Product<T>&, T* workspace);
-  NumberFormat format;
-  T* workspace;
-
-  void operator()(Product<T> p) const {
-    p.format = format;
-    kernel(p, workspace);
-  }
-  void add(Product<T> p) const {
-    p.accumulate = true;
-    (*this)(p);
-  }
-};
 
 // Rounds the bands of a matrix [keys, queries], before products read it.
 template <class T>
@@ -42,57 +18,9 @@ void round_bands(const Head<T>& h, T* weights) {
   if (!is_16_bit(h.format)) return;
   const int64_t stride = padded_row(h.queries);
   for (int64_t key = 0; key < h.keys; ++key) {
-    const int64_t first = key / band_size(h) * band_size(h);
+    const int64_t first = first_in_band(h, key);
     round_in_place(h.format, stride - first, weights + key * stride + first);
   }
-}
-
-// logits [keys, queries] = by_key·by_queryᵀ
-template <class T>
-void pair_up(const Head<T>& h, const T* by_key, const T* by_query, T* logits,
-             const HeadProducts<T>& multiply) {
-  for (int64_t first = 0; first < h.queries; first += band_size(h)) {
-    multiply({keys_in_band(h, first),
-              std::min(band_size(h), h.queries - first),
-              h.size,
-              {by_key, h.stride},
-              {by_query + first * h.stride, h.stride, true},
-              logits + first,
-              padded_row(h.queries)});
-  }
-}
-
-// out = weightsᵀ·by_key, with a row for each query
-template <class T>
-void sum_over_keys(const Head<T>& h, const T* weights, const T* by_key, T* out,
-                   const HeadProducts<T>& multiply) {
-  for (int64_t first = 0; first < h.queries; first += band_size(h)) {
-    multiply({std::min(band_size(h), h.queries - first),
-              h.size,
-              keys_in_band(h, first),
-              {weights + first, padded_row(h.queries), true},
-              {by_key, h.stride},
-              out + first * h.stride,
-              h.stride});
-  }
-}
-
-// out = weights·by_query, with a row for each key
-template <class T>
-void sum_over_queries(const Head<T>& h, const T* weights, const T* by_query, T* out,
-                      const HeadProducts<T>& multiply) {
-  const int64_t stride = padded_row(h.queries);
-  for (int64_t first = 0; first < h.keys; first += band_size(h)) {
-    multiply({std::min(band_size(h), h.keys - first),
-              h.size,
-              h.queries - first,
-              {weights + first * stride + first, stride},
-              {by_query + first * h.stride, h.stride},
-              out + first * h.stride,
-              h.stride});
-  }
-  for (int64_t key = h.keys; key < h.queries; ++key)
-    std::fill_n(out + key * h.stride, h.size, T(0));
 }
 
 template <class T>
@@ -126,14 +54,22 @@ inline void begin_summary(HeadSummary* summary) {
   *summary = {summary->queries, 0, -std::numeric_limits<double>::infinity(), 0};
 }
 
-// Entropy = log Σe − Σ e·s / Σe, for logits s less the largest, and e = exp(s). The second term is
-// `mean`.
-inline void add_query(HeadSummary& summary, int64_t query, double sum, double mean, double largest,
-                      double first_weight) {
-  if (query >= summary.queries) return;
-  summary.entropy_sum += std::log(sum) - mean;
-  if (query > 0) summary.first_key_sum += first_weight;
-  summary.max_logit = std::isnan(sum) ? sum : std::max(summary.max_logit, largest);
+// Takes in at most 16 queries from `first` on. A query's entropy is log Σe − Σ e·s / Σe, for logits
+// s less the largest, and e = exp(s). The second term is its mean.
+template <class T>
+HWY_INLINE void add_queries(HeadSummary& summary, int64_t first, int64_t count, const T* sums,
+                            const T* means, const T* largest, const T* first_weights) {
+  HeadSummary total = summary;
+  double product = 1;
+  for (int64_t i = 0; i < std::min(count, total.queries - first); ++i) {
+    product *= sums[i];
+    total.entropy_sum -= means[i];
+    total.max_logit = std::max<double>(total.max_logit, largest[i]);
+    if (first + i > 0) total.first_key_sum += first_weights[i];
+  }
+  total.entropy_sum += std::log(product);
+  if (std::isnan(product)) total.max_logit = product;
+  summary = total;
 }
 
 // Turns q·k, or under a soft cap its tanh, into probabilities for one vector of queries.
@@ -145,17 +81,17 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
   T* const column = head.probabilities + first;
   const auto scale = all(T(stored_logit_scale(head)));
   const auto hidden = all(-std::numeric_limits<T>::infinity());
+  for (int64_t key = 0; head.window > 0 && key < seen; ++key) {
+    const int64_t lanes = std::clamp<int64_t>(key + head.window - first, 0, kLanes<T>);
+    T* const logit = column + key * stride;
+    whole.store(hn::IfThenElse(hn::FirstN(Tag<T>(), lanes), whole.load(logit), hidden), logit);
+  }
   auto top = hidden;
-  for (int64_t key = 0; key < seen; ++key) {
-    auto logit = whole.load(column + key * stride);
-    if (key >= open) {
-      logit = hn::IfThenElse(hn::FirstN(Tag<T>(), key - first), hidden, logit);
-      whole.store(logit, column + key * stride);
-    }
-    if (const int64_t lanes = key + head.window - first; head.window > 0 && lanes < kLanes<T>) {
-      logit = hn::IfThenElse(hn::FirstN(Tag<T>(), std::max<int64_t>(lanes, 0)), logit, hidden);
-      whole.store(logit, column + key * stride);
-    }
+  for (int64_t key = 0; key < open; ++key) top = hn::Max(top, whole.load(column + key * stride));
+  for (int64_t key = open; key < seen; ++key) {
+    const auto logit = hn::IfThenElse(hn::FirstN(Tag<T>(), key - first), hidden,
+                                      whole.load(column + key * stride));
+    whole.store(logit, column + key * stride);
     top = hn::Max(top, logit);
   }
   auto sum = all(T(0)), weighted = sum;
@@ -178,16 +114,14 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
   whole.store(sum, sums.data());
   whole.store(hn::Mul(weighted, inverse), means.data());
   whole.store(hn::Mul(top, scale), tops.data());
-  for (int64_t lane = 0; lane < kLanes<T>; ++lane) {
-    add_query(*summary, first + lane, sums[lane], means[lane], tops[lane], column[lane]);
-  }
+  add_queries(*summary, first, kLanes<T>, sums.data(), means.data(), tops.data(), column);
 }
 
-template <class T, auto kProduct>
-void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
-  const HeadProducts<T> products{kProduct, h.format, workspace};
+template <class T>
+void attend(const Head<T>& head, T* out, HeadSummary* summary, T* workspace) {
+  const Head<T> h = head;  // which no store can change
   const int64_t stride = padded_row(h.queries);
-  pair_up(h, h.k, h.q, h.probabilities, products);
+  pair_up(h, h.k, h.q, h.probabilities, workspace);
   if (h.softcap > 0) {
     T* const logits = h.probabilities;
     combine<T>(h.keys * stride, T(logit_scale(h) / h.softcap), logits, 0, nullptr, logits);
@@ -196,18 +130,18 @@ void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
   begin_summary(summary);
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) softmax_columns(h, first, summary);
   round_bands(h, h.probabilities);
-  sum_over_keys(h, h.probabilities, h.v, out, products);
+  sum_over_keys(h, h.probabilities, h.v, out, workspace);
 }
 
-template <class T, auto kProduct>
-void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
-  const HeadProducts<T> products{kProduct, h.format, workspace};
+template <class T>
+void attend_gradient(const Head<T>& head, const HeadGradient<T>& g, T* workspace) {
+  const Head<T> h = head;
   const Whole<Tag<T>> whole;
   const int64_t stride = padded_row(h.queries);
   const T* const p = h.probabilities;
   T* const d = g.d_logits;
-  sum_over_queries(h, p, g.d_out, g.d_v, products);
-  pair_up(h, h.v, g.d_out, d, products);
+  sum_over_queries(h, p, g.d_out, g.d_v, workspace);
+  pair_up(h, h.v, g.d_out, d, workspace);
   // d logit = scale·p·(dp − Σ p·dp)
   const auto scale = all(T(early_scale(h)));
   for (int64_t first = 0; first < h.queries; first += kLanes<T>) {
@@ -223,8 +157,8 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   }
   if (h.softcap > 0) multiply<T>(h.keys * stride, d, h.cap_derivatives, d);
   round_bands(h, d);
-  sum_over_keys(h, d, h.k, g.d_q, products);
-  sum_over_queries(h, d, h.q, g.d_k, products);
+  sum_over_keys(h, d, h.k, g.d_q, workspace);
+  sum_over_queries(h, d, h.q, g.d_k, workspace);
   apply_late_scale(h, g);
 }
 

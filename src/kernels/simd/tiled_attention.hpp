@@ -2,6 +2,23 @@
 // 2022). A band of queries meets one tile of keys at a time. As in attention.hpp, logits are stored
 // by key, so each query is one lane and its sums never cross a vector.
 
+// The products of one head, in its format.
+template <class T>
+struct HeadProducts {
+  void (*kernel)(const Product<T>&, T* workspace);
+  NumberFormat format;
+  T* workspace;
+
+  void operator()(Product<T> p) const {
+    p.format = format;
+    kernel(p, workspace);
+  }
+  void add(Product<T> p) const {
+    p.accumulate = true;
+    (*this)(p);
+  }
+};
+
 // What is held of one band and one head, within HeadTiles::scratch.
 template <class T>
 struct Band {
@@ -179,9 +196,10 @@ void attend_in_tiles(const Head<T>& h, const HeadTiles<T>& tiles, T* out, HeadSu
     store_sums(h, band, out);
     const double scale = stored_logit_scale(h);
     for (int64_t i = 0; summary != nullptr && i < band.count; ++i) {
-      const double first_weight = std::exp(scale * (running.first_logit[i] - running.top[i]));
-      add_query(*summary, band.first + i, running.sum[i], running.weighted[i] * inverse[i],
-                T(scale) * running.top[i], first_weight * inverse[i]);
+      const T mean = running.weighted[i] * inverse[i], largest = T(scale) * running.top[i];
+      const T first_weight =
+          T(std::exp(scale * (running.first_logit[i] - running.top[i])) * inverse[i]);
+      add_queries(*summary, band.first + i, 1, &running.sum[i], &mean, &largest, &first_weight);
     }
   }
 }

@@ -50,6 +50,17 @@ HWY_INLINE void total_each(Vec<T>* v, T* totals) {
   hn::StoreU(v[0], Tag<T>(), totals);
 }
 
+// Lane r is the sum of the lanes of partial(r), for at most kLanes rows. The other lanes are 0.
+template <class T, class Partial>
+HWY_INLINE Vec<T> row_totals(int64_t rows, const Partial& partial) {
+  Vec<T> v[kLanes<T>];
+  for (int64_t r = 0; r < rows; ++r) v[r] = partial(r);
+  for (int64_t r = rows; r < kLanes<T>; ++r) v[r] = all(T(0));
+  std::array<T, kLanes<T>> totals;
+  total_each(v, totals.data());
+  return hn::LoadU(Tag<T>(), totals.data());
+}
+
 // A whole vector of an array.
 template <class D>
 struct Whole {
@@ -113,6 +124,26 @@ HWY_INLINE void for_pieces(int64_t n, const Body& body) {
   if (kStep > 1 && i < n) body(i, Part<D>{n - i});
 }
 
+template <int64_t kSize>
+using Fixed = std::integral_constant<int64_t, kSize>;
+
+template <class D, int64_t kSize, class Body>
+HWY_INLINE void for_pieces(Fixed<kSize> /*n*/, const Body& body) {
+  static_assert(kSize % hn::MaxLanes(D()) == 0);
+  DEPTHSCOPE_UNROLL for (int64_t i = 0; i < kSize; i += hn::MaxLanes(D())) body(i, Whole<D>());
+}
+
+// body(width), with the widths of narrow models as constants. A loop over so few vectors would cost
+// more than its work.
+template <class T, class Body>
+HWY_INLINE void with_width(int64_t width, const Body& body) {
+  if constexpr (std::is_same_v<T, float> && kLanes<T> >= 8) {
+    if (width == 32) return body(Fixed<32>());
+    if (width == 64) return body(Fixed<64>());
+  }
+  body(width);
+}
+
 // As many T as a vector has doubles.
 template <class T>
 using Narrow = hn::Rebind<T, Tag<double>>;
@@ -123,6 +154,15 @@ HWY_INLINE Vec<double> widened(V v) {
     return v;
   } else {
     return hn::PromoteTo(Tag<double>(), v);
+  }
+}
+
+template <class T>
+HWY_INLINE hn::Vec<Narrow<T>> narrowed(Vec<double> v) {
+  if constexpr (std::is_same_v<T, double>) {
+    return v;
+  } else {
+    return hn::DemoteTo(Narrow<T>(), v);
   }
 }
 

@@ -13,38 +13,20 @@ struct Robust {
   double tokens = 0, cosines = 0, pairs = 0;
 
   explicit Robust(const Sizes& sizes)
-      : means(Eigen::ArrayXd::Zero(sizes.width)),
-        squares(means),
-        scales_(means),
-        unit_sum_(means) {}
-  static int64_t bytes(const Sizes& sizes) { return 4 * (sizes.width + 4) * sizeof(double); }
+      : means(Eigen::ArrayXd::Zero(sizes.width)), squares(means), scales_(means) {}
+  static int64_t bytes(const Sizes& sizes) { return 3 * (sizes.width + 4) * sizeof(double); }
 
   // A fresh accumulator takes one sequence, and merges the others.
   template <class T>
   void add(const Tokens<T>& sequence) {
     const Matrix<T>& x = sequence.output;
     if (x.rows < 2) return;
-    const auto token = [&](int64_t index) {
-      return Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>(x.row(index), x.cols)
-          .template cast<double>();
-    };
     tokens = double(x.rows - 1);
-    for (int64_t i = 1; i < x.rows; ++i) means += token(i);
-    means /= tokens;
-    for (int64_t i = 1; i < x.rows; ++i) squares += (token(i) - means).square();
-
-    // With u the unit vectors of the scaled tokens, all pairs' cosines add up to |Σu|² − n.
+    x.kernels->add_column_squares(x.rows - 1, x.cols, x.row(1), means.data(), squares.data());
     scales_ = squares + tokens * means.square();
     scales_ = (scales_ == 0).select(0, scales_.rsqrt());
-    Eigen::Map<Eigen::ArrayXd> scaled(sequence.workspace.data(), x.cols);
-    for (int64_t i = 1; i < x.rows; ++i) {
-      scaled = token(i) * scales_;
-      const double length = scaled.matrix().norm();
-      if (length == 0) continue;
-      unit_sum_ += scaled * (1 / length);
-      cosines -= 1;
-    }
-    cosines += unit_sum_.square().sum();
+    cosines = x.kernels->cosine_sum(x.rows - 1, x.cols, x.row(1), scales_.data(),
+                                    sequence.workspace.data());
     pairs = tokens * (tokens - 1);
   }
   void merge(const Robust& later) {
@@ -66,7 +48,7 @@ struct Robust {
   }
 
  private:
-  Eigen::ArrayXd scales_, unit_sum_;
+  Eigen::ArrayXd scales_;
 };
 
 }  // namespace

@@ -15,11 +15,8 @@ struct StreamKurtosis {
 
   template <class T>
   void add(const Tokens<T>& tokens) {
-    for (int64_t token = 0; token < tokens.output.rows; ++token) {
-      const T* const x = tokens.output.row(token);
-#pragma omp simd
-      for (size_t j = 0; j < squares.size(); ++j) squares[j] += double(x[j]) * double(x[j]);
-    }
+    const Matrix<T>& x = tokens.output;
+    x.kernels->add_column_squares(x.rows, x.cols, x.data, nullptr, squares.data());
   }
   void merge(const StreamKurtosis& later) {
     for (size_t j = 0; j < squares.size(); ++j) squares[j] += later.squares[j];

@@ -1,6 +1,4 @@
 // Finds massive activations: single values far larger than the rest of the stream.
-#include <Eigen/Core>
-
 #include "stats/accumulator.hpp"
 
 namespace depthscope::stats {
@@ -12,16 +10,9 @@ struct StreamMax {
 
   template <class T>
   void add(const Tokens<T>& tokens) {
-    using Row = Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>;
     const Matrix<T>& x = tokens.output;
-    if (std::isnan(x.kernels->sum_squares(x.size(), x.data))) return merge({std::nan(""), 0});
-    // The position is searched for only in the few tokens that set a new maximum.
-    for (int64_t token = 0; token < x.rows; ++token) {
-      const T* const row = x.row(token);
-      const T top = Row(row, x.cols).abs().maxCoeff();
-      if (top < largest) continue;
-      merge({top, std::find_if(row, row + x.cols, [&](T v) { return std::abs(v) == top; }) - row});
-    }
+    const auto [size, column] = x.kernels->peak(x.rows, x.cols, x.data);
+    merge({size, column});
   }
   // Of equal values, the one in the lowest feature counts.
   void merge(const StreamMax& other) {

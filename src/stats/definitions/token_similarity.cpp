@@ -10,7 +10,7 @@ struct TokenSimilarity {
   void add(const Tokens<T>& sequence) {
     const Matrix<T>& x = sequence.output;
     if (x.rows < 2) return;
-    cosines += x.kernels->cosine_sum(x.rows, x.cols, x.data, sequence.workspace.data());
+    cosines += x.kernels->cosine_sum(x.rows, x.cols, x.data, nullptr, sequence.workspace.data());
     pairs += double(x.rows) * double(x.rows - 1);
   }
   void merge(const TokenSimilarity& later) {
