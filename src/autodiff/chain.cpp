@@ -52,7 +52,12 @@ Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, in
                                           reinterpret_cast<T*>(encoder_memory_ + plan_.stream)};
   }
   Stage<T>& stage = *stages_[worker.index];
+  if (stage.builder_ == &visitor && stage.tape().can_rewind() && visitor.rebind(stage, index)) {
+    stage.become(index, ports);
+    return stage;
+  }
   stage.begin(index, ports);
+  stage.builder_ = &visitor;
   visitor.build(worker, stage);
   stage.tape().share_parameters(worker);
   return stage;

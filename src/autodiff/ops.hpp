@@ -94,6 +94,9 @@ Tensor<T> inverse_rms(Tape<T>& tape, const Vectors<T>& vectors, double eps);
 
 template <class T>
 Tensor<T> activate(ActivationFunction function, Tensor<T> x);
+// function(gate) ⊙ x
+template <class T>
+Tensor<T> gated(ActivationFunction function, Tensor<T> gate, Tensor<T> x);
 // x + c, x^c, exp(x), log(x), |x|
 enum class Elementary { shift, power, exp, log, abs };
 template <class T>

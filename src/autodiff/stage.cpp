@@ -17,6 +17,21 @@ void Stage<T>::begin(int64_t index, const Ports& ports) {
 }
 
 template <class T>
+void Stage<T>::become(int64_t index, const Ports& ports) {
+  tape_.rewind();
+  index_ = index;
+  const auto move = [](Port& port, const Port& to) {
+    if (port.tensor == nullptr) return;
+    port.tensor->data = port.data = to.data;
+    port.tensor->grad = port.grad = to.grad;
+  };
+  for (size_t port = 0; port < ports.in.size(); ++port) {
+    move(ports_.in[port], ports.in[port]);
+    move(ports_.out[port], ports.out[port]);
+  }
+}
+
+template <class T>
 int Stage<T>::checked(int port) const {
   if (port < 0 || port >= shape_.streams) {
     throw std::invalid_argument("the chain has no stream " + std::to_string(port));

@@ -32,6 +32,8 @@ template <class T>
 class Chain;
 template <class T>
 class LossSum;
+template <class T>
+class StageVisitor;
 
 template <class T>
 class Stage {
@@ -75,6 +77,8 @@ class Stage {
   };
 
   void begin(int64_t index, const Ports& ports);
+  // Makes the ops that are on the tape those of another stage.
+  void become(int64_t index, const Ports& ports);
   int checked(int port) const;
   Tensor<T> receive(int port);
   Tensor<T> send(Tensor<T> x, int port);
@@ -84,6 +88,7 @@ class Stage {
   Bank<T> bank_;
   std::vector<Tensor<T>> kept_;  // the outputs of the ops that write to the bank
   int64_t index_ = 0;
+  const StageVisitor<T>* builder_ = nullptr;
   Ports ports_;
   Tensor<T> loss_ = nullptr;
   double loss_weight_ = 0;
@@ -100,6 +105,9 @@ class StageVisitor {
 
   // Records the stage. It is called again for each pass over it, and must record the same ops.
   virtual void build(const Worker<T>& worker, Stage<T>& stage) = 0;
+  // Spares build() where stage `index` differs from this one only in where its parameters lie. It
+  // then points the tape's parameters there, and returns true.
+  virtual bool rebind(Stage<T>& /*stage*/, int64_t /*index*/) { return false; }
   // May add to worker.lookahead what the next visit will read.
   virtual void look_ahead(const Worker<T>& /*worker*/, const Stage<T>& /*stage*/,
                           Direction /*direction*/) {}

@@ -79,9 +79,20 @@ void Tape<T>::clear() {
   values_.clear();
   parameters_.clear();
   ops_.clear();
+  footprint_.reset();
+  keeps_products_ = has_run_forward_ = false;
   first_observer_ = SIZE_MAX;
   slabs_ = 0;
   flops_ = effort_correction_ = 0;
+}
+
+template <class T>
+void Tape<T>::rewind() {
+  has_run_forward_ = false;
+  for (Tensor<T> x : values_) {
+    x->has_grad = false;
+    x->exponent = 0;
+  }
 }
 
 template <class T>
@@ -152,35 +163,71 @@ void Tape<T>::append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& 
 }
 
 template <class T>
-Footprint Tape<T>::place(std::byte* saved, std::byte* scratch) {
-  for (Op<T>* op : ops_) {
+void Tape<T>::share_memory(Op<T>& op) {
+  for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
+    const Tensor<T> x = op.in[i];
+    if (op.spare[i] == nullptr || x->is_parameter || x->readers > 1 || x->external_grad) continue;
+    const bool in_place = i == 0 && x->is_temporary && op.works_in_place();
+    if (in_place && x->lifetime == Lifetime::forward) {
+      aliases_.push_back({&x->data, &op.out->data});
+      x->shares_data = true;
+    }
+    // Whether a gradient is passed on depends on a coefficient, so its room stays in the footprint.
+    x->shares_grad = in_place && op.out->is_temporary;
+    if (x->shares_grad || (!x->is_temporary && op.passes_gradient_to(i))) {
+      aliases_.push_back({&x->grad, &op.out->grad});
+    }
+  }
+}
+
+template <class T>
+void Tape<T>::lay_out() {
+  in_saved_.clear();
+  in_scratch_.clear();
+  encoded_.clear();
+  aliases_.clear();
+  scratch_ = nullptr;
+  for (size_t index = ops_.size(); index-- > 0;) {
+    Op<T>& op = *ops_[index];
     for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
-      if (op->spare[i] != nullptr && (op->in[i]->readers > 1 || op->in[i]->external_grad)) {
-        op->spare[i]->lifetime = Lifetime::backward;
+      if (op.spare[i] != nullptr && (op.in[i]->readers > 1 || op.in[i]->external_grad)) {
+        op.spare[i]->lifetime = Lifetime::backward;
       }
     }
+    if (!is_16_bit(formats_.products)) share_memory(op);
   }
-  Footprint used;
+  Footprint& used = footprint_.emplace();
   // The gap keeps equal rows of power-of-two tensors out of the same cache sets.
-  const auto take = [](std::byte* base, int64_t& offset, int64_t bytes) {
+  const auto take = [](int64_t& offset, int64_t bytes) {
     constexpr int64_t kGap = 5 * kCacheLine;
-    const int64_t start = std::exchange(offset, offset + whole_lines(bytes) + kGap);
-    return base != nullptr ? base + start : nullptr;
-  };
-  const auto in_scratch = [&](Tensor<T> x) {
-    return reinterpret_cast<T*>(take(scratch, used.scratch, x->size() * sizeof(T)));
+    return std::exchange(offset, offset + whole_lines(bytes) + kGap);
   };
   for (Tensor<T> x : values_) {
-    if (x->lifetime == Lifetime::saved && !x->is_parameter) {
-      std::byte* const room = take(saved, used.saved, stored_bytes(x));
-      x->encoded = is_16_bit(x->format) ? reinterpret_cast<uint16_t*>(room) : nullptr;
-      x->data = is_16_bit(x->format) ? in_scratch(x) : reinterpret_cast<T*>(room);
-    } else if (x->lifetime != Lifetime::external) {
-      x->data = in_scratch(x);
+    const int64_t bytes = x->size() * sizeof(T);
+    const bool is_saved = x->lifetime == Lifetime::saved && !x->is_parameter;
+    if (is_saved && !is_16_bit(x->format)) {
+      in_saved_.push_back({&x->data, take(used.saved, bytes)});
+    } else if (x->lifetime != Lifetime::external && !x->shares_data) {
+      if (is_saved) encoded_.emplace_back(x, take(used.saved, stored_bytes(x)));
+      in_scratch_.push_back({&x->data, take(used.scratch, bytes)});
     }
-    if (x->differentiable && !x->external_grad) x->grad = in_scratch(x);
+    if (x->differentiable && !x->external_grad && !x->shares_grad) {
+      in_scratch_.push_back({&x->grad, take(used.scratch, bytes)});
+    }
   }
-  return used;
+}
+
+template <class T>
+Footprint Tape<T>::place(std::byte* saved, std::byte* scratch) {
+  if (!footprint_) lay_out();
+  if (scratch == nullptr) return *footprint_;
+  if (std::exchange(scratch_, scratch) != scratch) {
+    for (const auto [address, bytes] : in_scratch_) *address = reinterpret_cast<T*>(scratch + bytes);
+  }
+  for (const auto [address, bytes] : in_saved_) *address = reinterpret_cast<T*>(saved + bytes);
+  for (const auto& [x, bytes] : encoded_) x->encoded = reinterpret_cast<uint16_t*>(saved + bytes);
+  for (const auto [address, source] : aliases_) *address = *source;
+  return *footprint_;
 }
 
 template <class T>
@@ -262,6 +309,7 @@ template <class T>
 Products Tape<T>::keep_products(std::byte* room) {
   Products kept;
   if (room != nullptr) {
+    keeps_products_ = true;
     for (Tensor<T> x : values_) x->encoded = nullptr;
   }
   const auto flops_per_value = [](const Op<T>* op) {
@@ -293,6 +341,7 @@ Products Tape<T>::keep_products(std::byte* room) {
 template <class T>
 void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again) {
   bool after_barrier = false;
+  has_run_forward_ = true;
   const size_t count = again ? ops_to_recompute().size() : ops_.size();
   for (size_t i = 0; i < count; ++i) {
     Op<T>* const op = ops_[i];

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -28,6 +29,7 @@ inline constexpr int64_t kSlabRows = 16;
 enum class Lifetime {
   forward,   // not needed once the forward pass is done
   saved,     // written by the forward pass, read by the backward pass
+  remade,    // read for parameters' gradients alone, so its op's backward pass writes it again
   backward,  // working space of the backward pass
   external,  // the caller's memory
 };
@@ -44,6 +46,9 @@ struct Value {
   int exponent = 0;
   bool has_grad = false;  // false stands for zeros
   bool differentiable = false, external_grad = false, is_parameter = false;
+  bool is_temporary = false;   // see temporary()
+  bool can_be_remade = false;  // see Lifetime::remade
+  bool shares_data = false, shares_grad = false;
   int readers = 0;  // ops that have it as an input
   // Parameters only: this worker's rows, and the number on the tape of the first slab.
   Range owned{};
@@ -67,6 +72,14 @@ struct Value {
 // Valid until its tape is cleared.
 template <class T>
 using Tensor = Value<T>*;
+
+// Promises that only ops will read x or its gradient. They may then overwrite both, which keeps
+// more of a stage in the cache.
+template <class T>
+Tensor<T> temporary(Tensor<T> x) {
+  x->is_temporary = true;
+  return x;
+}
 
 // Where an op puts the gradient of one input. Null data: none is wanted.
 template <class T>
@@ -93,6 +106,10 @@ struct Op {
   virtual bool local(const Worker<T>& /*worker*/) const { return true; }
   // True if backward() honours Sink::accumulate.
   virtual bool accumulates() const { return false; }
+  // True if the output may lie where the first input does, and likewise their gradients.
+  virtual bool works_in_place() const { return false; }
+  // True if this input's gradient is the output's, so that backward() need not copy it.
+  virtual bool passes_gradient_to(int /*input*/) const { return false; }
   // False if the backward calls read nothing that forward() writes.
   virtual bool saves_anything() const { return true; }
   // True if forward() writes nothing that needs rounding to the output's format.
@@ -132,6 +149,9 @@ class Tape {
   const Formats& formats() const { return formats_; }
   // Forgets what was recorded and keeps the room that it took.
   void clear();
+  // Keeps the ops and forgets their results, so that they can run on other inputs and parameters.
+  void rewind();
+  bool can_rewind() const { return !keeps_products_; }
 
   // [rows, cols] that get a gradient. With null data the tape finds room, and the caller fills it.
   Tensor<T> parameter(T* data, int64_t rows, int64_t cols);
@@ -150,8 +170,16 @@ class Tape {
     return *op;
   }
   static void save(Tensor<T> x) {
-    if (x->lifetime == Lifetime::forward && !x->tape->is_observing()) x->lifetime = Lifetime::saved;
+    const bool is_lost = x->lifetime == Lifetime::forward || x->lifetime == Lifetime::remade;
+    if (is_lost && !x->tape->is_observing()) x->lifetime = Lifetime::saved;
   }
+  // For a value that only Op::backward_parameters reads.
+  static void save_for_parameters(Tensor<T> x) {
+    if (!x->can_be_remade || !x->differentiable) return save(x);
+    if (x->lifetime == Lifetime::forward) x->lifetime = Lifetime::remade;
+  }
+  // Whether its op's backward pass has to write x again.
+  bool lacks(Tensor<T> x) const { return x->lifetime == Lifetime::remade && !has_run_forward_; }
   // The ops that follow only make values to be looked at after the forward pass. They have no
   // gradient, save nothing, and are neither rounded nor recomputed.
   void begin_observing() { first_observer_ = std::min(first_observer_, ops_.size()); }
@@ -202,6 +230,8 @@ class Tape {
   void open_page();
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
+  void lay_out();
+  void share_memory(Op<T>& op);
   std::span<Op<T>* const> ops_to_recompute() const;
   void run_forward(const Worker<T>& worker, bool for_backward, bool again);
   void propagate(const Worker<T>& worker, Op<T>& op, bool parameters);
@@ -213,6 +243,20 @@ class Tape {
   std::byte *next_ = nullptr, *page_end_ = nullptr;  // the room that is left in the open page
   std::vector<Tensor<T>> values_, parameters_;
   std::vector<Op<T>*> ops_;
+  // Where a value or a gradient lies: at an offset in one of place()'s two areas, or with another.
+  struct Offset {
+    T** address;
+    int64_t bytes;
+  };
+  struct Alias {
+    T **address, *const *source;
+  };
+  std::vector<Offset> in_saved_, in_scratch_;
+  std::vector<std::pair<Tensor<T>, int64_t>> encoded_;
+  std::vector<Alias> aliases_;
+  std::optional<Footprint> footprint_;  // once it is laid out
+  std::byte* scratch_ = nullptr;
+  bool keeps_products_ = false, has_run_forward_ = false;
   size_t first_observer_ = SIZE_MAX;  // among the ops
   int64_t slabs_ = 0;
   double flops_ = 0, effort_correction_ = 0;

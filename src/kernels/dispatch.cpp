@@ -68,6 +68,7 @@ void fill_table(Kernels<T>& table) {
            .rotate = rotate<T>,
            .softmax_loss = softmax_loss<T>,
            .activate = activate<T>,
+           .gate = gate<T>,
            .combine = combine<T>,
            .multiply = multiply<T>,
            .column_sums = column_sums<T>,

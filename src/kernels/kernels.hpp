@@ -68,9 +68,23 @@ struct NormalizeGradient {
   T *d_x, *d_y;        // either may be null
   T *d_gain, *d_bias;  // [width], summed over these rows; both may be null
   bool adds_to_d_x = false, adds_to_d_y = false;
+  const T* bias = nullptr;
+  T* out = nullptr;  // if given, with d_gain, the forward pass's output is written again
 };
 
 enum class ActivationFunction { gelu, relu, silu, tanh, gelu_tanh, sigmoid };
+
+// out = function(gate) ⊙ x, and if d_out is given both gradients. d_gate may be d_out, and out
+// may be null.
+template <class T>
+struct Gate {
+  ActivationFunction function;
+  int64_t size;
+  const T *gate, *x;
+  T* out;
+  const T* d_out = nullptr;
+  T *d_gate = nullptr, *d_x = nullptr;
+};
 
 // One head of one sequence. Probabilities are stored by key, so that the softmax runs down
 // columns and needs no sums across a vector.
@@ -231,6 +245,7 @@ struct Kernels {
   double (*softmax_loss)(int64_t n, const T* logits, int64_t target, T* probabilities);
   // out = function(x). `derivative` receives the function's derivative at x, and may be null.
   void (*activate)(ActivationFunction, int64_t n, const T* x, T* out, T* derivative);
+  void (*gate)(const Gate<T>&);
   // out = a·x + b·y; y may be null, and out may be x or y.
   void (*combine)(int64_t n, T a, const T* x, T b, const T* y, T* out);
   void (*multiply)(int64_t n, const T* x, const T* y, T* out);

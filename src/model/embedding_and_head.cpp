@@ -42,7 +42,8 @@ Tensor<T> transformed(StageBuilder<T>& builder, Tensor<T> x) {
   Layers<T> layers(builder, 0);
   const Tensor<T> weight = builder.parameter({0, Role::head_dense}, x->cols, x->cols);
   const Tensor<T> bias = builder.parameter({0, Role::head_dense_bias}, 1, x->cols);
-  return layers.norm(kHeadNorm, {1, layers.activate(autodiff::linear(x, weight, bias))});
+  x = autodiff::activate(layers.activation(), autodiff::linear(x, weight, bias));
+  return layers.norm(kHeadNorm, {1, x});
 }
 
 template <class T>

@@ -129,10 +129,10 @@ auto Layers<T>::queries_or_keys(Matrix matrix, Tensor x) -> Tensor {
   }
   if (model_.positions == Positions::rope && place_.kind == scheme::Kind::attn) {
     x = autodiff::rotate(
-        x, builder_.positions.rope.data(),
+        temporary(x), builder_.positions.rope.data(),
         {model_.head_size, model_.rope_features(), model_.rope_layout == RopeLayout::halves});
   }
-  return x;
+  return temporary(x);
 }
 
 template <class T>
@@ -169,28 +169,29 @@ auto Layers<T>::attention(Tensor x) -> Tensor {
 }
 
 template <class T>
-auto Layers<T>::activate(Tensor x) const -> Tensor {
+ActivationFunction Layers<T>::activation() const {
   switch (model_.activation) {
     case Activation::gelu:
     case Activation::geglu:
-      return autodiff::activate(ActivationFunction::gelu, x);
+      return ActivationFunction::gelu;
     case Activation::gelu_tanh:
     case Activation::geglu_tanh:
-      return autodiff::activate(ActivationFunction::gelu_tanh, x);
+      return ActivationFunction::gelu_tanh;
     case Activation::relu:
-      return autodiff::activate(ActivationFunction::relu, x);
+      return ActivationFunction::relu;
     case Activation::silu:
     case Activation::swiglu:
       break;
   }
-  return autodiff::activate(ActivationFunction::silu, x);
+  return ActivationFunction::silu;
 }
 
 template <class T>
 auto Layers<T>::feed_forward(Tensor x) -> Tensor {
-  Tensor up = project(Matrix::up, x, model_.ffn);
-  if (!model_.is_gated()) return activate(up);
-  return autodiff::multiply(activate(project(Matrix::gate, x, model_.ffn)), up);
+  Tensor up = temporary(project(Matrix::up, x, model_.ffn));
+  if (!model_.is_gated()) return temporary(autodiff::activate(activation(), up));
+  Tensor gate = temporary(project(Matrix::gate, x, model_.ffn));
+  return temporary(autodiff::gated(activation(), gate, up));
 }
 
 template <class T>

@@ -46,7 +46,7 @@ class Layers {
   // entered it in `taps`, if given.
   Tensor norm(int number, const autodiff::Terms<T>& terms, SublayerTaps<T>* taps = nullptr,
               int64_t parts = 1);
-  Tensor activate(Tensor x) const;
+  autodiff::ActivationFunction activation() const;
 
  private:
   bool has_bias(scheme::Matrix matrix) const;

@@ -13,7 +13,9 @@ Model<T>::Model(const RunOptions& options)
     : stages_(architecture_of(options), {options.data.batch, options.data.seq}),
       parameters_(stages_),
       positions_(stages_.architecture(), options.data.batch, options.data.seq),
-      seed_(options.seed) {
+      seed_(options.seed),
+      repeats_blocks_(!stages_.scheme().rule_reads_block() && !stages_.has_bank() &&
+                      stages_.architecture().dropout == 0 && stages_.architecture().window == 0) {
   const scheme::Scheme& scheme = stages_.scheme();
   scheme.check_finite(context_of(options));
   // Stages that agree in all of this have the same ops and parameters.
@@ -119,6 +121,18 @@ void Model<T>::build(autodiff::Stage<T>& stage, const Pass<T>& pass, Taps<T>& ta
   StageBuilder<T> builder{
       stages_, positions_, seed_, pass, stage, taps, parameters_.list(stage.index())};
   build_stage(builder);
+}
+
+template <class T>
+bool Model<T>::rebind(autodiff::Stage<T>& stage, int64_t index, const Pass<T>& pass,
+                      Taps<T>& taps) const {
+  if (!repeats_blocks_ || variant_of_[index] != variant_of_[stage.index()] ||
+      taps.info.part != Part::block || pass.muted_stage >= 0) {
+    return false;
+  }
+  pass.parameters->move_on_tape(stage, index);
+  taps.info = stages_.info(index);
+  return true;
 }
 
 template class Model<float>;

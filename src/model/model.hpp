@@ -42,6 +42,8 @@ class Model {
   void index_batch(data::Batch& batch) const;
   // Puts the stage's parameters and ops on its tape.
   void build(autodiff::Stage<T>& stage, const Pass<T>& pass, Taps<T>& taps) const;
+  // Makes a stage that was built for this pass stand for stage `index`, if that has the same ops.
+  bool rebind(autodiff::Stage<T>& stage, int64_t index, const Pass<T>& pass, Taps<T>& taps) const;
 
  private:
   // What stages that are alike have in common.
@@ -60,6 +62,7 @@ class Model {
   std::vector<int32_t> variant_of_;  // each stage
   double forward_flops_ = 0, values_read_ = 0;
   int64_t most_slabs_ = 0;
+  bool repeats_blocks_;  // nothing in their ops depends on their number
   bool sees_future_ = false;
 };
 

@@ -59,6 +59,14 @@ void ParameterStore<T>::put_on_tape(autodiff::Stage<T>& stage) const {
 }
 
 template <class T>
+void ParameterStore<T>::move_on_tape(autodiff::Stage<T>& stage, int64_t index) const {
+  if (source_ == Source::streamed) return;
+  for (const Parameter& p : table_.list(index).parameters()) {
+    tensor_of(stage, p)->data = values(table_.home(index, p));
+  }
+}
+
+template <class T>
 void ParameterStore<T>::initialise(const autodiff::Worker<T>& worker,
                                    const autodiff::Stage<T>& stage,
                                    const data::Batch& batch) const {

@@ -69,6 +69,8 @@ class ParameterStore : public autodiff::HeadSource<T> {
 
   // Puts the stage's parameters on its empty tape.
   void put_on_tape(autodiff::Stage<T>& stage) const;
+  // Replaces them by those of stage `index`, which has the same list.
+  void move_on_tape(autodiff::Stage<T>& stage, int64_t index) const;
   // Does the worker's share of giving a built stage's parameters their initial values. Resident
   // parameters get them at their home alone. A barrier must follow.
   void initialise(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage,

@@ -196,6 +196,10 @@ bool Scheme::shapes_vary_by_block() const {
   });
 }
 
+bool Scheme::rule_reads_block() const {
+  return ((program_->update.reads | program_->observe.reads) & kReadsBlock) != 0;
+}
+
 bool Scheme::has_norm() const { return program_->inner_norm || calls(*program_, Op::norm); }
 bool Scheme::has_rms() const { return calls(*program_, Op::rms); }
 

@@ -111,6 +111,8 @@ class Scheme {
   // False if the signature is the same in every block of a stack.
   bool varies_by_block() const;
   bool shapes_vary_by_block() const;
+  // Whether anything in `update` or `observe`, such as a coefficient, changes with the block.
+  bool rule_reads_block() const;
 
   // Whether a rule or a branch has a norm anywhere.
   bool has_norm() const;

@@ -15,7 +15,13 @@ class ModelPass : public autodiff::StageVisitor<T> {
   ModelPass(const model::Model<T>& model, const model::Pass<T>& pass)
       : model_(model), pass_(pass) {}
 
-  void build(const Worker& /*worker*/, Stage& stage) override { model_.build(stage, pass_, taps_); }
+  void build(const Worker& /*worker*/, Stage& stage) override {
+    model_.build(stage, pass_, taps_);
+    has_built_ = true;
+  }
+  bool rebind(Stage& stage, int64_t index) override {
+    return has_built_ && model_.rebind(stage, index, pass_, taps_);
+  }
   void fill_parameters(const Worker& worker, const Stage& stage) override {
     pass_.parameters->initialise(worker, stage, *pass_.batch);
   }
@@ -30,6 +36,9 @@ class ModelPass : public autodiff::StageVisitor<T> {
   const model::Model<T>& model_;
   model::Pass<T> pass_;
   model::Taps<T> taps_;  // of the stage that was built last
+
+ private:
+  bool has_built_ = false;
 };
 
 }  // namespace depthscope::train

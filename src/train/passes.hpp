@@ -75,7 +75,7 @@ class TrainingPass : public ModelPass<T> {
 
   void build(const Worker& worker, Stage& stage) override {
     const bool wanted = with_.recorder != nullptr && going_forward_;
-    this->pass_.attention_heads = wanted ? with_.recorder->attention_heads(stage.index()) : nullptr;
+    this->pass_.attention_heads = wanted ? with_.recorder->attention_heads() : nullptr;
     ModelPass<T>::build(worker, stage);
   }
 

@@ -28,7 +28,7 @@ class Recorder {
   bool has_reader(stats::Reads reads) const;  // in the step in progress
   bool needs_validation_pass() const;
   bool needs_skipped_blocks() const { return has_reader(stats::Reads::skipped_block); }
-  kernels::HeadSummary* attention_heads(int64_t stage);  // for model::Pass; null if not wanted
+  kernels::HeadSummary* attention_heads();  // for model::Pass; null if not wanted
 
   void read_validation(const Worker& worker, const Stage& stage, const Taps& taps);
   void add_up_validation(const Worker& worker, const Stage& stage, const Taps& taps);
@@ -105,6 +105,7 @@ class Recorder {
                              StreamRows& streams);
   stats::Output<T> output_of(const Worker& worker, const Taps& taps, Range rows) const;
   void read_whole_sequences(const Worker& worker, int64_t stage, const Taps& taps);
+  kernels::HeadSummary* held_heads(int64_t stage, int sublayer);
   void add_up_attention(int64_t stage, int sublayer, int64_t layer);
   template <class Add>
   void add_up_parameters(Reads reads, const Stage& stage, int sublayer, const Add& add);
@@ -115,7 +116,8 @@ class Recorder {
   const autodiff::Rows tokens_;
   const int64_t width_, heads_;  // the heads of all sequences together
   std::vector<Reduction<T>> reductions_;
-  std::vector<kernels::HeadSummary> attention_heads_;  // [sets, sublayers, heads]
+  // [1 + sets, sublayers, heads]: every stage writes to the first part, and is copied to its set.
+  std::vector<kernels::HeadSummary> attention_heads_;
   std::vector<double> workspaces_;                     // for each thread, on cache lines of its own
   std::vector<T> first_head_input_;
   CompositeMixing composite_;

@@ -58,9 +58,13 @@ stats::Output<T> Recorder<T>::output_of(const Worker& worker, const Taps& taps, 
 }
 
 template <class T>
-kernels::HeadSummary* Recorder<T>::attention_heads(int64_t stage) {
-  if (!has_reader(Reads::attention_heads)) return nullptr;
-  return attention_heads_.data() + set_of(stage) * model::kMaxSublayers * heads_;
+kernels::HeadSummary* Recorder<T>::attention_heads() {
+  return has_reader(Reads::attention_heads) ? attention_heads_.data() : nullptr;
+}
+
+template <class T>
+kernels::HeadSummary* Recorder<T>::held_heads(int64_t stage, int sublayer) {
+  return &attention_heads_[((1 + set_of(stage)) * model::kMaxSublayers + sublayer) * heads_];
 }
 
 template <class T>
@@ -91,7 +95,10 @@ void Recorder<T>::read_forward(const Worker& worker, const Stage& stage, const T
   }
   if (taps.info.part != model::Part::block) return;
   StreamRows streams;
+  const Range heads = worker.share_of_groups(heads_ / tokens_.groups);
   for (int sublayer = 0; sublayer < taps.info.sublayers; ++sublayer) {
+    std::copy_n(attention_heads_.data() + sublayer * heads_ + heads.begin, heads.size(),
+                held_heads(stage.index(), sublayer) + heads.begin);
     if (due_ && follows_mixing_) {
       composite_.advance<T>(worker.rows, taps.info.block == 0 && sublayer == 0,
                             taps.sublayers[sublayer].mixing);
@@ -144,7 +151,7 @@ void Recorder<T>::add_up_attention(int64_t stage, int sublayer, int64_t layer) {
   for_readers(Reads::attention_heads, [&](Reduction<T>& reduction) {
     reduction.begin_total(sublayer);
     for (const stats::AttentionHead& head :
-         std::span(attention_heads(stage) + sublayer * heads_, heads_)) {
+         std::span(held_heads(stage, sublayer), heads_)) {
       reduction.add_to_total(sublayer, head);
     }
     reduction.finish_total(sublayer, {layer, layer + 1});
@@ -167,12 +174,12 @@ void Recorder<T>::add_up_forward(const Worker& worker, const Stage& stage, const
   });
 }
 
-template kernels::HeadSummary* Recorder<float>::attention_heads(int64_t);
+template kernels::HeadSummary* Recorder<float>::attention_heads();
 template void Recorder<float>::read_validation(const Worker&, const Stage&, const Taps&);
 template void Recorder<float>::add_up_validation(const Worker&, const Stage&, const Taps&);
 template void Recorder<float>::read_forward(const Worker&, const Stage&, const Taps&, const Taps&);
 template void Recorder<float>::add_up_forward(const Worker&, const Stage&, const Taps&);
-template kernels::HeadSummary* Recorder<double>::attention_heads(int64_t);
+template kernels::HeadSummary* Recorder<double>::attention_heads();
 template void Recorder<double>::read_validation(const Worker&, const Stage&, const Taps&);
 template void Recorder<double>::add_up_validation(const Worker&, const Stage&, const Taps&);
 template void Recorder<double>::read_forward(const Worker&, const Stage&, const Taps&, const Taps&);

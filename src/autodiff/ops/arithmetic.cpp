@@ -12,7 +12,7 @@ struct Sum : Op<T> {
   std::array<T, 2> factor{};
 
   bool accumulates() const override { return true; }
-
+  bool passes_gradient_to(int input) const override { return factor[input] == 1; }
   bool saves_anything() const override { return false; }
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
@@ -23,7 +23,7 @@ struct Sum : Op<T> {
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     for (int i = 0; i < 2; ++i) {
-      if (sinks[i].data == nullptr) continue;
+      if (sinks[i].data == nullptr || sinks[i].data == out->grad) continue;
       T* const to = sinks[i].data + w.rows.begin * out->cols;
       // The product is rounded before the addition, as it is on the way through a spare buffer.
       w.kernels.combine(w.rows.size() * out->cols, sinks[i].accumulate ? 1 : factor[i],

@@ -10,6 +10,8 @@ struct Rotate : Op<T> {
   const T* rope_table = nullptr;
   Rotation rotation{};
 
+  bool works_in_place() const override { return true; }
+
   void turn_rows(const Worker<T>& w, const T* from, T* to, T direction) const {
     w.kernels.rotate({rotation, w.rows.begin, w.rows.size(), out->cols, w.shape.group_size,
                       rope_table, direction, from, to});

@@ -8,7 +8,7 @@ namespace {
 template <class T>
 struct Linear : Op<T> {
   using Op<T>::in, Op<T>::out, Op<T>::input_format;
-  Tensor<T> x = nullptr;    // the first input, as product_input() gives it
+  Tensor<T> x = nullptr;    // the first input, in the products' format
   bool transposed = false;  // the weight is stored [out, in], and not [in, out]
   int64_t parts = 1;        // of a row, which the kernel sees as rows
 
@@ -123,7 +123,8 @@ template <class T>
 Tensor<T> record_linear(Tensor<T> x, Tensor<T> weight, Tensor<T> bias, bool transposed,
                         int64_t parts = 1) {
   Tape<T>& tape = *x->tape;
-  const Tensor<T> input = product_input(x);
+  const Tensor<T> input = in_product_format(x);
+  tape.save_for_parameters(input);
   auto& op = tape.template record<Linear<T>>({x, weight, bias},
                                              parts * (transposed ? weight->rows : weight->cols));
   op.parts = parts;

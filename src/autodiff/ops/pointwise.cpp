@@ -15,6 +15,7 @@ struct Pointwise : Op<T> {
   Tensor<T> derivative = nullptr;
 
   bool saves_input() const { return is_16_bit(in[0]->format); }
+  bool works_in_place() const override { return true; }
 
   void forward(const Worker<T>& w, bool for_backward) override {
     const int64_t first = w.rows.begin * out->cols;
@@ -99,11 +100,50 @@ struct DropoutRule {
   }
 };
 
+// It saves its two inputs alone, which is half of what activate() and multiply() would.
+template <class T>
+struct Gate : Op<T> {
+  using Op<T>::in, Op<T>::out;
+  ActivationFunction function{};
+
+  bool works_in_place() const override { return true; }
+
+  kernels::Gate<T> own_rows(const Worker<T>& w) const {
+    const int64_t first = w.rows.begin;
+    return {function, w.rows.size() * out->cols, in[0]->row(first), in[1]->row(first), out->row(first)};
+  }
+  void forward(const Worker<T>& w, bool /*for_backward*/) override { w.kernels.gate(own_rows(w)); }
+
+  void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
+    kernels::Gate<T> rows = own_rows(w);
+    if (!out->tape->lacks(out)) rows.out = nullptr;
+    rows.d_out = out->grad_row(w.rows.begin);
+    rows.d_gate = sinks[0].data + w.rows.begin * out->cols;
+    rows.d_x = sinks[1].data + w.rows.begin * out->cols;
+    w.kernels.gate(rows);
+  }
+};
+
 }  // namespace
 
 template <class T>
 Tensor<T> activate(ActivationFunction function, Tensor<T> x) {
   return pointwise("activate", x, ActivationRule{function});
+}
+
+template <class T>
+Tensor<T> gated(ActivationFunction function, Tensor<T> gate, Tensor<T> x) {
+  Tape<T>& tape = expect_alike("gated", gate, x);
+  // Fusing would skip the rounding of the activation.
+  if (is_16_bit(tape.formats().products) || !gate->differentiable || !x->differentiable) {
+    return multiply(activate(function, gate), x);
+  }
+  tape.save(gate);
+  tape.save(x);
+  auto& op = tape.template record<Gate<T>>({gate, x}, x->cols);
+  op.function = function;
+  op.out->can_be_remade = true;
+  return op.out;
 }
 
 template <class T>
@@ -123,6 +163,8 @@ Tensor<T> dropout(Tensor<T> x, double rate, kernels::DrawKey key) {
 
 template Tensor<float> activate(ActivationFunction, Tensor<float>);
 template Tensor<double> activate(ActivationFunction, Tensor<double>);
+template Tensor<float> gated(ActivationFunction, Tensor<float>, Tensor<float>);
+template Tensor<double> gated(ActivationFunction, Tensor<double>, Tensor<double>);
 template Tensor<float> apply(Elementary, Tensor<float>, double);
 template Tensor<double> apply(Elementary, Tensor<double>, double);
 template Tensor<float> dropout(Tensor<float>, double, kernels::DrawKey);

@@ -20,9 +20,9 @@ struct RoundedCopy : Op<T> {
   }
 };
 
-// x in the products' format, saved for the backward pass. All products of x share one copy.
+// x in the products' format. All products of x share one copy.
 template <class T>
-Tensor<T> product_input(Tensor<T> x) {
+Tensor<T> in_product_format(Tensor<T> x) {
   Tape<T>& tape = *x->tape;
   if (x->format != tape.formats().products && x->product_input == nullptr) {
     auto& op = tape.template record<RoundedCopy<T>>({}, x->cols);
@@ -30,8 +30,14 @@ Tensor<T> product_input(Tensor<T> x) {
     op.out->format = tape.formats().products;
     x->product_input = op.out;
   }
-  const Tensor<T> input = x->product_input != nullptr ? x->product_input : x;
-  tape.save(input);
+  return x->product_input != nullptr ? x->product_input : x;
+}
+
+// The same, saved for the backward pass.
+template <class T>
+Tensor<T> product_input(Tensor<T> x) {
+  const Tensor<T> input = in_product_format(x);
+  Tape<T>::save(input);
   return input;
 }
 

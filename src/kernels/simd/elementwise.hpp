@@ -22,31 +22,52 @@ void multiply(int64_t n, const T* x, const T* y, T* out) {
   });
 }
 
-template <ActivationFunction kFunction, class T>
-void activate_with(int64_t n, const T* x, T* out, T* derivatives) {
-  for_pieces<Tag<T>>(n, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-    Vec<T> derivative;
-    fetch_next_page(out, i);
-    fetch_next_page(derivatives, i);
-    piece.store(activation_at<kFunction>(piece.load(x + i), derivative), out + i);
-    if (derivatives != nullptr) piece.store(derivative, derivatives + i);
-  });
+// body(function), with the function as a constant.
+template <class Body>
+HWY_INLINE void with_function(ActivationFunction function, const Body& body) {
+  using enum ActivationFunction;
+  switch (function) {
+    case gelu:
+      return body(std::integral_constant<ActivationFunction, gelu>());
+    case relu:
+      return body(std::integral_constant<ActivationFunction, relu>());
+    case silu:
+      return body(std::integral_constant<ActivationFunction, silu>());
+    case tanh:
+      return body(std::integral_constant<ActivationFunction, tanh>());
+    case gelu_tanh:
+      return body(std::integral_constant<ActivationFunction, gelu_tanh>());
+    case sigmoid:
+      return body(std::integral_constant<ActivationFunction, sigmoid>());
+  }
 }
 
 template <class T>
 void activate(ActivationFunction which, int64_t n, const T* x, T* out, T* derivatives) {
-  switch (which) {
-    case ActivationFunction::gelu:
-      return activate_with<ActivationFunction::gelu>(n, x, out, derivatives);
-    case ActivationFunction::relu:
-      return activate_with<ActivationFunction::relu>(n, x, out, derivatives);
-    case ActivationFunction::silu:
-      return activate_with<ActivationFunction::silu>(n, x, out, derivatives);
-    case ActivationFunction::tanh:
-      return activate_with<ActivationFunction::tanh>(n, x, out, derivatives);
-    case ActivationFunction::gelu_tanh:
-      return activate_with<ActivationFunction::gelu_tanh>(n, x, out, derivatives);
-    case ActivationFunction::sigmoid:
-      return activate_with<ActivationFunction::sigmoid>(n, x, out, derivatives);
-  }
+  with_function(which, [=](auto function) DEPTHSCOPE_INLINE {
+    for_pieces<Tag<T>>(n, [=](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+      Vec<T> derivative;
+      fetch_next_page(out, i);
+      fetch_next_page(derivatives, i);
+      piece.store(activation_at<function()>(piece.load(x + i), derivative), out + i);
+      if (derivatives != nullptr) piece.store(derivative, derivatives + i);
+    });
+  });
+}
+
+template <class T>
+void gate(const Gate<T>& given) {
+  const Gate<T> p = given;
+  with_function(p.function, [&](auto function) DEPTHSCOPE_INLINE {
+    for_pieces<Tag<T>>(p.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+      Vec<T> derivative;
+      const auto opening = activation_at<function()>(piece.load(p.gate + i), derivative),
+                 x = piece.load(p.x + i);
+      if (p.out != nullptr) piece.store(hn::Mul(opening, x), p.out + i);
+      if (p.d_out == nullptr) return;
+      const auto d = piece.load(p.d_out + i);
+      piece.store(hn::Mul(hn::Mul(d, x), derivative), p.d_gate + i);
+      piece.store(hn::Mul(d, opening), p.d_x + i);
+    });
+  });
 }

@@ -74,7 +74,7 @@ HWY_INLINE void multiply_by_rows(int64_t rows, const RowsAt& rows_at) {
 // A head's rows of x, as tiles can read them: in place, or else from a copy in the workspace.
 template <class T>
 HWY_INLINE Operand<T> readable(const Head<T>& h, const T* x, int64_t rows, T* workspace) {
-  if (h.size % kLanes<T> == 0 && h.stride * int64_t{sizeof(T)} <= kNearBytesOfB)
+  if (h.size % kLanes<T> == 0 && h.stride * int64_t{sizeof(T)} <= kNearBytes)
     return {x, h.stride};
   pack<T>({x, h.stride}, rows, h.size, padded_row(h.size), workspace);
   return {workspace, padded_row(h.size)};

@@ -5,8 +5,7 @@
 constexpr int64_t kBlockDepth = 256;
 constexpr int64_t kBlockBytes = 1024;
 // Rows further apart than this fall into too few sets of L1 to be read in place.
-// A tile reads whole lines of b, but only a few elements in each row of a transposed a.
-constexpr int64_t kNearBytesOfA = 512, kNearBytesOfB = 960;
+constexpr int64_t kNearBytes = 1024;
 
 template <class T>
 HWY_INLINE Operand<T> at(Operand<T> x, int64_t row, int64_t col) {
@@ -26,7 +25,7 @@ constexpr int64_t kPanelsStart = kBlockDepth * 64;
 // A product whose b fits one block, and with `pack_b` lies in the workspace's panels.
 template <class T, bool kPairs>
 void multiply_block(const Product<T>& p, bool pack_b, T* workspace) {
-  constexpr int64_t kPanel = kTileVectors * kLanes<T>, kNear = kNearBytesOfA / sizeof(T);
+  constexpr int64_t kPanel = kTileVectors * kLanes<T>, kNear = kNearBytes / sizeof(T);
   const bool pack_a = p.a.transposed && p.a.stride > kNear;
   T *const strip = workspace, *const panels = workspace + kPanelsStart;
 
@@ -68,7 +67,7 @@ void multiply_block(const Product<T>& p, bool pack_b, T* workspace) {
 
 template <class T>
 void block_product(const Product<T>& p, T* workspace) {
-  constexpr int64_t kPanel = kTileVectors * kLanes<T>, kNear = kNearBytesOfB / sizeof(T);
+  constexpr int64_t kPanel = kTileVectors * kLanes<T>, kNear = kNearBytes / sizeof(T);
   const bool rounds = p.rounds_b && is_16_bit(p.format);
   const bool pack_b = rounds || p.b.transposed || p.n % kLanes<T> != 0 ||
                       p.b.stride % kLanes<T> != 0 || p.b.stride > kNear;

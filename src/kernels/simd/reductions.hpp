@@ -1,27 +1,29 @@
 // Sums, and the statistics that are reduced in double.
 
-template <class T>
-void column_sums(int64_t rows, int64_t cols, const T* x, int64_t stride, T* sums) {
-  constexpr int kSideBySide = 4;  // independent chains of additions
-  const Whole<Tag<T>> whole;
-  int64_t col = 0;
-  for (; col + kSideBySide * kLanes<T> <= cols; col += kSideBySide * kLanes<T>) {
-    Vec<T> sum[kSideBySide];
-    DEPTHSCOPE_UNROLL for (auto& v : sum) v = all(T(0));
-    for (int64_t row = 0; row < rows; ++row) {
-      DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) {
-        sum[j] = hn::Add(sum[j], whole.load(x + row * stride + col + j * kLanes<T>));
-      }
-    }
+// Of kSideBySide vectors of columns, whose chains of additions are independent.
+template <int kSideBySide, class T, class Piece>
+HWY_INLINE void sum_columns(int64_t rows, const T* x, int64_t stride, T* sums, Piece piece) {
+  Vec<T> sum[kSideBySide];
+  DEPTHSCOPE_UNROLL for (auto& v : sum) v = all(T(0));
+  for (int64_t row = 0; row < rows; ++row) {
     DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) {
-      whole.store(sum[j], sums + col + j * kLanes<T>);
+      sum[j] = hn::Add(sum[j], piece.load(x + row * stride + j * kLanes<T>));
     }
   }
+  DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) piece.store(sum[j], sums + j * kLanes<T>);
+}
+
+template <class T>
+void column_sums(int64_t rows, int64_t cols, const T* x, int64_t stride, T* sums) {
+  int64_t col = 0;
+  for (; col + 4 * kLanes<T> <= cols; col += 4 * kLanes<T>) {
+    sum_columns<4>(rows, x + col, stride, sums + col, Whole<Tag<T>>());
+  }
+  for (; col + 2 * kLanes<T> <= cols; col += 2 * kLanes<T>) {
+    sum_columns<2>(rows, x + col, stride, sums + col, Whole<Tag<T>>());
+  }
   for_pieces<Tag<T>>(cols - col, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-    auto sum = all(T(0));
-    for (int64_t row = 0; row < rows; ++row)
-      sum = hn::Add(sum, piece.load(x + row * stride + col + i));
-    piece.store(sum, sums + col + i);
+    sum_columns<1>(rows, x + col + i, stride, sums + col + i, piece);
   });
 }
 

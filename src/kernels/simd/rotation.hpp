@@ -38,7 +38,7 @@ void rotate(const Rotate<T>& given) {
     for (int64_t head = row * p.width; head < (row + 1) * p.width; head += head_size) {
       halves ? rotate_halves(features / 2, angles, p.direction, p.x + head, p.out + head)
              : rotate_neighbours(features, angles, p.direction, p.x + head, p.out + head);
-      if (features == head_size) continue;
+      if (features == head_size || p.x == p.out) continue;
       std::copy(p.x + head + features, p.x + head + head_size, p.out + head + features);
     }
     if (++position == p.positions) position = 0;
