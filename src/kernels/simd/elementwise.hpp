@@ -47,7 +47,6 @@ void activate(ActivationFunction which, int64_t n, const T* x, T* out, T* deriva
   with_function(which, [=](auto function) DEPTHSCOPE_INLINE {
     for_pieces<Tag<T>>(n, [=](int64_t i, auto piece) DEPTHSCOPE_INLINE {
       Vec<T> derivative;
-      fetch_next_page(out, i);
       fetch_next_page(derivatives, i);
       piece.store(activation_at<function()>(piece.load(x + i), derivative), out + i);
       if (derivatives != nullptr) piece.store(derivative, derivatives + i);
@@ -61,6 +60,7 @@ void gate(const Gate<T>& given) {
   with_function(p.function, [&](auto function) DEPTHSCOPE_INLINE {
     for_pieces<Tag<T>>(p.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
       Vec<T> derivative;
+      for (const T* array : {p.gate, p.x}) fetch(array, i + 512, 1);
       const auto opening = activation_at<function()>(piece.load(p.gate + i), derivative),
                  x = piece.load(p.x + i);
       if (p.out != nullptr) piece.store(hn::Mul(opening, x), p.out + i);

@@ -152,7 +152,7 @@ void normalize_rows_gradient(const NormalizeGradient<T> p, Width width) {
         const int64_t at = row * width + i;
         const auto d = hn::NegMulAdd(piece.load(p.normalized + at), row_along,
                                      hn::Sub(gained(row, i, piece), row_mean));
-        if constexpr (std::is_integral_v<Width>) fetch_next_page(p.normalized, at);
+        fetch_next_page(p.normalized, at);
         if (p.d_x != nullptr) {
           const auto term = hn::Mul(d, to_x);
           piece.store(p.adds_to_d_x ? hn::Add(piece.load(p.d_x + at), term) : term, p.d_x + at);

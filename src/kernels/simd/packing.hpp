@@ -1,28 +1,54 @@
 // Transposes, and copies of blocks into the layout that the tiles read fastest.
 
+// Transposes kLanes vectors: first the squares within each block of 16 bytes, where shuffles are
+// cheapest, and then the squares of blocks.
+template <class T>
+HWY_INLINE void transpose_vectors([[maybe_unused]] Vec<T>* v) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int kSide = kLanes<T>, kBlock = 16 / sizeof(T);
+  const Tag<T> tag;
+  const auto for_pairs = [&](int apart, const auto& exchange) DEPTHSCOPE_INLINE {
+    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
+      if ((r & apart) == 0) exchange(v[r], v[r + apart]);
+    }
+  };
+  const auto interleave = [&](Vec<T>& a, Vec<T>& b) DEPTHSCOPE_INLINE {
+    const Vec<T> lower = hn::InterleaveLower(tag, a, b);
+    b = hn::InterleaveUpper(tag, a, b);
+    a = lower;
+  };
+  if constexpr (kBlock == 4) for_pairs(2, interleave);
+  for_pairs(1, interleave);
+  if constexpr (kSide == 4 * kBlock) {
+    for_pairs(kBlock, [&](Vec<T>& a, Vec<T>& b) DEPTHSCOPE_INLINE {
+      const Vec<T> even = hn::OddEvenBlocks(hn::SwapAdjacentBlocks(b), a);
+      b = hn::OddEvenBlocks(b, hn::SwapAdjacentBlocks(a));
+      a = even;
+    });
+  }
+  if constexpr (kSide > kBlock) {
+    for_pairs(kSide / 2, [&](Vec<T>& a, Vec<T>& b) DEPTHSCOPE_INLINE {
+      const Vec<T> lower = hn::ConcatLowerLower(tag, b, a);
+      b = hn::ConcatUpperUpper(tag, b, a);
+      a = lower;
+    });
+  }
+#endif
+}
+
 // to [cols, kLanes] = the transpose of from [rows, cols], with zeros for rows beyond.
 template <class T, class Piece>
 HWY_INLINE void transpose_square(const T* from, int64_t from_stride, int64_t rows, Piece piece,
                                  int64_t cols, T* to, int64_t to_stride) {
-  constexpr int kSide = kLanes<T>;
-  Vec<T> v[kSide];
-  DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
-    v[r] = r < rows ? piece.load(from + r * from_stride) : all(T(0));
+  Vec<T> v[kLanes<T>];
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kLanes<T>; ++r) {
+    v[r] = r < rows ? piece.load(from) : all(T(0));
+    from = hidden_from_compiler(from + from_stride);
   }
-#if HWY_TARGET != HWY_SCALAR
-  // Splitting the square into its even and odd elements rotates their index by one bit.
-  constexpr int kRounds = int(hwy::CeilLog2(kSide));
-  DEPTHSCOPE_UNROLL for (int round = 0; round < kRounds; ++round) {
-    Vec<T> next[kSide];
-    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide / 2; ++r) {
-      next[r] = hn::ConcatEven(Tag<T>(), v[2 * r + 1], v[2 * r]);
-      next[r + kSide / 2] = hn::ConcatOdd(Tag<T>(), v[2 * r + 1], v[2 * r]);
-    }
-    DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) v[r] = next[r];
-  }
-#endif
-  DEPTHSCOPE_UNROLL for (int r = 0; r < kSide; ++r) {
-    if (r < cols) hn::StoreU(v[r], Tag<T>(), to + r * to_stride);
+  transpose_vectors<T>(v);
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kLanes<T>; ++r) {
+    if (r < cols) hn::StoreU(v[r], Tag<T>(), to);
+    to = hidden_from_compiler(to + to_stride);
   }
 }
 

@@ -37,7 +37,7 @@ HWY_INLINE std::pair<double, double> power_sums(int64_t n, const T* x, double pi
     auto v = widened(piece.load(from));
     if constexpr (kCentred) {
       v = piece.keep(hn::Sub(v, all(pivot)));
-      first[j] = hn::Add(first[j], v);
+      first[j] = hn::MulAdd(v, all(1.0), first[j]);  // the adders are the busier
     }
     second[j] = hn::MulAdd(v, v, second[j]);
   };

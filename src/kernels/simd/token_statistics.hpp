@@ -1,8 +1,8 @@
 // Statistics of a matrix [tokens, width], by its rows or by its columns. All are reduced in double.
 
 // Lane r is Σ element(r, column, piece)² over the columns, for at most kLanes<double> rows.
-template <class T, class Element>
-HWY_INLINE Vec<double> row_squares(int64_t rows, int64_t width, const Element& element) {
+template <class T, class Width, class Element>
+HWY_INLINE Vec<double> row_squares(int64_t rows, Width width, const Element& element) {
   return row_totals<double>(rows, [&](int64_t r) DEPTHSCOPE_INLINE {
     auto sum = all(0.0);
     for_pieces<Narrow<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
@@ -29,8 +29,8 @@ HWY_INLINE ByRow inverse_lengths(Vec<double> squares) {
 
 // Kahan's formula, θ = 2 atan(|u − v| / |u + v|) for u = x/|x| and v = y/|y|, keeps its digits at
 // any angle and any ratio of lengths. A row of zeros makes an angle of 0 with any other.
-template <class T>
-double angle_sum(int64_t rows, int64_t width, const T* x, const T* y) {
+template <class T, class Width>
+double sum_angles(int64_t rows, Width width, const T* x, const T* y) {
   double sum = 0;
   for (int64_t first = 0; first < rows; first += kLanes<double>) {
     const int64_t count = std::min(kLanes<double>, rows - first);
@@ -57,9 +57,14 @@ double angle_sum(int64_t rows, int64_t width, const T* x, const T* y) {
   return sum;
 }
 
-// Σ_{i≠j} u_i·u_j = |Σ u|² − Σ|u|² for unit rows u. A row of zeros has cosine 0 with any other.
 template <class T>
-double cosine_sum(int64_t rows, int64_t width, const T* x, const double* scales, double* sum) {
+double angle_sum(int64_t rows, int64_t width, const T* x, const T* y) {
+  return with_width<T>(width, [&](auto n) DEPTHSCOPE_INLINE { return sum_angles(rows, n, x, y); });
+}
+
+// Σ_{i≠j} u_i·u_j = |Σ u|² − Σ|u|² for unit rows u. A row of zeros has cosine 0 with any other.
+template <class T, class Width>
+double sum_cosines(int64_t rows, Width width, const T* x, const double* scales, double* sum) {
   std::fill_n(sum, width, 0.0);
   double units = 0;
   for (int64_t first = 0; first < rows; first += kLanes<double>) {
@@ -79,6 +84,12 @@ double cosine_sum(int64_t rows, int64_t width, const T* x, const double* scales,
     });
   }
   return sum_squares(width, sum) - units;
+}
+
+template <class T>
+double cosine_sum(int64_t rows, int64_t width, const T* x, const double* scales, double* sum) {
+  return with_width<T>(
+      width, [&](auto n) DEPTHSCOPE_INLINE { return sum_cosines(rows, n, x, scales, sum); });
 }
 
 template <class T>

@@ -136,12 +136,12 @@ HWY_INLINE void for_pieces(Fixed<kSize> /*n*/, const Body& body) {
 // body(width), with the widths of narrow models as constants. A loop over so few vectors would cost
 // more than its work.
 template <class T, class Body>
-HWY_INLINE void with_width(int64_t width, const Body& body) {
+HWY_INLINE auto with_width(int64_t width, const Body& body) {
   if constexpr (std::is_same_v<T, float> && kLanes<T> >= 8) {
     if (width == 32) return body(Fixed<32>());
     if (width == 64) return body(Fixed<64>());
   }
-  body(width);
+  return body(width);
 }
 
 // As many T as a vector has doubles.
@@ -179,6 +179,14 @@ HWY_INLINE Vec<double> add_squares(Vec<double> sum, V v) {
     return hn::Add(sum, hn::MulAdd(low, low, hn::Mul(high, high)));
 #endif
   }
+}
+
+// Keeps an unrolled loop from getting a pointer for each of its rows, which would not fit in the
+// registers.
+template <class T>
+HWY_INLINE T* hidden_from_compiler(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
 }
 
 // Asks for the n elements from base[offset] on, which need not exist.
