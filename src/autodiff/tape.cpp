@@ -338,6 +338,38 @@ Products Tape<T>::keep_products(std::byte* room) {
   return kept;
 }
 
+// The ops between two products wait for memory, so the first product fetches theirs meanwhile.
+template <class T>
+void Tape<T>::look_ahead(const Worker<T>& worker, size_t index, bool backward) const {
+  constexpr int64_t kStaysInCache = 512 << 10, kLargestFetched = 256 << 10;  // bytes of a worker
+  if (footprint_->saved + footprint_->scratch < kStaysInCache * worker.count) return;
+  if (ops_[index]->product_flops() == 0) return;
+  worker.next_ops.clear();
+  const auto fetch = [&](Tensor<T> x, const T* values) {
+    const Range own = x->is_parameter ? Range{0, x->size()} : worker.share(x->size());
+    const int64_t bytes = own.size() * sizeof(T);
+    if (values != nullptr && bytes <= kLargestFetched) worker.next_ops.add(values + own.begin, bytes);
+  };
+  for (size_t i = index; backward ? i-- > 0 : ++i < ops_.size();) {
+    const Op<T>& op = *ops_[i];
+    const bool is_product = op.product_flops() > 0;
+    for (Tensor<T> x : op.in) {
+      if (x == nullptr) continue;
+      if (x->is_parameter || (backward && !is_product && x->lifetime == Lifetime::saved)) fetch(x, x->data);
+    }
+    if (is_product) return;
+    const int end = i + 1 < ops_.size() ? ops_[i + 1]->out->number : int(values_.size());
+    for (int number = op.out->number; number < end; ++number) {
+      const Tensor<T> x = values_[number];
+      const bool is_used = x->lifetime == Lifetime::saved || x->lifetime == Lifetime::remade || (x == op.out && !backward);
+      if (is_used) fetch(x, x->data);
+    }
+    for (Tensor<T> x : op.in) {
+      if (backward && x != nullptr && !x->is_parameter && x->grad != op.out->grad) fetch(x, x->grad);
+    }
+  }
+}
+
 template <class T>
 void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again) {
   bool after_barrier = false;
@@ -348,6 +380,7 @@ void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again
     const bool observes = i >= first_observer_;
     if (again && op->is_kept) continue;
     const bool local = op->local(worker);
+    look_ahead(worker, i, false);
     if (!local && !after_barrier) worker.barrier();
     op->forward(worker, for_backward && !observes);
     if (!local) worker.barrier();
@@ -394,7 +427,11 @@ void Tape<T>::propagate(const Worker<T>& worker, Op<T>& op, bool parameters) {
 
 template <class T>
 void Tape<T>::backward(const Worker<T>& worker) {
-  for (size_t i = ops_.size(); i-- > 0;) propagate(worker, *ops_[i], false);
+  for (size_t i = ops_.size(); i-- > 0;) {
+    look_ahead(worker, i, true);
+    propagate(worker, *ops_[i], false);
+  }
+  worker.next_ops.clear();
 }
 
 template <class T>

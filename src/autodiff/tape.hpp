@@ -230,6 +230,7 @@ class Tape {
   void open_page();
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
+  void look_ahead(const Worker<T>& worker, size_t index, bool backward) const;
   void lay_out();
   void share_memory(Op<T>& op);
   std::span<Op<T>* const> ops_to_recompute() const;

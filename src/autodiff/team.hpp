@@ -20,7 +20,8 @@ struct Worker {
   bool whole_groups;   // no group is shared between workers
   const kernels::Kernels<T>& kernels;
   T* workspace;
-  kernels::Lookahead& lookahead;
+  // What the next stage will read, and what the ops up to the next product will.
+  kernels::Lookahead &lookahead, &next_ops;
   Barrier& team_barrier;
 
   // Returns true on every worker if the team was asked to stop.

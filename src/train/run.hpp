@@ -57,7 +57,8 @@ class Run {
   // Of the step in progress, from 0 to 1; may be read from any thread.
   virtual double step_progress() const = 0;
 
-  // Computes the next step on an OpenMP team of its own; `threads` may differ from call to call.
+  // Computes the next step, or a part of the last one, on an OpenMP team of its own; `threads` may
+  // differ from call to call.
   // Once `stop` is set it returns early, with the step undone, unless its update has begun.
   // DataLost also leaves the step undone, and the state fit to be saved.
   virtual void advance(int threads, const std::atomic<bool>& stop) = 0;

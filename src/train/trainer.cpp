@@ -207,27 +207,32 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
 }
 
 template <class T>
-bool Trainer<T>::evaluate(int threads, const std::atomic<bool>& stop) {
-  double total = 0;
-  for (int64_t index = 0; index < stats::kEvalBatches; ++index) {
-    fill(data::Split::eval, index, batch_);
-    std::optional<double> loss;
-    team_.run(threads, &stop, [&](const Worker& worker) {
-      ModelPass<T> pass(model_, pass_on(batch_, false));
-      const std::optional<double> value = chain_.forward(worker, pass, false);
-      if (worker.index == 0) loss = value;
-    });
-    if (!loss) return false;
-    total += *loss;
-  }
-  eval_loss_ = total / stats::kEvalBatches;
-  return true;
+void Trainer<T>::evaluate_next_batch(int threads, const std::atomic<bool>& stop) {
+  fill(data::Split::eval, evaluation_->batches, batch_);
+  std::optional<double> loss;
+  team_.run(threads, &stop, [&](const Worker& worker) {
+    ModelPass<T> pass(model_, pass_on(batch_, false));
+    const std::optional<double> value = chain_.forward(worker, pass, false);
+    if (worker.index == 0) loss = value;
+  });
+  if (!loss) return;
+  evaluation_->total += *loss;
+  if (++evaluation_->batches < stats::kEvalBatches) return;
+  eval_loss_ = evaluation_->total / stats::kEvalBatches;
+  finish_step();
+}
+
+template <class T>
+void Trainer<T>::finish_step() {
+  progress_ = 0;
+  history_.finish_step(history_.due() || failed());
 }
 
 template <class T>
 void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   if (finished()) return;
   most_threads_ = std::max(most_threads_, std::min(threads, team_.max_threads()));
+  if (evaluation_) return evaluate_next_batch(threads, stop);
   initialise(threads);
   const auto start = std::chrono::steady_clock::now();
   recorder_.begin_step();
@@ -238,11 +243,9 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   saver_.finish_step();
   const bool judged =
       steps_done() == options_.training.steps && steps_done() >= stats::kStepsToJudge && !failure_;
-  if (judged && !evaluate(threads, stop)) return;
   seconds_ += taken.count();
   ++timed_steps_;
-  progress_ = 0;
-  history_.finish_step(history_.due() || failed());
+  judged ? void(evaluation_.emplace()) : finish_step();
 }
 
 template <class T>

@@ -44,7 +44,9 @@ class Trainer final : public Run {
   bool differentiate(int threads, const std::atomic<bool>& stop, int scale_exponent,
                      stats::Step& step);
   bool train(int threads, const std::atomic<bool>& stop);
-  bool evaluate(int threads, const std::atomic<bool>& stop);
+
+  void evaluate_next_batch(int threads, const std::atomic<bool>& stop);
+  void finish_step();
   void initialise(int threads);
   std::optional<int64_t> overflow_in(const stats::Step& step) const;
   void update_by_norm(int threads, double gradient_norm);
@@ -73,6 +75,12 @@ class Trainer final : public Run {
 
   bool initialised_ = false;
   Failure failure_;
+  // The last step ends with a call for each held-out batch, so that it can take over idle threads.
+  struct Evaluation {
+    int64_t batches;
+    double total;
+  };
+  std::optional<Evaluation> evaluation_;
   double eval_loss_ = std::nan("");
   double seconds_ = 0;  // of timed_steps_ steps
   int64_t timed_steps_ = 0;

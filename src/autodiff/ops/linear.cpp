@@ -45,23 +45,17 @@ struct Linear : Op<T> {
             {mine.begin * kPanel, std::min(mine.end * kPanel, cols)}};
   }
 
-  // A small product fetches the next stage. A large one fetches no further than the next weights,
-  // which are guessed to lie after this one, or with a `direction` of −1 before it.
-  void multiply(const Worker<T>& w, int direction, kernels::Product<T> product) const {
-    constexpr int64_t kBytes = 256 << 10;
-    const int64_t own_bytes = in[1]->size() * sizeof(T);
-    kernels::Lookahead next_weights;
-    if (direction != 0 && own_bytes <= kBytes) {
-      next_weights.add(in[1]->data, kBytes, direction > 0 ? own_bytes : -kBytes);
-    }
-    product.lookahead = product.is_large() ? &next_weights : &w.lookahead;
+  // What a large product fetched for the next stage would leave the cache again before its use.
+  void multiply(const Worker<T>& w, kernels::Product<T> product) const {
+    w.next_ops.continue_with(product.is_large() ? nullptr : &w.lookahead);
+    product.lookahead = &w.next_ops;
     w.kernels.product(product, w.workspace);
   }
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     const Tensor<T> bias = in[2];
     const auto [rows, cols] = share(w, outputs());
-    multiply(w, +1,
+    multiply(w,
              {rows.size() * parts,
               cols.size(),
               inputs(),
@@ -80,7 +74,7 @@ struct Linear : Op<T> {
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     if (sinks[0].data == nullptr) return;
     const auto [rows, cols] = share(w, inputs());
-    multiply(w, -1,
+    multiply(w,
              {rows.size() * parts,
               cols.size(),
               outputs(),
@@ -101,7 +95,7 @@ struct Linear : Op<T> {
     const Range own = weight->owned;
     const T *left = x->data, *right = out->grad;
     if (transposed) std::swap(left, right);
-    multiply(w, 0,
+    multiply(w,
              {own.size(),
               weight->cols,
               out->rows * parts,

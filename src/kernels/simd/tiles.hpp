@@ -8,7 +8,7 @@ constexpr int kMostTileRows = tile_rows(1);
 constexpr int64_t kStripRows = 48;
 // Each turn of a tile's loop fetches this much of the lookahead. Fetching a tile's share at once
 // would stall the multipliers until the memory has answered.
-constexpr int64_t kBytesPerTurn = 32;
+constexpr int64_t kBytesPerTurn = 64;
 
 // `count` tiles, each below the one before.
 template <class T>
