@@ -341,7 +341,7 @@ Products Tape<T>::keep_products(std::byte* room) {
 // The ops between two products wait for memory, so the first product fetches theirs meanwhile.
 template <class T>
 void Tape<T>::look_ahead(const Worker<T>& worker, size_t index, bool backward) const {
-  constexpr int64_t kStaysInCache = 512 << 10, kLargestFetched = 256 << 10;  // bytes of a worker
+  constexpr int64_t kStaysInCache = 1 << 20, kLargestFetched = 256 << 10;  // bytes of a worker
   if (footprint_->saved + footprint_->scratch < kStaysInCache * worker.count) return;
   if (ops_[index]->product_flops() == 0) return;
   worker.next_ops.clear();

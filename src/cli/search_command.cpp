@@ -1,9 +1,8 @@
-// Searches go in rounds: each asks for one more value, and all of those are run as one study.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 #include <iostream>
-#include <set>
 
 #include "base/error.hpp"
 #include "cli/carrying_out.hpp"
@@ -11,8 +10,8 @@
 #include "cli/study_flags.hpp"
 #include "cli/study_request.hpp"
 #include "render/printer.hpp"
-#include "search/searches.hpp"
-#include "study/run_study.hpp"
+#include "base/names.hpp"
+#include "search/run_searches.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::cli {
@@ -46,37 +45,7 @@ Usage search_usage() {
       "  depthscope search study.toml --find lr --seed 0..2 --shard 0/4\n"};
 }
 
-struct Rounds {
-  int begun = 0;
-  size_t failed = 0;  // searches
-  bool saved_work = false;
-};
-
-Rounds carry_out(std::vector<Search>& searches, const StudyRequest& request) {
-  study::Settings settings = request.settings;
-  settings.shard = 0;
-  settings.shards = 1;
-  Rounds total;
-  while (!study::stop_requested()) {
-    std::vector<options::RunSpec> runs;
-    std::set<std::string> names;  // two labels may ask for one run
-    for (Search& one : searches) {
-      for (const options::RunSpec& run : one.next_runs(request.memory)) {
-        if (names.insert(run.name).second) runs.push_back(run);
-      }
-    }
-    if (runs.empty()) break;
-    ++total.begun;
-    if (!settings.quiet) std::cerr << fmt::format("Round {}\n", total.begun);
-    const study::Summary summary = study::run_study(runs, settings, request.memory);
-    total.saved_work |= summary.saved_work;
-    if (study::stop_requested()) break;
-    for (Search& one : searches) total.failed += one.take_results(settings.folder) ? 0 : 1;
-  }
-  return total;
-}
-
-int run_searches(const Arguments& arguments) {
+int find_limits(const Arguments& arguments) {
   if (!arguments.has("find")) throw InputError("search needs --find lr or --find depth");
   const std::string option = arguments.choice("find", {"lr", "depth"});
   const std::string format = arguments.choice("format", render::format_names());
@@ -88,9 +57,9 @@ int run_searches(const Arguments& arguments) {
 
   if (searches.empty()) std::cerr << "depthscope: this shard has no setting to search\n";
 
-  const Rounds summary = carry_out(searches, request);
+  const search::Effort effort = search::run_searches(searches, request.settings, request.memory);
   if (study::stop_requested()) {
-    return report_interruption(fmt::format("in round {}", summary.begun), summary.saved_work,
+    return report_interruption(counted(int64_t(effort.runs), "run") + " done", effort.saved_work,
                                request.settings);
   }
   std::signal(SIGPIPE, SIG_DFL);  // `search | head` ends quietly
@@ -109,9 +78,10 @@ int run_searches(const Arguments& arguments) {
     render::write_json(std::cout, table);
     std::cout << ",\n  \"notes\": " << render::json_list(results.notes) << "\n}\n";
   }
-  if (summary.failed == 0) return 0;
+  const auto failed = std::ranges::count_if(searches, &Search::has_failed);
+  if (failed == 0) return 0;
   std::cerr << fmt::format("depthscope: {} of {} searches ended early, because a run failed\n",
-                           summary.failed, searches.size());
+                           failed, searches.size());
   return 1;
 }
 
@@ -120,7 +90,7 @@ int run_searches(const Arguments& arguments) {
 Command search_command() {
   return {"search",
           "find the best and the largest stable learning rate, or the greatest stable depth",
-          search_usage, run_searches};
+          search_usage, find_limits};
 }
 
 }  // namespace depthscope::cli

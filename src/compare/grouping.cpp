@@ -135,7 +135,7 @@ Trial Group::trial() const {
   losses.reserve(runs.size());
   for (const RunSummary* run : runs) losses.push_back(run->ranking_loss());
   const double loss = arithmetic_mean(losses).mean;
-  return {all(&RunSummary::diverged) ? kNone : loss, all(&RunSummary::stable),
+  return {count(&RunSummary::has_final_loss) == 0 ? kNone : loss, all(&RunSummary::stable),
           count(&RunSummary::trained) > 0, count(&RunSummary::learnt) > 0,
           first().number("baseline_loss") - loss};
 }

@@ -9,7 +9,7 @@ namespace depthscope::compare {
 
 // One rate or depth, over its seeds.
 struct Trial {
-  double loss = kNone;   // by which rates are ranked; none if every seed diverged
+  double loss = kNone;   // by which rates are ranked; none if no seed has a final loss
   bool stable = false;   // no seed is dead or unstable
   bool trained = false;  // some seed has that verdict
   bool learnt = false;   // some seed has learnt anything at all

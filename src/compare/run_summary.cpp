@@ -54,7 +54,7 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   run.diagnosis = diagnose(symptoms);
   run.account = account_of(symptoms, run.diagnosis);
   if (!symptoms.loss.empty()) run.initial_loss = symptoms.loss[0];
-  if (!run.diverged() && !run.interrupted()) {
+  if (run.has_final_loss()) {
     run.final_loss = run.number("final_loss");
     run.compared_loss = run.eval_loss = run.number("eval_loss");
   }
@@ -94,7 +94,7 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
   if (run.is_pretrained() || run.setting.contains("config"))
     run.profile = read_block_profile(recording);
   for (const Quantity& quantity : quantities) {
-    const bool spoilt = quantity.step == kLastStep && (run.diverged() || run.interrupted());
+    const bool spoilt = quantity.step == kLastStep && !run.has_final_loss();
     run.measurements.push_back(spoilt ? Measurement{false, {kNone}} : measure(recording, quantity));
   }
   return run;
@@ -104,7 +104,7 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
 // most. Returns how many go.
 int64_t drop_repeats(std::vector<RunSummary>& runs) {
   const auto worth = [](const RunSummary& run) {
-    return std::tuple(!run.interrupted(), run.text("save_activations") == "on", run.recorded);
+    return std::tuple(!run.interrupted(), !run.was_given_up(), run.text("save_activations") == "on", run.recorded);
   };
   std::map<std::pair<Setting, int64_t>, size_t> index;
   for (RunSummary& run : runs) {
@@ -161,7 +161,7 @@ bool is_left_out_of_settings(const std::string& option) {
 
 double RunSummary::ranking_loss() const {
   if (interrupted()) return kNone;
-  if (diverged()) return std::fmax(initial_loss, number("baseline_loss"));
+  if (!has_final_loss()) return std::fmax(initial_loss, number("baseline_loss"));
   return std::isnan(compared_loss) ? final_loss : compared_loss;
 }
 

@@ -41,7 +41,7 @@ struct RunSummary {
 
   double lr = kNone;  // none for a probe
   double initial_loss = kNone;
-  double final_loss = kNone;  // none if it diverged or was interrupted, as is eval_loss
+  double final_loss = kNone;  // none unless has_final_loss(), as is eval_loss
   double eval_loss = kNone;
   // Sentences and rankings use this. It is the training loss if a watched run has no other.
   double compared_loss = kNone;
@@ -68,13 +68,15 @@ struct RunSummary {
   bool is_proxy() const { return setting.contains("proxy_width"); }
   bool ends_in_warmup() const { return steps > 0 && number("warmup") > double(steps); }
   bool interrupted() const { return verdict == "interrupted"; }
+  bool was_given_up() const { return header.was_given_up(); }
+  bool has_final_loss() const { return !diverged() && !interrupted() && !was_given_up(); }
   bool diverged() const { return verdict == "diverged"; }
   bool trained() const { return verdict == "trained"; }
   bool failed() const { return diverged() || verdict == "collapsed" || verdict == "stalled"; }
   bool judged() const { return trained() || failed(); }
   bool healthy() const { return diagnosis.health() == Health::healthy; }
   bool stable() const { return !interrupted() && !diagnosis.is_failure(); }
-  // Rates are ranked by this. A diverged run counts as having learnt nothing.
+  // Rates are ranked by this. A run that diverged or was given up counts as having learnt nothing.
   double ranking_loss() const;
   bool beat_one_token() const { return !failed() && final_loss < number("one_token_loss"); }
   bool nearly_identity() const;

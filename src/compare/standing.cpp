@@ -26,7 +26,7 @@ Standing loss_standing(const Group& group) {
   if (run.sees_future || run.steps == 0 || group.worst().interrupted()) return {};
   // The mean of the seeds that survived would flatter a setting that can diverge.
   return {fmt::format("{} {}+{} {}", task_of(run), run.encoder_blocks, run.depth, run.steps),
-          group.count(&RunSummary::diverged) == 0};
+          group.all(&RunSummary::has_final_loss)};
 }
 
 Standing difference_standing(const Group& group, const Group& baseline) {

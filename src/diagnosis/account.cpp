@@ -139,6 +139,9 @@ std::string reservations(const Symptoms& run, const Diagnosis& diagnosis) {
 }
 
 std::string gaps_text(const Symptoms& run, const Diagnosis& diagnosis) {
+  if (run.was_given_up) {
+    return sentence("The search gave the run up at step {} of {}.", run.last_step(), run.steps);
+  }
   if (!run.is_watched) return "";
   std::vector<std::string> missing = run.missing_vitals();
   if (std::isnan(run.baseline_loss)) missing.emplace_back("the no-context loss");

@@ -38,6 +38,8 @@ bool may_have_trained(const Symptoms& run) {
   return run.level_at(run.last_step()) < earlier - (1 - stats::kLearntShare) * std::abs(earlier);
 }
 
+bool is_runaway_logit(double value, double first) { return value > std::max(1e3, 10 * first); }
+
 Decision of_range(const Symptoms& run, const Diagnosis& seen) {
   if (run.verdict == "diverged") return Rule::blow_up;
   const auto late = std::span(run.skipped).subspan(run.skipped.size() / 2);
@@ -45,7 +47,7 @@ Decision of_range(const Symptoms& run, const Diagnosis& seen) {
     return run.has_fixed_loss_scale ? Rule::loss_scale_too_high : Rule::loss_scale_settling;
   }
   const Sign* const logits = seen.find(SignKind::attention_logits);
-  if (logits != nullptr && logits->value > std::max(1e3, 10 * logits->usual) && !does_well(run)) {
+  if (logits != nullptr && is_runaway_logit(logits->value, logits->usual) && !does_well(run)) {
     return Rule::logit_growth;
   }
   return std::nullopt;
@@ -105,6 +107,7 @@ Rule outlook(const Symptoms& run, const Diagnosis& seen) {
 
 Rule decide(const Symptoms& run, const Diagnosis& seen) {
   if (run.verdict == "interrupted" || run.loss.empty()) return Rule::interrupted;
+  if (run.was_given_up) return certain_failure(run).value_or(Rule::interrupted);
   if (const Decision rule = of_range(run, seen)) return *rule;
   if (const Decision rule = of_held_out_loss(run)) return *rule;
   if (has_lost_signal(run, seen)) return Rule::lost_signal;
@@ -148,6 +151,29 @@ Health Diagnosis::health() const { return kRules[size_t(rule)].health; }
 const Sign* Diagnosis::find(SignKind kind) const {
   const auto found = std::ranges::find(signs, kind, &Sign::kind);
   return found == signs.end() ? nullptr : &*found;
+}
+
+// These limits were set on the tuning half of experiments/search. Runs with huge logits can still
+// train after half of their steps, and a decaying learning rate can bring a loss back at the end.
+std::optional<Rule> certain_failure(const Symptoms& run) {
+  const int64_t step = run.last_step();
+  const double done = double(step) / double(run.steps), level = run.level_at(step);
+  if (step < stats::kStepsToJudge) return std::nullopt;
+  if (!run.decays && done >= 1.0 / 3 && level > 2 * std::fmax(run.loss[0], run.baseline_loss)) {
+    return Rule::blow_up;
+  }
+  const bool gains_little =
+      !run.needs_context() &&
+      run.baseline_loss - level < 0.2 * (run.baseline_loss - run.one_token_loss);
+  if (!run.decays && done >= 2.0 / 3 && gains_little &&
+      is_runaway_logit(run.at_end(&Vitals::attention_logit), run.at_start(&Vitals::attention_logit))) {
+    return Rule::logit_growth;
+  }
+  if (done >= 1.0 / 20 && run.at_end(&Vitals::token_spread) < kGoneSpread &&
+      run.at_end(&Vitals::gradient_reach) < kGoneReach) {
+    return Rule::lost_signal;
+  }
+  return std::nullopt;
 }
 
 Diagnosis diagnose(const Symptoms& run) {

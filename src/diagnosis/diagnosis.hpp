@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "diagnosis/signs.hpp"
 
@@ -101,6 +102,10 @@ struct Diagnosis {
 };
 
 Diagnosis diagnose(const Symptoms& run);
+
+// The rule by which a run is bound to fail, from its steps up to a milestone. docs/search.md states
+// the conditions.
+std::optional<Rule> certain_failure(const Symptoms& run);
 
 // Where the trouble began: the first sign that can lead to it, came before it, and was not there
 // while the run still learnt. Without one it is the trouble's own sign, or else null.

@@ -96,6 +96,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .steps = int64_t(header.number("steps")),
       .is_watched = header.is_watched(),
       .is_under_way = header.is_under_way(),
+      .was_given_up = header.was_given_up(),
       .first_step = first,
       .stacks = recording.stacks(),
       .optimizer = header.text("optimizer"),

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <map>
 #include <set>
 
 #include "base/error.hpp"
+#include "diagnosis/pace.hpp"
 #include "options/range.hpp"
 #include "stats/verdict.hpp"
 #include "study/job.hpp"
@@ -15,13 +17,22 @@
 namespace depthscope::search {
 namespace {
 
-// 18 rates, among which ten trials find both answers.
 constexpr double kLowestRate = 1e-5, kHighestRate = 1;
 constexpr double kSgdRateFactor = 100;
 constexpr const char* kDeepest = "1024";
 
 double searched_value(const options::RunSpec& run, const std::string& option) {
   return option == "lr" ? run.options.training.lr : double(run.options.model.depth);
+}
+
+// Fitted on the tuning half of experiments/search, with a standard deviation of 0.7 doublings.
+double likely_best_rate(const RunOptions& run) {
+  const ModelOptions& model = run.model;
+  const double usual = diagnosis::usual_rate(
+      {.verdict = "", .optimizer = run.training.optimizer,
+       .width = double(model.mup_base_width > 0 ? model.mup_base_width : model.width),
+       .is_pretrained = model.is_pretrained});
+  return usual * 55 / std::sqrt(double(run.training.steps));
 }
 
 // The runs of one setting, at either end of its range.
@@ -49,51 +60,51 @@ Search::Search(std::string option, std::vector<options::RunSpec> seeds, double l
       grid_(options::geometric_range(lowest, highest, 2)),
       searched_{seeds_.front().label, {}, lowest, highest} {}
 
-std::optional<double> Search::next_value() const {
-  if (failed_) return std::nullopt;
-  return (option_ == "lr" ? next_rate : next_depth)(grid_, trials_);
+std::vector<double> Search::next_values() const {
+  if (failed_) return {};
+  if (option_ == "depth") return next_depths(grid_, trials_);
+  return next_rates(grid_, trials_, likely_best_rate(seeds_.front().options));
 }
 
 const std::vector<options::RunSpec>& Search::next_runs(const study::MemoryLimit& memory) {
   runs_.clear();
-  const std::optional<double> value = next_value();
-  if (!value) return runs_;
-  value_ = *value;
-  for (const options::RunSpec& seed : seeds_) {
-    runs_.push_back(options::with_value(seed, option_, fmt::to_string(value_)));
+  values_ = next_values();
+  for (const double value : values_) {
+    for (const options::RunSpec& seed : seeds_) {
+      runs_.push_back(options::with_value(seed, option_, fmt::to_string(value)));
+    }
   }
   // If the very first does not fit, running it gives the usual error.
-  const int64_t needed = train::estimate(runs_.front().options, 0, 1).least_bytes;
-  if (needed <= memory.for_runs() || trials_.empty() || value_ < trials_.rbegin()->first)
-    return runs_;
-  searched_.cut_short = fmt::format("{} blocks need {} of memory, but {} allows {}.", value_,
+  if (values_.empty() || trials_.empty() || values_.back() < trials_.rbegin()->first) return runs_;
+  const int64_t needed = train::estimate(runs_.back().options, 0, 1).least_bytes;
+  if (needed <= memory.for_runs()) return runs_;
+  searched_.cut_short = fmt::format("{} blocks need {} of memory, but {} allows {}.", values_.back(),
                                     study::size_text(memory.cap_for(needed)), memory.source,
                                     study::size_text(memory.cap));
-  std::erase_if(grid_, [&](double depth) { return depth >= value_; });
+  std::erase_if(grid_, [&](double depth) { return depth >= values_.back(); });
   return next_runs(memory);
 }
 
-bool Search::take_results(const study::Folder& folder) {
-  if (runs_.empty()) return true;
-  Files files;
-  try {
-    for (const options::RunSpec& run : runs_) {
-      if (folder.state(run).status != study::Status::complete) {
-        throw InputError(fmt::format("'{}' is not complete", folder.run_file(run).string()));
+void Search::take_results(const study::Settings& settings) {
+  for (size_t i = 0; i < values_.size(); ++i) {
+    try {
+      Files files;
+      for (const options::RunSpec& run : std::span(runs_).subspan(i * seeds_.size(), seeds_.size())) {
+        files.push_back(settings.folder.run_file(run));
+        if (!settings.counts_as_done(settings.folder.state(run))) {
+          throw InputError(fmt::format("'{}' is not complete", files.back().string()));
+        }
       }
-      files.push_back(folder.run_file(run));
+      trials_[values_[i]] = trial_of(files);
+      searched_.files.insert(searched_.files.end(), files.begin(), files.end());
+    } catch (const InputError& error) {
+      std::cerr << "depthscope: " << error.what() << "\n";
+      searched_.cut_short =
+          fmt::format("The search ended early, because a run with --{} {} could not be completed.",
+                      option_, values_[i]);
+      failed_ = true;
     }
-    trials_[value_] = trial_of(files);
-  } catch (const InputError& error) {
-    std::cerr << "depthscope: " << error.what() << "\n";
-    searched_.cut_short =
-        fmt::format("The search ended early, because a run with --{} {} could not be completed.",
-                    option_, value_);
-    failed_ = true;
-    return false;
   }
-  searched_.files.insert(searched_.files.end(), files.begin(), files.end());
-  return true;
 }
 
 void keep_range_ends(options::Study& study, const std::string& option) {

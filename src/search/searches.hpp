@@ -20,12 +20,13 @@ class Search {
 
   // None once it is over. A depth that does not fit in memory ends it.
   const std::vector<options::RunSpec>& next_runs(const study::MemoryLimit& memory);
-  // Of the runs that were last asked for. If one failed, the search ends and this returns false.
-  bool take_results(const study::Folder& folder);
+  // Of the runs that were last asked for. If one failed, the search ends.
+  void take_results(const study::Settings& settings);
   const Searched& so_far() const { return searched_; }
+  bool has_failed() const { return failed_; }
 
  private:
-  std::optional<double> next_value() const;
+  std::vector<double> next_values() const;
 
   std::string option_;
   std::vector<options::RunSpec> seeds_;
@@ -33,8 +34,8 @@ class Search {
   Trials trials_;
   Searched searched_;
   bool failed_ = false;
-  double value_ = 0;  // of runs_
-  std::vector<options::RunSpec> runs_;
+  std::vector<double> values_;
+  std::vector<options::RunSpec> runs_;  // [values, seeds]
 };
 
 // Leaves the option's least and greatest value, so that the grid holds each setting's two ends.

@@ -10,6 +10,7 @@
 #include "base/version.hpp"
 #include "kernels/isa.hpp"
 #include "runs/corrections.hpp"
+#include "stats/milestones.hpp"
 #include "store/pending_file.hpp"
 #include "study/signals.hpp"
 
@@ -37,7 +38,7 @@ class Attempt {
   Outcome carry_out() {
     const RunLock lock = folder_.writing([&] { return RunLock(folder_.lock(spec_)); });
     if (!lock.held()) return Outcome::held_elsewhere;
-    if (folder_.state(spec_).status == Status::complete) {
+    if (around_.settings.counts_as_done(folder_.state(spec_))) {
       folder_.tidy(spec_);
       around_.progress.run_ended(spec_.name + ": completed by another process");
       return Outcome::complete;
@@ -50,7 +51,7 @@ class Attempt {
         write_state(false);  // to go on from, once the data is put back
       throw;
     }
-    if (!run_->finished()) {
+    if (!run_->finished() && !is_given_up_) {
       save_progress();
       return Outcome::interrupted;
     }
@@ -165,7 +166,7 @@ class Attempt {
 
   void compute() {
     Clock::time_point last_save = Clock::now();
-    while (!run_->finished() && !stop_requested()) {
+    while (!run_->finished() && !is_given_up_ && !stop_requested()) {
       if (seconds_since(last_save) >= around_.settings.checkpoint_seconds) {
         try {
           save_progress();
@@ -177,8 +178,16 @@ class Attempt {
         last_save = Clock::now();
       }
       run_->advance(around_.scheduler.threads_for(job_), stop_requested());
-      steps_done_ = run_->steps_done();
+      const int64_t before = steps_done_.exchange(run_->steps_done());
+      is_given_up_ = steps_done_ > before && is_hopeless();
     }
+  }
+
+  bool is_hopeless() const {
+    const int64_t step = steps_done_ - 1;
+    return around_.settings.gives_up != nullptr && !run_->finished() &&
+           stats::passes_milestone(step - 1, step) &&
+           around_.settings.gives_up(spec_.options, run_->course());
   }
 
   void save_progress() {
@@ -198,13 +207,15 @@ class Attempt {
     } catch (const std::runtime_error&) {
       state_lost = std::current_exception();
     }
-    write_run_file("complete");
+    write_run_file(is_given_up_ ? "stopped" : "complete");
     around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
     folder_.tidy(spec_);
-    around_.progress.run_ended(fmt::format(
-        "{}{}: loss {:.4g}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
-        options::title_of(spec_), run_->final_loss(), duration_text(seconds_since(start_))));
+    const std::string end = is_given_up_ ? fmt::format("given up at step {}", steps_done_ - 1)
+                                         : fmt::format("loss {:.4g}", run_->final_loss());
+    around_.progress.run_ended(
+        fmt::format("{}{}: {}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
+                    options::title_of(spec_), end, duration_text(seconds_since(start_))));
   }
 
   void describe(store::Writer& file) const {
@@ -246,6 +257,7 @@ class Attempt {
   std::unique_ptr<train::Run> run_;
   std::atomic<int64_t> steps_done_ = 0;  // read by the scheduler's other threads
   int64_t saved_steps_ = 0;
+  bool is_given_up_ = false;
 };
 
 }  // namespace

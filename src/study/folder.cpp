@@ -52,14 +52,16 @@ fs::path Folder::lock(const options::RunSpec& run) const {
 }
 
 RunState Folder::state(const options::RunSpec& run) const {
-  if (!is_there(run_file(run))) {
-    return {is_there(checkpoint(run)) ? Status::interrupted : Status::missing};
-  }
+  const auto without_file = [&] {
+    return is_there(checkpoint(run)) ? Status::interrupted : Status::missing;
+  };
+  if (!is_there(run_file(run))) return {without_file()};
   try {
     const store::Reader file(run_file(run));
     if (const std::string notice = runs::corrected_since(file, run); !notice.empty()) {
       return {Status::outdated, "", notice};
     }
+    if (file.text("status") == "stopped") return {without_file(), file.text("label"), "", true};
     return {file.text("status") == "complete" ? Status::complete : Status::interrupted,
             file.text("label")};
   } catch (const InputError& error) {

@@ -43,7 +43,7 @@ std::vector<const Job*> longest_first(const std::vector<Job>& jobs) {
   return order;
 }
 
-std::vector<Job> make_jobs(const std::vector<options::RunSpec>& runs, int shards) {
+std::vector<Job> make_jobs(std::span<const options::RunSpec> runs, int shards) {
   std::vector<Job> jobs;
   jobs.reserve(runs.size());
   for (const options::RunSpec& run : runs) {
@@ -62,13 +62,13 @@ std::vector<Job> make_jobs(const std::vector<options::RunSpec>& runs, int shards
   return jobs;
 }
 
-void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads) {
-  double total = 0;
+void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads, Backlog others) {
+  double total = others.work;
   for (const Job& job : jobs) total += job.work;
   for (Job& job : jobs) {
     // A run with a third of the work will have a third of the threads, and so of the memory.
     const double at_once = std::min(
-        {static_cast<double>(threads), static_cast<double>(jobs.size()), total / job.work + 0.25});
+        {static_cast<double>(threads), static_cast<double>(jobs.size() + others.jobs), total / job.work + 0.25});
     give_budget(job, std::max<int64_t>(memory.for_runs(), 0), threads, at_once);
   }
 }

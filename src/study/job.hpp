@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "options/run_spec.hpp"
@@ -24,13 +25,18 @@ struct Job {
 
 // One job a run, in the runs' order. Longest first, each goes to the shard with the least work, so
 // the split depends on the study alone.
-std::vector<Job> make_jobs(const std::vector<options::RunSpec>& runs, int shards);
+std::vector<Job> make_jobs(std::span<const options::RunSpec> runs, int shards);
 
 // Most work first; ties by name.
 std::vector<const Job*> longest_first(const std::vector<Job>& jobs);
 
-// Shares the memory among as many of `jobs` as can usefully go at once.
-void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads);
+struct Backlog {
+  size_t jobs = 0;
+  double work = 0;
+};
+
+// Shares the memory among as many of `jobs` and of the `others` as can usefully go at once.
+void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads, Backlog others = {});
 
 // Throws an InputError that names the largest run that does not fit, and the size that it needs.
 void require_fit(const std::vector<Job>& jobs, const MemoryLimit& memory);

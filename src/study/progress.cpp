@@ -30,8 +30,8 @@ std::string duration_text(double seconds) {
   return fmt::format("{:.1f} h", seconds / 3600);
 }
 
-Progress::Progress(bool quiet, bool json)
-    : quiet_(quiet), json_(json), terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(bool quiet, bool json, bool is_open_ended)
+    : quiet_(quiet), json_(json), is_open_ended_(is_open_ended), terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (bar_shown_) std::cerr << kClearLine;
@@ -52,9 +52,14 @@ void Progress::name_file(const std::filesystem::path& file) {
   if (json_) print(to_json({{"file", file.string()}}));
 }
 
-void Progress::begin(size_t runs, double work) {
+void Progress::add(size_t runs, double work) {
   const std::lock_guard lock(mutex_);
-  runs_ = runs;
+  runs_ += runs;
+  work_ += work;
+}
+
+void Progress::begin(double work) {
+  const std::lock_guard lock(mutex_);
   work_ = work;
   start_ = Clock::now();
 }
@@ -75,9 +80,9 @@ void Progress::update(double work_left) {
   if (quiet_) return;
   const double elapsed = seconds_since(start_);
   const double done = std::clamp(1 - work_left / std::max(work_, 1.0), 0.0, 1.0);
-  std::string text = fmt::format("{}% done, {} of {} runs, {} so far", static_cast<int>(100 * done),
-                                 ended_, runs_, duration_text(elapsed));
-  if (done > 0 && elapsed > 2) {
+  std::string text = fmt::format("{} of {} runs, {} so far", ended_, runs_, duration_text(elapsed));
+  if (!is_open_ended_) text = fmt::format("{}% done, {}", static_cast<int>(100 * done), text);
+  if (!is_open_ended_ && done > 0 && elapsed > 2) {
     text += fmt::format(", about {} left", duration_text(elapsed * (1 - done) / done));
   }
   if (json_) {

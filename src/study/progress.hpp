@@ -18,7 +18,8 @@ std::string duration_text(double seconds);
 class Progress {
  public:
   // With `json`, the bar and the files are lines of JSON, for another program to read.
-  Progress(bool quiet, bool json);
+  // Where runs may yet be added, nothing is said of the time that is left.
+  Progress(bool quiet, bool json, bool is_open_ended);
   ~Progress();
 
   void warn(const std::string& text);  // even when quiet
@@ -26,7 +27,9 @@ class Progress {
 
   void name_file(const std::filesystem::path& file);  // of a complete run, even when quiet
 
-  void begin(size_t runs, double work);
+  void add(size_t runs, double work);
+  // Starts the bar and its clock, for this much work.
+  void begin(double work);
   void run_ended(const std::string& text);
   // Work that took no time here: resumed, done elsewhere, or cut short by divergence.
   void discount(double work);
@@ -39,6 +42,7 @@ class Progress {
   std::mutex mutex_;
   bool quiet_;
   bool json_;
+  bool is_open_ended_;
   bool terminal_;
   bool bar_shown_ = false;
   size_t runs_ = 0;

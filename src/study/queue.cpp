@@ -23,11 +23,13 @@ bool is_probe(const Job& job) { return job.run->options.training.steps == 0; }
 }  // namespace
 
 Queue::Queue(const std::vector<const Job*>& jobs, int threads, int64_t bytes)
-    : threads_(threads),
-      idle_threads_(threads),
-      free_bytes_(bytes),
-      waiting_(jobs.begin(), jobs.end()) {
-  for (const Job* job : jobs) waiting_work_ += job->work;
+    : threads_(threads), idle_threads_(threads), free_bytes_(bytes) {
+  for (const Job* job : jobs) add(*job);
+}
+
+void Queue::add(const Job& job) {
+  waiting_.push_back(&job);
+  waiting_work_ += job.work;
 }
 
 const Job* Queue::start() {

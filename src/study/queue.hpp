@@ -17,6 +17,7 @@ class Queue {
   // `jobs` are longest first, and each fits in `bytes`.
   Queue(const std::vector<const Job*>& jobs, int threads, int64_t bytes);
 
+  void add(const Job& job);  // behind the others
   // The next job, now counted as running; null if none should start before something changes.
   const Job* start();
   // The threads for the next step of a running job. It gives up those that a waiting job should
@@ -27,6 +28,7 @@ class Queue {
   void finish(const Job& job);
 
   bool all_started() const { return waiting_.empty(); }
+  bool all_finished() const { return waiting_.empty() && running_.empty(); }
   int idle_threads() const { return idle_threads_; }
   int64_t free_bytes() const { return free_bytes_; }
   double work_left() const { return waiting_work_ + running_work(); }

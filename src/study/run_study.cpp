@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <deque>
 #include <set>
 #include <thread>
 #include <tuple>
@@ -32,26 +33,27 @@ std::jthread start_ticker(Scheduler& scheduler, Progress& progress) {
 
 class StudyRun {
  public:
-  explicit StudyRun(const Settings& settings)
-      : settings_(settings), progress_(settings.quiet, settings.json_progress) {}
+  StudyRun(const Settings& settings, const MemoryLimit& memory, const FollowUp& follow_up)
+      : settings_(settings),
+        memory_(memory),
+        follow_up_(follow_up),
+        progress_(settings.quiet, settings.json_progress, follow_up != nullptr) {}
 
-  Summary carry_out(const std::vector<options::RunSpec>& runs, const MemoryLimit& memory) {
+  Summary carry_out(std::span<const options::RunSpec> runs) {
     keep_allocator_tight();
-    for (const Job& job : make_jobs(runs, settings_.shards)) {
-      if (job.shard == settings_.shard) admit(job);
-    }
-    if (!jobs_.empty()) {
-      give_budgets(jobs_, memory, settings_.threads);
-      require_fit(jobs_, memory);
-      require_disk_space(jobs_, settings_.folder);
-      settings_.folder.prepare();
+    if (follow_up_) added_at_once_ = runs.size();
+    const std::vector<const Job*> jobs = take_on(runs);
+    if (!jobs.empty()) settings_.folder.prepare();
+    progress_.tell(fmt::format("{} run{} in {}: {} complete, {} to do", summary_.runs,
+                               summary_.runs == 1 ? "" : "s", settings_.folder.path().string(),
+                               summary_.complete.size(), jobs.size()));
+    if (!jobs.empty()) {
       store::remove_stale_temporaries(settings_.folder.path());
       catch_signals();
-      work_through(memory);
-    } else {
-      announce();
+      work_through(jobs);
     }
     store::remove_stale_temporaries(settings_.folder.path());
+    if (follow_up_error_) std::rethrow_exception(follow_up_error_);
     for (const options::RunSpec* run : summary_.complete)
       progress_.name_file(settings_.folder.run_file(*run));
     summary_.saved_work = saved_work_;
@@ -59,79 +61,107 @@ class StudyRun {
   }
 
  private:
-  void admit(const Job& job) {
-    const options::RunSpec& run = *job.run;
+  // The jobs for these runs, and for all that follow those of them which need none, longest first.
+  std::vector<const Job*> take_on(std::span<const options::RunSpec> runs) {
+    std::vector<Job>& jobs = batches_.emplace_back();
+    for (std::deque batches{runs}; !batches.empty(); batches.pop_front()) {
+      for (const Job& job : make_jobs(batches.front(), settings_.shards)) {
+        if (job.shard != settings_.shard) continue;
+        if (is_to_do(*job.run)) {
+          jobs.push_back(job);
+        } else if (follow_up_) {
+          batches.push_back(follow_up_(*job.run));
+        }
+      }
+    }
+    give_budgets(jobs, memory_, settings_.threads, backlog_);
+    require_fit(jobs, memory_);
+    require_disk_space(jobs, settings_.folder);
+    for (const Job& job : jobs) {
+      backlog_ = {backlog_.jobs + 1, backlog_.work + job.work};
+      progress_.add(1, job.work);
+    }
+    return longest_first(jobs);
+  }
+
+  bool is_to_do(const options::RunSpec& run) {
     const RunState state = settings_.folder.state(run);
     ++summary_.runs;
     if (!state.problem.empty()) {
       progress_.warn(state.problem + "; remove it to do this run again");
       ++summary_.failed;
-    } else if (state.status != Status::complete) {
-      jobs_.push_back(job);
-    } else {
-      settings_.folder.tidy(run);
-      summary_.complete.push_back(&run);
-      if (!run.label.empty() && state.label != run.label && relabelled_.insert(run.label).second) {
-        progress_.warn(fmt::format(
-            "runs of '{}' are already complete under the label '{}', and keep that label",
-            run.label, state.label));
-      }
+      return false;
     }
-  }
-
-  void announce() {
-    progress_.tell(fmt::format("{} run{} in {}: {} complete, {} to do", summary_.runs,
-                               summary_.runs == 1 ? "" : "s", settings_.folder.path().string(),
-                               summary_.complete.size(), jobs_.size()));
+    if (!settings_.counts_as_done(state)) return true;
+    settings_.folder.tidy(run);
+    summary_.complete.push_back(&run);
+    if (!run.label.empty() && state.label != run.label && relabelled_.insert(run.label).second) {
+      progress_.warn(
+          fmt::format("runs of '{}' are already complete under the label '{}', and keep that label",
+                      run.label, state.label));
+    }
+    return false;
   }
 
   // Runs that another process holds come last: this one waits for them, and takes them over if
   // that process ends first.
-  void work_through(const MemoryLimit& memory) {
-    announce();
-    double work = 0;
-    for (const Job& job : jobs_) work += job.work;
-    progress_.begin(jobs_.size(), work);
+  void work_through(const std::vector<const Job*>& jobs) {
     saved_states_ = SavedStates(settings_.folder);
-    std::vector<const Job*> left = pass_over(longest_first(jobs_), memory);
-    if (!left.empty() && !stop_requested()) {
+    pass_over(jobs);
+    if (const size_t held = held_elsewhere_.size(); held > 0 && !stop_requested()) {
       progress_.tell(fmt::format("waiting for {} that another process is working on",
-                                 left.size() == 1 ? "a run" : fmt::format("{} runs", left.size())));
+                                 held == 1 ? "a run" : fmt::format("{} runs", held)));
     }
-    while (!left.empty() && !stop_requested()) {
+    while (!held_elsewhere_.empty() && !stop_requested()) {
       std::this_thread::sleep_for(kTick);
-      work = 0;
-      for (const Job* job : left) work += job->work;
-      progress_.begin(jobs_.size(), work);
-      left = pass_over(left, memory);
+      pass_over(std::exchange(held_elsewhere_, {}));
     }
   }
 
-  // Returns the jobs that were held elsewhere.
-  std::vector<const Job*> pass_over(std::vector<const Job*> order, const MemoryLimit& memory) {
-    std::vector<Outcome> outcomes(jobs_.size(), Outcome::interrupted);
-    const auto outcome = [&](const Job* job) -> Outcome& { return outcomes[job - jobs_.data()]; };
-    Scheduler scheduler(order, settings_.threads, memory.for_runs());
+  void pass_over(const std::vector<const Job*>& jobs) {
+    Scheduler scheduler(jobs, settings_.threads, memory_.for_runs(), added_at_once_);
+    progress_.begin(scheduler.work_left());
     const std::jthread ticker =
         settings_.quiet ? std::jthread() : start_ticker(scheduler, progress_);
     scheduler.run([&](const Job& job) {
-      outcome(&job) = attempt(job, {settings_, saved_states_, scheduler, progress_, saved_work_});
+      const Outcome outcome =
+          attempt(job, {settings_, saved_states_, scheduler, progress_, saved_work_});
+      for (const Job* next : note(job, outcome)) scheduler.add(*next);
     });
-    for (const Job* job : order) {
-      if (outcome(job) == Outcome::failed) ++summary_.failed;
-      if (outcome(job) == Outcome::complete) summary_.complete.push_back(job->run);
+  }
+
+  // Returns the jobs that follow.
+  std::vector<const Job*> note(const Job& job, Outcome outcome) {
+    const std::lock_guard lock(mutex_);
+    if (outcome == Outcome::held_elsewhere) held_elsewhere_.push_back(&job);
+    if (outcome == Outcome::held_elsewhere || outcome == Outcome::interrupted) return {};
+    if (outcome == Outcome::failed) ++summary_.failed;
+    if (outcome == Outcome::complete) summary_.complete.push_back(job.run);
+    backlog_ = {backlog_.jobs - 1, backlog_.work - job.work};
+    if (!follow_up_ || follow_up_error_) return {};
+    try {
+      return take_on(follow_up_(*job.run));
+    } catch (const std::exception&) {
+      follow_up_error_ = std::current_exception();
+      return {};
     }
-    std::erase_if(order, [&](const Job* job) { return outcome(job) != Outcome::held_elsewhere; });
-    return order;
   }
 
   const Settings& settings_;
+  const MemoryLimit& memory_;
+  const FollowUp& follow_up_;
   Progress progress_;
-  Summary summary_;
-  std::vector<Job> jobs_;  // those to do
   SavedStates saved_states_;
+  size_t added_at_once_ = 0;
   std::atomic<bool> saved_work_ = false;
+
+  std::mutex mutex_;  // for all that follows
+  Summary summary_;
+  std::deque<std::vector<Job>> batches_;
+  Backlog backlog_;
+  std::vector<const Job*> held_elsewhere_;
   std::set<std::string> relabelled_;
+  std::exception_ptr follow_up_error_;
 };
 
 }  // namespace
@@ -154,9 +184,9 @@ std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& ru
   return {notes.begin(), notes.end()};
 }
 
-Summary run_study(const std::vector<options::RunSpec>& runs, const Settings& settings,
-                  const MemoryLimit& memory) {
-  return StudyRun(settings).carry_out(runs, memory);
+Summary run_study(std::span<const options::RunSpec> runs, const Settings& settings,
+                  const MemoryLimit& memory, const FollowUp& follow_up) {
+  return StudyRun(settings, memory, follow_up).carry_out(runs);
 }
 
 }  // namespace depthscope::study

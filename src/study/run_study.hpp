@@ -1,6 +1,8 @@
 // A whole study: checks, then every run that is not complete.
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,15 +15,20 @@ namespace depthscope::study {
 std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& runs);
 
 struct Summary {
-  std::vector<const options::RunSpec*> complete;  // of the shard's runs
+  std::vector<const options::RunSpec*> complete;  // or given up, of the shard's runs
   size_t runs = 0;                                // in the shard
   size_t failed = 0;
   bool saved_work = false;  // this process completed a run or saved a checkpoint
 };
 
+// Is told of each run that is done or has failed, and gives the runs that are to follow it. These
+// must outlive the Summary. Calls come from any thread, one at a time.
+using FollowUp = std::function<std::span<const options::RunSpec>(const options::RunSpec& ended)>;
+
 // Throws before any work if a run cannot fit or the folder cannot be written. After that a run's
-// failure is reported and counted, and the others go on. Returns early on a signal.
-Summary run_study(const std::vector<options::RunSpec>& runs, const Settings& settings,
-                  const MemoryLimit& memory);
+// failure is reported and counted, and the others go on. Returns early on a signal. If a run that
+// follows cannot fit, it throws once the others have ended.
+Summary run_study(std::span<const options::RunSpec> runs, const Settings& settings,
+                  const MemoryLimit& memory, const FollowUp& follow_up = nullptr);
 
 }  // namespace depthscope::study

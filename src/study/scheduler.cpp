@@ -8,8 +8,8 @@
 
 namespace depthscope::study {
 
-Scheduler::Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes)
-    : workers_(static_cast<int>(std::min<size_t>(jobs.size(), threads))),
+Scheduler::Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes, size_t added_at_once)
+    : workers_(static_cast<int>(std::min<size_t>(std::max(jobs.size(), added_at_once), threads))),
       queue_(jobs, threads, bytes) {}
 
 void Scheduler::run(const std::function<void(const Job&)>& work) {
@@ -21,6 +21,12 @@ void Scheduler::run(const std::function<void(const Job&)>& work) {
   omp_set_max_active_levels(2);
 #pragma omp parallel num_threads(workers_)
   worker();
+}
+
+void Scheduler::add(const Job& job) {
+  const std::lock_guard lock(mutex_);
+  queue_.add(job);
+  changed_.notify_all();
 }
 
 int Scheduler::threads_for(const Job& job) {
@@ -49,7 +55,7 @@ const Job* Scheduler::next_after(const Job* finished) {
     queue_.finish(*finished);
     changed_.notify_all();
   }
-  while (!queue_.all_started() && !stop_requested()) {
+  while (!queue_.all_finished() && !stop_requested()) {
     if (const Job* job = queue_.start()) return job;
     changed_.wait(lock);
   }

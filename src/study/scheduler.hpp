@@ -13,13 +13,15 @@ namespace depthscope::study {
 // The lock is held only for the Queue's decisions, and a worker without a job sleeps.
 class Scheduler {
  public:
-  Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes);
+  // There is room for `added_at_once` running jobs even if there are fewer at first.
+  Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes, size_t added_at_once = 0);
 
   // Calls `work`, which must not throw, for each job, until all are done or a stop is requested.
   // `work` may open an OpenMP team of threads_for(job) threads.
   void run(const std::function<void(const Job&)>& work);
 
   // As in Queue, from any thread.
+  void add(const Job& job);
   int threads_for(const Job& job);
   void watch(const Job& job, std::function<double()> done);
   double work_left();

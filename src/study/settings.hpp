@@ -1,10 +1,12 @@
 // How a study is carried out. None of this changes what a run is.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
 #include "study/folder.hpp"
+#include "train/run.hpp"
 
 namespace depthscope::study {
 
@@ -21,6 +23,13 @@ struct Settings {
   bool require_progress = false;
   std::string isa = {};
   std::string command = {};  // for the run files
+  // If set, it is asked after each milestone whether to give a run up, and a run that was given up
+  // earlier counts as done.
+  std::function<bool(const RunOptions&, train::Course)> gives_up = nullptr;
+
+  bool counts_as_done(const RunState& state) const {
+    return state.status == Status::complete || (state.was_given_up && gives_up != nullptr);
+  }
 };
 
 }  // namespace depthscope::study

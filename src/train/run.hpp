@@ -46,6 +46,13 @@ struct Resources {
 // The instruction set that a run uses and records, where `chosen` is one, or empty for the best.
 std::string isa_of(const RunOptions& options, const std::string& chosen);
 
+// How a run has gone so far, with a value for each step that is done.
+struct Course {
+  std::vector<double> loss;
+  std::vector<stats::Vitals> vitals;
+  double baseline_loss, one_token_loss;
+};
+
 class Run {
  public:
   static std::unique_ptr<Run> create(const RunOptions& options, const Resources& resources);
@@ -70,6 +77,7 @@ class Run {
   virtual void write_results(store::Writer& file) const = 0;
   virtual std::string verdict() const = 0;
   virtual double final_loss() const = 0;
+  virtual Course course() const = 0;
 
   // Weights, optimiser state and statistics, as arrays under "state/" and attributes "state_*".
   // A run with the same options loads them before its first step. Its `steps` may differ, if it is

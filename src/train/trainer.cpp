@@ -257,7 +257,19 @@ template <class T>
 std::string Trainer<T>::verdict() const {
   if (failure_) return "diverged";
   return stats::verdict_of(
-      {losses(), eval_loss_, task_->levels().baseline, double(model_.shape().rows.count())});
+      {losses(), eval_loss_, levels().baseline, double(model_.shape().rows.count())});
+}
+
+template <class T>
+Course Trainer<T>::course() const {
+  return {{losses().begin(), losses().end()}, vitals_.first(steps_done()), levels().baseline,
+          levels().one_token};
+}
+
+template <class T>
+const data::LossLevels& Trainer<T>::levels() const {
+  if (!levels_) levels_ = task_->levels();
+  return *levels_;
 }
 
 template class Trainer<float>;

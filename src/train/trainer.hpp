@@ -26,6 +26,7 @@ class Trainer final : public Run {
 
   std::string verdict() const override;
   double final_loss() const override;
+  Course course() const override;
   void write_results(store::Writer& file) const override;
   void save_state(store::Writer& file) const override;
   void load_state(const store::Reader& file) override;
@@ -51,6 +52,7 @@ class Trainer final : public Run {
   std::optional<int64_t> overflow_in(const stats::Step& step) const;
   void update_by_norm(int threads, double gradient_norm);
   void fail(std::optional<int64_t> layer, const char* pass);
+  const data::LossLevels& levels() const;
   std::span<const double> losses() const { return history_.finished(history_.basic("loss")); }
 
   const RunOptions options_;
@@ -73,6 +75,7 @@ class Trainer final : public Run {
   LossScaler scaler_;
   data::Batch batch_, validation_batch_;
 
+  mutable std::optional<data::LossLevels> levels_;  // which can take a pass over a whole text
   bool initialised_ = false;
   Failure failure_;
   // The last step ends with a call for each held-out batch, so that it can take over idle threads.

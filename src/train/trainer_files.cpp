@@ -20,16 +20,15 @@ void load(const store::Reader& file, const std::string& name, std::span<Element>
 
 template <class T>
 void Trainer<T>::write_results(store::Writer& file) const {
-  const data::LossLevels levels = task_->levels();
   const std::initializer_list<std::pair<const char*, store::Attribute>> attributes{
       {"isa", isa_},
       {"threads", int64_t{most_threads_}},
       {"parameters", model_.parameters().values()},
       {"flops_per_step", 3 * model_.forward_flops()},
       {"seconds_per_step", timed_steps_ > 0 ? seconds_ / double(timed_steps_) : std::nan("")},
-      {"baseline_loss", levels.baseline},
-      {"one_token_loss", levels.one_token},
-      {"floor_loss", levels.floor},
+      {"baseline_loss", levels().baseline},
+      {"one_token_loss", levels().one_token},
+      {"floor_loss", levels().floor},
       {"final_loss", final_loss()},
       {"eval_loss", eval_loss_},
       {"verdict", verdict()},

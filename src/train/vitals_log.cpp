@@ -34,6 +34,14 @@ void VitalsLog::note(const History& history, bool has_gradient) {
   }
 }
 
+std::vector<stats::Vitals> VitalsLog::first(int64_t steps) const {
+  std::vector<stats::Vitals> vitals(steps);
+  for (size_t i = 0; i < kVitals.size(); ++i) {
+    for (int64_t step = 0; step < steps; ++step) vitals[step].*kVitals[i].field = values_[i][step];
+  }
+  return vitals;
+}
+
 void VitalsLog::write(store::Writer& file, int64_t steps) const {
   for (size_t i = 0; steps > 0 && i < kVitals.size(); ++i) {
     file.array<double>(kVitals[i].path, {steps}, std::span(values_[i]).first(steps));

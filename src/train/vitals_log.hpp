@@ -15,6 +15,7 @@ class VitalsLog {
   // Takes them from the history's step in progress.
   void note(const History& history, bool has_gradient);
 
+  std::vector<stats::Vitals> first(int64_t steps) const;
   void write(store::Writer& file, int64_t steps) const;  // the first so many
   // A checkpoint of format 1 or 2 has none, so they stay NaN up to there.
   void load(const store::Reader& file, int64_t steps);

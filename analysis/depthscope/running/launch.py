@@ -79,9 +79,6 @@ class _Listener:
                 self._take(json.loads(line))
             elif line.startswith(MESSAGE_PREFIX):
                 self.messages.append(line.removeprefix(MESSAGE_PREFIX))
-            elif line.startswith("Round "):
-                self._shown_bar().set_description_str(f"{line.strip()}: ", refresh=False)
-                self._bar.reset()
             elif line.startswith(" ") and self.messages:
                 self.messages[-1] += line
         process.wait()

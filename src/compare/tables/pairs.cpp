@@ -166,7 +166,7 @@ void add_differences(Row& row, const Group& group, const Group& base) {
     pairs.emplace_back(run, other);
     if (run->diverged() || other->diverged()) {
       ++diverged;
-    } else if (run->interrupted() || other->interrupted()) {
+    } else if (!run->has_final_loss() || !other->has_final_loss()) {
       ++interrupted;
     }
   }

@@ -9,6 +9,7 @@ namespace {
 
 // Sensitivity is defined on the training loss.
 double capped_loss(const RunSummary& run) {
+  if (run.was_given_up()) return std::fmin(run.number("final_loss"), run.initial_loss);
   return run.interrupted() ? kNone : std::fmin(run.final_loss, run.initial_loss);
 }
 

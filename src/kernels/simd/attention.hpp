@@ -78,6 +78,7 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
   const Whole<Tag<T>> whole;
   const int64_t stride = padded_row(head.queries), seen = keys_seen(head, first);
   const int64_t open = head.causal ? std::min(first + 1, seen) : seen;  // seen by every lane
+  const int64_t band_end = keys_in_band(head, first);
   T* const column = head.probabilities + first;
   const auto scale = all(T(stored_logit_scale(head)));
   const auto hidden = all(-std::numeric_limits<T>::infinity());
@@ -105,10 +106,10 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
     }
   }
   const auto inverse = hn::Div(all(T(1)), sum);
-  for (int64_t key = 0, end = keys_in_band(head, first); key < end; ++key) {
-    whole.store(key < seen ? hn::Mul(whole.load(column + key * stride), inverse) : all(T(0)),
-                column + key * stride);
+  for (int64_t key = 0; key < seen; ++key) {
+    whole.store(hn::Mul(whole.load(column + key * stride), inverse), column + key * stride);
   }
+  for (int64_t key = seen; key < band_end; ++key) whole.store(all(T(0)), column + key * stride);
   if (summary == nullptr) return;
   std::array<T, kLanes<T>> sums, means, tops;
   whole.store(sum, sums.data());
@@ -118,8 +119,7 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
 }
 
 template <class T>
-void attend(const Head<T>& head, T* out, HeadSummary* summary, T* workspace) {
-  const Head<T> h = head;  // which no store can change
+void attend(const Head<T>& h, T* out, HeadSummary* summary, T* workspace) {
   const int64_t stride = padded_row(h.queries);
   pair_up(h, h.k, h.q, h.probabilities, workspace);
   if (h.softcap > 0) {
@@ -134,8 +134,7 @@ void attend(const Head<T>& head, T* out, HeadSummary* summary, T* workspace) {
 }
 
 template <class T>
-void attend_gradient(const Head<T>& head, const HeadGradient<T>& g, T* workspace) {
-  const Head<T> h = head;
+void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
   const Whole<Tag<T>> whole;
   const int64_t stride = padded_row(h.queries);
   const T* const p = h.probabilities;

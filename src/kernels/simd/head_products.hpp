@@ -82,8 +82,9 @@ HWY_INLINE Operand<T> readable(const Head<T>& h, const T* x, int64_t rows, T* wo
 
 // logits [keys, queries] = by_key·by_queryᵀ
 template <class T>
-HWY_NOINLINE void pair_up(const Head<T> h, const T* by_key, const T* by_query, T* logits,
+HWY_NOINLINE void pair_up(const Head<T>& head, const T* by_key, const T* by_query, T* logits,
                           T* workspace) {
+  const Head<T> h = head;  // which no store can change
   const int64_t stride = padded_row(h.queries);
   const int64_t cols = (h.queries + kLanes<T> - 1) / kLanes<T> * kLanes<T>;
   pack<T>({by_query, h.stride, true}, h.size, h.queries, stride, workspace);
@@ -96,8 +97,9 @@ HWY_NOINLINE void pair_up(const Head<T> h, const T* by_key, const T* by_query, T
 
 // out = weightsᵀ·by_key, with a row for each query
 template <class T>
-HWY_NOINLINE void sum_over_keys(const Head<T> h, const T* weights, const T* by_key, T* out,
+HWY_NOINLINE void sum_over_keys(const Head<T>& head, const T* weights, const T* by_key, T* out,
                                 T* workspace) {
+  const Head<T> h = head;
   const Operand<T> b = readable(h, by_key, h.keys, workspace);
   multiply_by_rows<T>(h.queries, [&](int64_t query, int64_t count) DEPTHSCOPE_INLINE {
     const int64_t keys = h.causal ? std::min(h.keys, query + count) : h.keys;
@@ -108,8 +110,9 @@ HWY_NOINLINE void sum_over_keys(const Head<T> h, const T* weights, const T* by_k
 
 // out = weights·by_query, with a row for each key
 template <class T>
-HWY_NOINLINE void sum_over_queries(const Head<T> h, const T* weights, const T* by_query, T* out,
+HWY_NOINLINE void sum_over_queries(const Head<T>& head, const T* weights, const T* by_query, T* out,
                                    T* workspace) {
+  const Head<T> h = head;
   const int64_t stride = padded_row(h.queries);
   const Operand<T> b = readable(h, by_query, h.queries, workspace);
   multiply_by_rows<T>(h.keys, [&](int64_t key, int64_t /*count*/) DEPTHSCOPE_INLINE {

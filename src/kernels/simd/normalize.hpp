@@ -48,7 +48,8 @@ HWY_INLINE Vec<T> affine(Vec<T> v, const T* gain, const T* bias, int64_t i, Piec
 }
 
 template <class T, class Width>
-void normalize_rows(const Normalize<T> p, Width width) {
+void normalize_rows(const Normalize<T>& given, Width width) {
+  const Normalize<T> p = given;  // which no store can change
   const int64_t group = width <= 64 ? kNormGroup : 16;  // which stays in L1
   for (int64_t first = 0; first < p.rows; first += group) {
     const int64_t rows = std::min(group, p.rows - first), offset = first * width;
@@ -114,7 +115,8 @@ void normalize(const Normalize<T>& p) {
 // With g = gain ⊙ d_out: dz = rstd·(g − mean(g) − normalized·mean(g ⊙ normalized)). Only `layer`
 // has the first mean; `length` has a sum for the second, and nothing where eps was the divisor.
 template <class T, class Width>
-void normalize_rows_gradient(const NormalizeGradient<T> p, Width width) {
+void normalize_rows_gradient(const NormalizeGradient<T>& given, Width width) {
+  const NormalizeGradient<T> p = given;
   const auto gained = [&](int64_t row, int64_t i, auto piece) DEPTHSCOPE_INLINE {
     const auto d = piece.load(p.d_out + row * width + i);
     return p.gain != nullptr ? hn::Mul(d, piece.load(p.gain + i)) : d;

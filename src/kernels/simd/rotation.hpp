@@ -12,8 +12,8 @@ HWY_INLINE void rotate_halves(int64_t half, const T* angles, T direction, const 
   });
 }
 
-template <class T>
-HWY_INLINE void rotate_neighbours(int64_t features, const T* angles, T direction, const T* from,
+template <class T, class Width>
+HWY_INLINE void rotate_neighbours(Width features, const T* angles, T direction, const T* from,
                                   T* to) {
 #if HWY_TARGET == HWY_SCALAR
   for (int64_t j = 0; j < features; j += 2) rotate_halves(1, angles + j, direction, from + j, to + j);
@@ -28,19 +28,35 @@ HWY_INLINE void rotate_neighbours(int64_t features, const T* angles, T direction
 #endif
 }
 
-template <class T>
-void rotate(const Rotate<T>& given) {
+// turn(angles, from, to) for each head.
+template <class T, class Turn>
+HWY_INLINE void for_heads_of(const Rotate<T>& given, const Turn& turn) {
   const Rotate<T> p = given;
-  const auto [head_size, features, halves] = p.rotation;
+  const int64_t head_size = p.rotation.head_size, features = p.rotation.features;
   int64_t position = p.first_row % p.positions;
   for (int64_t row = p.first_row; row < p.first_row + p.rows; ++row) {
-    const T* const angles = p.table + position * features;
     for (int64_t head = row * p.width; head < (row + 1) * p.width; head += head_size) {
-      halves ? rotate_halves(features / 2, angles, p.direction, p.x + head, p.out + head)
-             : rotate_neighbours(features, angles, p.direction, p.x + head, p.out + head);
-      if (features == head_size || p.x == p.out) continue;
-      std::copy(p.x + head + features, p.x + head + head_size, p.out + head + features);
+      turn(p.table + position * features, p.x + head, p.out + head);
     }
     if (++position == p.positions) position = 0;
   }
+}
+
+template <class T>
+void rotate(const Rotate<T>& p) {
+  const T direction = p.direction;
+  const int64_t features = p.rotation.features, first = p.first_row * p.width;
+  if (features < p.rotation.head_size && p.x != p.out) {
+    std::copy_n(p.x + first, p.rows * p.width, p.out + first);
+  }
+  if (p.rotation.halves) {
+    return for_heads_of(p, [&](const T* angles, const T* from, T* to) DEPTHSCOPE_INLINE {
+      rotate_halves(features / 2, angles, direction, from, to);
+    });
+  }
+  with_width<T>(features, [&](auto n) DEPTHSCOPE_INLINE {
+    for_heads_of(p, [&](const T* angles, const T* from, T* to) DEPTHSCOPE_INLINE {
+      rotate_neighbours(n, angles, direction, from, to);
+    });
+  });
 }
