@@ -342,7 +342,7 @@ Products Tape<T>::keep_products(std::byte* room) {
 template <class T>
 void Tape<T>::look_ahead(const Worker<T>& worker, size_t index, bool backward) const {
   constexpr int64_t kStaysInCache = 1 << 20, kLargestFetched = 256 << 10;  // bytes of a worker
-  if (footprint_->saved + footprint_->scratch < kStaysInCache * worker.count) return;
+  if (footprint_->saved + footprint_->scratch < kStaysInCache) return;
   if (ops_[index]->product_flops() == 0) return;
   worker.next_ops.clear();
   const auto fetch = [&](Tensor<T> x, const T* values) {
@@ -367,6 +367,25 @@ void Tape<T>::look_ahead(const Worker<T>& worker, size_t index, bool backward) c
     for (Tensor<T> x : op.in) {
       if (backward && x != nullptr && !x->is_parameter && x->grad != op.out->grad) fetch(x, x->grad);
     }
+  }
+}
+
+template <class T>
+void Tape<T>::look_ahead_for_parameters(const Worker<T>& worker, size_t index) const {
+  const auto has_own_weights = [](const Op<T>* op) {
+    return op->in[1] != nullptr && op->in[1]->is_parameter && !op->in[1]->owned.empty();
+  };
+  if (!has_own_weights(ops_[index])) return;
+  if (worker.count == 1 && footprint_->saved + footprint_->scratch < (1 << 20)) return;
+  worker.next_ops.clear();
+  const auto next = std::find_if(ops_.rend() - index, ops_.rend(), has_own_weights);
+  if (next == ops_.rend()) return;
+  for (const auto [x, values] : {std::pair((*next)->out, (*next)->out->grad), {(*next)->in[0], (*next)->in[0]->data}}) {
+    const int64_t row = x->cols * sizeof(T);
+    if (x->rows * row > (256 << 10)) continue;
+    if (worker.count == 1) { worker.next_ops.add(values, x->rows * row); continue; }
+    worker.next_ops.add(values, worker.rows.begin * row);
+    worker.next_ops.add(values + worker.rows.end * x->cols, (x->rows - worker.rows.end) * row);
   }
 }
 
@@ -436,7 +455,10 @@ void Tape<T>::backward(const Worker<T>& worker) {
 
 template <class T>
 void Tape<T>::backward_parameters(const Worker<T>& worker) {
-  for (size_t i = ops_.size(); i-- > 0;) propagate(worker, *ops_[i], true);
+  for (size_t i = ops_.size(); i-- > 0;) {
+    look_ahead_for_parameters(worker, i);
+    propagate(worker, *ops_[i], true);
+  }
   for (Tensor<T> p : parameters_) {
     if (!p->has_grad) std::fill(p->grad_row(p->owned.begin), p->grad_row(p->owned.end), T(0));
   }

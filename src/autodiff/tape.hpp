@@ -231,6 +231,7 @@ class Tape {
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
   void look_ahead(const Worker<T>& worker, size_t index, bool backward) const;
+  void look_ahead_for_parameters(const Worker<T>& worker, size_t index) const;
   void lay_out();
   void share_memory(Op<T>& op);
   std::span<Op<T>* const> ops_to_recompute() const;

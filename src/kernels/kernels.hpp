@@ -68,8 +68,6 @@ struct NormalizeGradient {
   T *d_x, *d_y;        // either may be null
   T *d_gain, *d_bias;  // [width], summed over these rows; both may be null
   bool adds_to_d_x = false, adds_to_d_y = false;
-  const T* bias = nullptr;
-  T* out = nullptr;  // if given, with d_gain, the forward pass's output is written again
 };
 
 enum class ActivationFunction { gelu, relu, silu, tanh, gelu_tanh, sigmoid };

@@ -61,8 +61,7 @@ struct Normalize : Op<T> {
                                     out->grad_row(rows.begin), gain, normalized->row(rows.begin),
                                     rstd->row(rows.begin), length->row(rows.begin), sink(0),
                                     sink(1), sums, has_parameters() ? sums + width() : nullptr,
- sinks[0].accumulate, sinks[1].accumulate,
- row_or_null(in[3], 0), out->tape->lacks(out) ? out->row(rows.begin) : nullptr});
+ sinks[0].accumulate, sinks[1].accumulate});
     }
   }
 
@@ -104,7 +103,6 @@ Normalized<T> normalize(NormKind kind, const Terms<T>& terms, Optional<T> gain, 
   } else {
     tape.save(op.normalized = op.out);
   }
-  op.out->can_be_remade = op.has_parameters() && !is_16_bit(tape.formats().products);
   op.rstd = tape.buffer(rows, parts, Lifetime::saved);
   op.length = tape.buffer(rows, parts, Lifetime::saved);
   op.chunk_sums = tape.buffer(tape.shape().chunks(), 2 * op.width(), Lifetime::backward);

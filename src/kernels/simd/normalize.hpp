@@ -41,12 +41,6 @@ HWY_INLINE void write_lengths(const Normalize<T>& p, int64_t first, int64_t rows
   });
 }
 
-template <class T, class Piece>
-HWY_INLINE Vec<T> affine(Vec<T> v, const T* gain, const T* bias, int64_t i, Piece piece) {
-  if (gain != nullptr) v = hn::Mul(v, piece.load(gain + i));
-  return bias != nullptr ? hn::Add(v, piece.load(bias + i)) : v;
-}
-
 template <class T, class Width>
 void normalize_rows(const Normalize<T>& given, Width width) {
   const Normalize<T> p = given;  // which no store can change
@@ -99,9 +93,11 @@ void normalize_rows(const Normalize<T>& given, Width width) {
     for (int64_t r = 0; r < rows; ++r) {
       const auto rstd = all(p.rstd[first + r]);
       for_pieces<Tag<T>>(width, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-        const auto v = hn::Mul(centred(r, i, piece), rstd);
+        auto v = hn::Mul(centred(r, i, piece), rstd);
         if (p.normalized != nullptr) piece.store(v, p.normalized + offset + r * width + i);
-        piece.store(affine(v, p.gain, p.bias, i, piece), out + r * width + i);
+        if (p.gain != nullptr) v = hn::Mul(v, piece.load(p.gain + i));
+        if (p.bias != nullptr) v = hn::Add(v, piece.load(p.bias + i));
+        piece.store(v, out + r * width + i);
       });
     }
   }
@@ -174,7 +170,6 @@ void normalize_rows_gradient(const NormalizeGradient<T>& given, Width width) {
       const auto d = piece.load(p.d_out + at), unit = piece.load(p.normalized + at);
       d_gain = hn::MulAdd(d, unit, d_gain);
       d_bias = hn::Add(d_bias, d);
-      if (p.out != nullptr) piece.store(affine(unit, p.gain, p.bias, i, piece), p.out + at);
     }
     piece.store(d_gain, p.d_gain + i);
     piece.store(d_bias, p.d_bias + i);
