@@ -36,7 +36,7 @@ void Team<T>::launch(int threads, const std::atomic<bool>* stop, const void* job
     const Range chunks = whole ? Range{groups.begin * per_group, groups.end * per_group}
                                : part_of(shape_.chunks(), index, count);
     const Range rows{shape_.first_row(chunks.begin), shape_.first_row(chunks.end)};
-    kernels::Lookahead lookahead, next_ops;
+    kernels::Lookahead lookahead, next_ops(&lookahead);
     try {
       call(job, {index, count, shape_, chunks, rows, whole, kernels_,
                  workspaces_.data<T>() + index * kernels::kWorkspace, lookahead, next_ops, barrier});

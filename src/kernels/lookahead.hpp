@@ -29,7 +29,6 @@ class Lookahead {
   explicit Lookahead(Lookahead* then) : then_(then) {}
   Lookahead() = default;
 
-  void continue_with(Lookahead* then) { then_ = then; }
   void clear() { first_ = count_ = 0; }
 
   // Ignored if it is too large to stay in the cache.

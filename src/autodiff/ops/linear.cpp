@@ -45,9 +45,7 @@ struct Linear : Op<T> {
             {mine.begin * kPanel, std::min(mine.end * kPanel, cols)}};
   }
 
-  // What a large product fetched for the next stage would leave the cache again before its use.
   void multiply(const Worker<T>& w, kernels::Product<T> product) const {
-    w.next_ops.continue_with(product.is_large() ? nullptr : &w.lookahead);
     product.lookahead = &w.next_ops;
     w.kernels.product(product, w.workspace);
   }
