@@ -80,7 +80,7 @@ void Tape<T>::clear() {
   parameters_.clear();
   ops_.clear();
   footprint_.reset();
-  keeps_products_ = has_run_forward_ = false;
+  keeps_products_ = false;
   first_observer_ = SIZE_MAX;
   slabs_ = 0;
   flops_ = effort_correction_ = 0;
@@ -88,7 +88,6 @@ void Tape<T>::clear() {
 
 template <class T>
 void Tape<T>::rewind() {
-  has_run_forward_ = false;
   for (Tensor<T> x : values_) {
     x->has_grad = false;
     x->exponent = 0;
@@ -392,7 +391,6 @@ void Tape<T>::look_ahead_for_parameters(const Worker<T>& worker, size_t index) c
 template <class T>
 void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again) {
   bool after_barrier = false;
-  has_run_forward_ = true;
   const size_t count = again ? ops_to_recompute().size() : ops_.size();
   for (size_t i = 0; i < count; ++i) {
     Op<T>* const op = ops_[i];

@@ -178,8 +178,7 @@ class Tape {
     if (!x->can_be_remade || !x->differentiable) return save(x);
     if (x->lifetime == Lifetime::forward) x->lifetime = Lifetime::remade;
   }
-  // Whether its op's backward pass has to write x again.
-  bool lacks(Tensor<T> x) const { return x->lifetime == Lifetime::remade && !has_run_forward_; }
+
   // The ops that follow only make values to be looked at after the forward pass. They have no
   // gradient, save nothing, and are neither rounded nor recomputed.
   void begin_observing() { first_observer_ = std::min(first_observer_, ops_.size()); }
@@ -258,7 +257,7 @@ class Tape {
   std::vector<Alias> aliases_;
   std::optional<Footprint> footprint_;  // once it is laid out
   std::byte* scratch_ = nullptr;
-  bool keeps_products_ = false, has_run_forward_ = false;
+  bool keeps_products_ = false;
   size_t first_observer_ = SIZE_MAX;  // among the ops
   int64_t slabs_ = 0;
   double flops_ = 0, effort_correction_ = 0;

@@ -72,8 +72,7 @@ struct NormalizeGradient {
 
 enum class ActivationFunction { gelu, relu, silu, tanh, gelu_tanh, sigmoid };
 
-// out = function(gate) ⊙ x, and if d_out is given both gradients. d_gate may be d_out, and out
-// may be null.
+// out = function(gate) ⊙ x, and if d_out is given both gradients. d_gate may be d_out.
 template <class T>
 struct Gate {
   ActivationFunction function;

@@ -116,7 +116,6 @@ struct Gate : Op<T> {
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     kernels::Gate<T> rows = own_rows(w);
-    if (!out->tape->lacks(out)) rows.out = nullptr;
     rows.d_out = out->grad_row(w.rows.begin);
     rows.d_gate = sinks[0].data + w.rows.begin * out->cols;
     rows.d_x = sinks[1].data + w.rows.begin * out->cols;

@@ -42,32 +42,58 @@ HWY_INLINE void with_function(ActivationFunction function, const Body& body) {
   }
 }
 
-template <class T>
-void activate(ActivationFunction which, int64_t n, const T* x, T* out, T* derivatives) {
-  with_function(which, [=](auto function) DEPTHSCOPE_INLINE {
-    for_pieces<Tag<T>>(n, [=](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+// finish(offset, piece, value, derivative) for each vector of x. One activation is too long a chain
+// to keep the processor busy, so four go side by side.
+template <class T, class Finish>
+DEPTHSCOPE_INTERLEAVED void for_activations(ActivationFunction which, int64_t n, const T* x, Finish finish) {
+  with_function(which, [&](auto function) DEPTHSCOPE_INLINE {
+    constexpr int kSideBySide = 4;
+    const Whole<Tag<T>> whole;
+    int64_t i = 0;
+    for (; i + kSideBySide * kLanes<T> <= n; i += kSideBySide * kLanes<T>) {
+      Vec<T> value[kSideBySide], derivative[kSideBySide];
+      DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) {
+        value[j] = activation_at<function()>(whole.load(x + i + j * kLanes<T>), derivative[j]);
+      }
+      DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) {
+        finish(i + j * kLanes<T>, whole, value[j], derivative[j]);
+      }
+    }
+    for (; i < n; i += kLanes<T>) {
+      const Part<Tag<T>> part{std::min(kLanes<T>, n - i)};
       Vec<T> derivative;
-      fetch_next_page(derivatives, i);
-      piece.store(activation_at<function()>(piece.load(x + i), derivative), out + i);
-      if (derivatives != nullptr) piece.store(derivative, derivatives + i);
-    });
+      const auto value = activation_at<function()>(part.load(x + i), derivative);
+      finish(i, part, value, derivative);
+    }
   });
 }
 
 template <class T>
-void gate(const Gate<T>& given) {
-  const Gate<T> p = given;
-  with_function(p.function, [&](auto function) DEPTHSCOPE_INLINE {
-    for_pieces<Tag<T>>(p.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-      Vec<T> derivative;
-      for (const T* array : {p.gate, p.x}) fetch(array, i + 512, 1);
-      const auto opening = activation_at<function()>(piece.load(p.gate + i), derivative),
-                 x = piece.load(p.x + i);
-      if (p.out != nullptr) piece.store(hn::Mul(opening, x), p.out + i);
-      if (p.d_out == nullptr) return;
-      const auto d = piece.load(p.d_out + i);
-      piece.store(hn::Mul(hn::Mul(d, x), derivative), p.d_gate + i);
-      piece.store(hn::Mul(d, opening), p.d_x + i);
+void activate(ActivationFunction function, int64_t n, const T* x, T* out, T* derivatives) {
+  if (derivatives == nullptr) {
+    return for_activations(function, n, x, [=](int64_t i, auto piece, auto value, auto /*derivative*/) DEPTHSCOPE_INLINE {
+      piece.store(value, out + i);
     });
+  }
+  for_activations(function, n, x, [=](int64_t i, auto piece, auto value, auto derivative) DEPTHSCOPE_INLINE {
+    fetch(derivatives, i + kPageBytes / sizeof(T), 1);
+    piece.store(value, out + i);
+    piece.store(derivative, derivatives + i);
+  });
+}
+
+template <class T>
+void gate(const Gate<T>& p) {
+  if (p.d_out == nullptr) {
+    return for_activations(p.function, p.size, p.gate, [p](int64_t i, auto piece, auto opening, auto /*derivative*/) DEPTHSCOPE_INLINE {
+      piece.store(hn::Mul(opening, piece.load(p.x + i)), p.out + i);
+    });
+  }
+  for_activations(p.function, p.size, p.gate, [p](int64_t i, auto piece, auto opening, auto derivative) DEPTHSCOPE_INLINE {
+    for (const T* array : {p.gate, p.x}) fetch(array, i + kPageBytes / sizeof(T), 1);
+    const auto x = piece.load(p.x + i), d = piece.load(p.d_out + i);
+    piece.store(hn::Mul(opening, x), p.out + i);
+    piece.store(hn::Mul(hn::Mul(d, x), derivative), p.d_gate + i);
+    piece.store(hn::Mul(d, opening), p.d_x + i);
   });
 }

@@ -12,6 +12,12 @@ constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
 #define DEPTHSCOPE_UNROLL _Pragma("GCC unroll 16")
 #define DEPTHSCOPE_INLINE __attribute__((always_inline)) HWY_ATTR
+// On x86, GCC mixes the instructions of independent chains only if it is asked to.
+#if HWY_COMPILER_CLANG
+#define DEPTHSCOPE_INTERLEAVED
+#else
+#define DEPTHSCOPE_INTERLEAVED __attribute__((noinline, optimize("schedule-insns", "sched-pressure", "fp-contract=off")))
+#endif
 
 template <class T>
 HWY_INLINE Vec<T> all(T value) {
