@@ -27,33 +27,39 @@ struct Tiles {
   bool fetches_c;  // each tile asks for the part of c that the next one writes
 };
 
-// With kPairs, each element of a and of b is a word that holds two bfloat16 numbers.
+// Computes one tile, and moves t.a, t.start and t.c on to the next. With kPairs, each element of a
+// and of b is a word that holds two bfloat16 numbers.
+// It uses few integer registers on purpose. GCC would spill them to vector registers, and the next
+// tile would then wait for all multiplications of this one before it had its addresses.
 template <class T, bool kPairs, int kRows, int kVectors>
-HWY_INLINE void tile(const Tiles<T>& t, const T* a, const T* start, T* c) {
+HWY_INLINE void tile(Tiles<T>& t) {
   const Whole<Tag<T>> whole;
-  const Part<Tag<T>> last{t.last_lanes};
   const bool ragged = kMasksAreSafe && t.last_lanes < kLanes<T>;
   Vec<T> sum[kRows][kVectors];
   DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) sum[r][v] = all(T(0));
   }
-  if (start != nullptr) {
+  if (const T* start = t.start; start != nullptr) {
+    const Part<Tag<T>> last{t.last_lanes};
     DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
       DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
         const T* from = start + v * kLanes<T>;
         sum[r][v] = v == kVectors - 1 && ragged ? last.load(from) : whole.load(from);
       }
-      start += t.start_stride;
+      start = hidden_from_compiler(start + t.start_stride);
     }
+    t.start = start;
   }
-  const T* b = t.b;
+  constexpr int kUpperRows = (kRows + 1) / 2;
   const int64_t a_row = t.a_row, a_depth = t.a_depth, b_stride = t.b_stride;
+  const T *b = t.b, *upper = t.a, *lower = upper + kUpperRows * a_row;
+  t.a += kRows * a_row;
   int64_t left = t.depth;
   const auto turn = [&]() DEPTHSCOPE_INLINE {
     Vec<T> row[kVectors];
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = whole.load(b + v * kLanes<T>);
     DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
-      const auto factor = all(a[r * a_row]);
+      const auto factor = all((r < kUpperRows ? upper : lower)[r % kUpperRows * a_row]);
       DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
         if constexpr (kPairs) {
           sum[r][v] = add_pair_products(factor, row[v], sum[r][v]);
@@ -62,47 +68,48 @@ HWY_INLINE void tile(const Tiles<T>& t, const T* a, const T* start, T* c) {
         }
       }
     }
-    a += a_depth;
-    b += b_stride;
+    upper = hidden_from_compiler(upper + a_depth);
+    lower = hidden_from_compiler(lower + a_depth);
+    b = hidden_from_compiler(b + b_stride);
   };
   while (t.lookahead != nullptr && left > 0) {
     auto [ahead, bytes] = t.lookahead->take(left * kBytesPerTurn);
     if (bytes == 0) break;
-    int64_t turns = (bytes + kBytesPerTurn - 1) / kBytesPerTurn;
-    left -= turns;
-    for (; turns > 0; --turns, ahead += kBytesPerTurn) {
+    for (; bytes > 0; bytes -= kBytesPerTurn, ahead += kBytesPerTurn, --left) {
       prefetch(ahead);
       turn();
     }
   }
   for (; left > 0; --left) turn();
+  const Part<Tag<T>> last{t.last_lanes};
   const int64_t c_stride = t.c_stride;
-  DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r, c += c_stride) {
+  T* c = t.c;
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
       T* to = c + v * kLanes<T>;
       v == kVectors - 1 && ragged ? last.store(sum[r][v], to) : whole.store(sum[r][v], to);
     }
+    c = hidden_from_compiler(c + c_stride);
   }
+  t.c = c;
 }
 
 template <class T, bool kPairs, int kRows, int kVectors>
-HWY_NOINLINE void tiles(const Tiles<T>& t) {
-  for (int64_t row = 0; row < t.count * kRows; row += kRows) {
+HWY_NOINLINE void tiles(Tiles<T>& t) {
+  for (const T* const first = t.c; t.count > 0; --t.count) {
     if (t.fetches_c) {
-      const bool is_last = row + kRows == t.count * kRows;
-      const int64_t next = is_last ? kVectors * kLanes<T> : (row + kRows) * t.c_stride;
-      for (int r = 0; r < kRows; ++r) fetch(t.c, next + r * t.c_stride, kVectors * kLanes<T>);
+      const T* const from = t.count == 1 ? first : t.c;
+      const int64_t next = t.count == 1 ? kVectors * kLanes<T> : kRows * t.c_stride;
+      for (int r = 0; r < kRows; ++r) fetch(from, next + r * t.c_stride, kVectors * kLanes<T>);
     }
-    tile<T, kPairs, kRows, kVectors>(t, t.a + row * t.a_row,
-                                     t.start != nullptr ? t.start + row * t.start_stride : nullptr,
-                                     t.c + row * t.c_stride);
+    tile<T, kPairs, kRows, kVectors>(t);
   }
 }
 
 // Tiles [rows, cols] that end within a vector, where there are no masks. The buffer stays out of
 // tiles(), whose sums the compiler would otherwise keep on the stack, at about half the speed.
 template <class T>
-HWY_NOINLINE void buffered_tiles(void (*whole_tiles)(const Tiles<T>&), const Tiles<T>& t,
+HWY_NOINLINE void buffered_tiles(void (*whole_tiles)(Tiles<T>&), Tiles<T>& t,
                                  int64_t rows, int64_t cols) {
   constexpr int64_t kPanel = kTileVectors * kLanes<T>;
   std::array<T, kStripRows * kPanel> buffer;
@@ -115,6 +122,9 @@ HWY_NOINLINE void buffered_tiles(void (*whole_tiles)(const Tiles<T>&), const Til
   padded.start_stride = padded.c_stride = kPanel;
   whole_tiles(padded);
   for (int64_t r = 0; r < rows; ++r) std::copy_n(&buffer[r * kPanel], cols, t.c + r * t.c_stride);
+  t.a = padded.a;
+  t.c += rows * t.c_stride;
+  if (t.start != nullptr) t.start += rows * t.start_stride;
 }
 
 // Entry (rows − 1)·kTileVectors + vectors − 1. Those with too many rows are never used.
@@ -138,9 +148,6 @@ HWY_INLINE void multiply_strip(Tiles<T>& t, int64_t rows, int64_t cols) {
     t.count = count;
     const auto kernel = kTiles[(height - 1) * kTileVectors + vectors - 1];
     kMasksAreSafe || t.last_lanes == kLanes<T> ? kernel(t) : buffered_tiles(kernel, t, done, cols);
-    t.a += done * t.a_row;
-    t.c += done * t.c_stride;
-    if (t.start != nullptr) t.start += done * t.start_stride;
     rows -= done;
   };
   if (vectors < kTileVectors) {
