@@ -29,20 +29,22 @@ HWY_INLINE void head_tile(const RowsOfProduct<T>& p, int64_t row, int64_t col, P
   DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) sum[r][v] = all(T(0));
   }
-  const T *a = p.a + row * p.a_row, *b = p.b.data + col;
+  constexpr int kUpperRows = (kRows + 1) / 2;  // as in tile()
+  const T *upper = p.a + row * p.a_row, *lower = upper + kUpperRows * p.a_row, *b = p.b.data + col;
   int64_t left = p.depth;
   do {
     DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
+      const auto factor = all((r < kUpperRows ? upper : lower)[r % kUpperRows * p.a_row]);
       DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sum[r][v] =
-            hn::MulAdd(all(a[r * p.a_row]), hn::LoadU(Tag<T>(), b + v * kLanes<T>), sum[r][v]);
+        sum[r][v] = hn::MulAdd(factor, hn::LoadU(Tag<T>(), b + v * kLanes<T>), sum[r][v]);
       }
     }
-    a += p.a_depth;
-    b += p.b.stride;
+    upper = hidden_from_compiler(upper + p.a_depth);
+    lower = hidden_from_compiler(lower + p.a_depth);
+    b = hidden_from_compiler(b + p.b.stride);
   } while (--left > 0);
   T* c = p.c + row * p.c_stride + col;
-  DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r, c += p.c_stride) {
+  DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r, c = hidden_from_compiler(c + p.c_stride)) {
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) piece.store(sum[r][v], c + v * kLanes<T>);
   }
 }
