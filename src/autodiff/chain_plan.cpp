@@ -20,7 +20,7 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   ChainPlan plan;
   plan.first_kept = shape.stages;
   plan.stream = whole_lines(shape.rows.count() * shape.width * element);
-  double flops = 0, saved = 0, product_flops = 0, product_bytes = 0, cheap_flops = 0;
+  double flops = 0, saved = 0, spared = 0, product_flops = 0, product_bytes = 0, cheap_flops = 0;
   for (int64_t stage = 0; stage < shape.stages; ++stage) {
     const StageCost one = cost(stage);
     plan.largest.saved = std::max(plan.largest.saved, one.footprint.saved);
@@ -28,6 +28,7 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
     flops +=
         one.flops + kStreamWork * double((shape.copies - 1) * shape.rows.count() * shape.width);
     saved += double(one.footprint.saved);
+    spared += double(one.footprint.spared);
     product_flops += one.products.flops;
     cheap_flops += one.products.cheap_flops;
     product_bytes += double(one.products.bytes);
@@ -48,7 +49,8 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   // the memory grow with the square of the depth.
   if (plan.stride > 1 || shape.bank_slots > shape.width) return plan;
   const bool products_suffice = cheap_flops > 0 && product_flops > 20 * cheap_flops;
-  const bool keeping_pays = flops >= budget.keep_above * saved && !products_suffice;
+  // What fusion spares must not tip a run into keeping, which takes several times the memory.
+  const bool keeping_pays = flops >= budget.keep_above * (saved + spared) && !products_suffice;
   const bool all_fits = double(plan.bytes) + saved <= double(budget.bytes);
   plan.products_only = !(keeping_pays && all_fits) &&
                        product_flops > std::max(budget.keep_above, kWideProduct) * product_bytes;

@@ -210,6 +210,7 @@ void Tape<T>::lay_out() {
       if (is_saved) encoded_.emplace_back(x, take(used.saved, stored_bytes(x)));
       in_scratch_.push_back({&x->data, take(used.scratch, bytes)});
     }
+    if (x->lifetime == Lifetime::remade) used.spared += 2 * bytes;
     if (x->differentiable && !x->external_grad && !x->shares_grad) {
       in_scratch_.push_back({&x->grad, take(used.scratch, bytes)});
     }

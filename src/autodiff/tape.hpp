@@ -125,6 +125,7 @@ struct Op {
 
 struct Footprint {
   int64_t saved = 0, scratch = 0;  // bytes
+  int64_t spared = 0;  // that remade values and their derivatives would add to `saved`
 };
 
 // The outputs of a tape's matrix products, which take far longer to recompute than all else.

@@ -29,7 +29,7 @@ enum class Reads {
   weights,                  // Weights, merged
   gradient_norms,           // GradientNorm: each parameter in turn
   changes,                  // Change: each part in turn
-  step,                     // Step
+  step,                     // Step; it is the last of these
 };
 
 // There is one value for each of these.

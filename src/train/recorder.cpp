@@ -48,6 +48,7 @@ Recorder<T>::Recorder(const RunOptions& options, const model::Model<T>& model, H
             .empty())
       reductions_.pop_back();
   }
+  for (auto& readers : active_) readers.reserve(reductions_.size());  // steps allocate nothing
   follows_mixing_ = std::ranges::any_of(reductions_, [](const Reduction<T>& reduction) {
     return reduction.definition().needs == stats::Needs::mixing_matrix;
   });
@@ -74,6 +75,10 @@ void Recorder<T>::begin_step() {
     for (Series& series : history_.series())
       std::ranges::fill(history_.current(series), std::nan(""));
   }
+  for (auto& readers : active_) readers.clear();
+  for (Reduction<T>& reduction : reductions_) {
+    if (is_active(reduction)) active_[size_t(reduction.definition().reads)].push_back(&reduction);
+  }
   show_last_update();
 }
 
@@ -92,12 +97,6 @@ void Recorder<T>::show_last_update() {
                   history_.current(series).begin() + info.first_layer * per_layer);
     }
   }
-}
-
-template <class T>
-bool Recorder<T>::has_reader(Reads reads) const {
-  return std::ranges::any_of(reductions_,
-                             [&](const Reduction<T>& each) { return is_active(each, reads); });
 }
 
 template <class T>

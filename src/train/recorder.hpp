@@ -25,7 +25,8 @@ class Recorder {
   // The statistics beyond `basic` are computed in a step that is due if they were chosen, and at
   // the milestones if the vitals need them.
   void begin_step();
-  bool has_reader(stats::Reads reads) const;  // in the step in progress
+  // In the step in progress.
+  bool has_reader(stats::Reads reads) const { return !active_[size_t(reads)].empty(); }
   bool needs_validation_pass() const;
   bool needs_skipped_blocks() const { return has_reader(stats::Reads::skipped_block); }
   kernels::HeadSummary* attention_heads();  // for model::Pass; null if not wanted
@@ -61,14 +62,12 @@ class Recorder {
   // visit(reduction) for each that reads this and is computed in the step in progress.
   template <class Visit>
   void for_readers(Reads reads, const Visit& visit) {
-    for (Reduction<T>& reduction : reductions_) {
-      if (is_active(reduction, reads)) visit(reduction);
-    }
+    for (Reduction<T>* reduction : active_[size_t(reads)]) visit(*reduction);
   }
   // Updates and attention cost little to measure, and the vitals want them at every step.
-  bool is_active(const Reduction<T>& reduction, Reads reads) const {
+  bool is_active(const Reduction<T>& reduction) const {
     const stats::Definition& definition = reduction.definition();
-    if (definition.reads != reads) return false;
+    const Reads reads = definition.reads;
     return definition.tier == stats::Tier::basic || reads == Reads::changes ||
            reads == Reads::attention_heads || reads == Reads::step ||
            (due_ && reduction.is_chosen()) || (at_milestone_ && reduction.is_vital());
@@ -94,8 +93,15 @@ class Recorder {
   template <class MakePiece>
   void read_own_chunks(const Worker& worker, Reads reads, int64_t stage, int sublayer,
                        const Taps& taps, const MakePiece& piece) {
-    fill_own_chunks(worker, reads, stage, sublayer, taps,
-                    [&](Range rows, const auto& add) { add(piece(rows)); });
+    if (!has_reader(reads)) return;
+    for (int64_t chunk = worker.chunks.begin; chunk < worker.chunks.end; ++chunk) {
+      const Range rows = tokens_.unpadded_chunk(chunk, taps.lengths);
+      const int64_t part = sublayer * tokens_.chunks() + chunk;
+      for_readers(reads, [&](Reduction<T>& reduction) { reduction.clear_part(stage, part); });
+      if (rows.empty()) continue;
+      const stats::Piece<T> shown = piece(rows);
+      for_readers(reads, [&](Reduction<T>& reduction) { reduction.add_to_part(stage, part, shown); });
+    }
   }
   void add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t cell);
 
@@ -116,6 +122,7 @@ class Recorder {
   const autodiff::Rows tokens_;
   const int64_t width_, heads_;  // the heads of all sequences together
   std::vector<Reduction<T>> reductions_;
+  std::array<std::vector<Reduction<T>*>, size_t(Reads::step) + 1> active_;
   // [1 + sets, sublayers, heads]: every stage writes to the first part, and is copied to its set.
   std::vector<kernels::HeadSummary> attention_heads_;
   std::vector<double> workspaces_;                     // for each thread, on cache lines of its own
