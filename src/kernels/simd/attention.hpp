@@ -74,7 +74,7 @@ HWY_INLINE void add_queries(HeadSummary& summary, int64_t first, int64_t count, 
 
 // Turns q·k, or under a soft cap its tanh, into probabilities for one vector of queries.
 template <class T>
-DEPTHSCOPE_INTERLEAVED void softmax_columns(const Head<T>& head, int64_t first, HeadSummary* summary) {
+HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary* summary) {
   const Whole<Tag<T>> whole;
   const int64_t stride = padded_row(head.queries), seen = keys_seen(head, first);
   const int64_t open = head.causal ? std::min(first + 1, seen) : seen;  // seen by every lane
@@ -96,22 +96,15 @@ DEPTHSCOPE_INTERLEAVED void softmax_columns(const Head<T>& head, int64_t first, 
     top = hn::Max(top, logit);
   }
   auto sum = all(T(0)), weighted = sum;
-  const auto weigh = [&]<int kKeys>(int64_t key) DEPTHSCOPE_INLINE {
-    Vec<T> shifted[kKeys], weight[kKeys];
-    DEPTHSCOPE_UNROLL for (int j = 0; j < kKeys; ++j) {
-      shifted[j] = hn::Mul(hn::Sub(whole.load(column + (key + j) * stride), top), scale);
-      weight[j] = exp_nonpositive(shifted[j]);
+  for (int64_t key = 0; key < seen; ++key) {
+    const auto shifted = hn::Mul(hn::Sub(whole.load(column + key * stride), top), scale);
+    const auto weight = exp_nonpositive(shifted);
+    whole.store(weight, column + key * stride);
+    sum = hn::Add(sum, weight);
+    if (summary != nullptr) {
+      weighted = hn::MulAdd(weight, hn::IfThenZeroElse(hn::Eq(shifted, hidden), shifted), weighted);
     }
-    DEPTHSCOPE_UNROLL for (int j = 0; j < kKeys; ++j) {
-      whole.store(weight[j], column + (key + j) * stride);
-      sum = hn::Add(sum, weight[j]);
-      if (summary == nullptr) continue;
-      weighted = hn::MulAdd(weight[j], hn::IfThenZeroElse(hn::Eq(shifted[j], hidden), shifted[j]), weighted);
-    }
-  };
-  int64_t done = 0;
-  for (; done + 4 <= seen; done += 4) weigh.template operator()<4>(done);
-  for (; done < seen; ++done) weigh.template operator()<1>(done);
+  }
   const auto inverse = hn::Div(all(T(1)), sum);
   for (int64_t key = 0; key < seen; ++key) {
     whole.store(hn::Mul(whole.load(column + key * stride), inverse), column + key * stride);

@@ -42,29 +42,23 @@ HWY_INLINE void with_function(ActivationFunction function, const Body& body) {
   }
 }
 
-// finish(offset, piece, value, derivative) for each vector of x. One activation is too long a chain
-// to keep the processor busy, so four go side by side.
+// finish(offset, piece, value, derivative) for each vector of x.
 template <class T, class Finish>
 DEPTHSCOPE_INTERLEAVED void for_activations(ActivationFunction which, int64_t n, const T* x, Finish finish) {
+  struct Activated {
+    Vec<T> value, derivative;
+  };
   with_function(which, [&](auto function) DEPTHSCOPE_INLINE {
-    constexpr int kSideBySide = 4;
-    const Whole<Tag<T>> whole;
-    int64_t i = 0;
-    for (; i + kSideBySide * kLanes<T> <= n; i += kSideBySide * kLanes<T>) {
-      Vec<T> value[kSideBySide], derivative[kSideBySide];
-      DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) {
-        value[j] = activation_at<function()>(whole.load(x + i + j * kLanes<T>), derivative[j]);
-      }
-      DEPTHSCOPE_UNROLL for (int j = 0; j < kSideBySide; ++j) {
-        finish(i + j * kLanes<T>, whole, value[j], derivative[j]);
-      }
-    }
-    for (; i < n; i += kLanes<T>) {
-      const Part<Tag<T>> part{std::min(kLanes<T>, n - i)};
-      Vec<T> derivative;
-      const auto value = activation_at<function()>(part.load(x + i), derivative);
-      finish(i, part, value, derivative);
-    }
+    for_pieces_side_by_side<Tag<T>>(
+        n,
+        [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+          Vec<T> derivative;
+          const auto value = activation_at<function()>(piece.load(x + i), derivative);
+          return Activated{value, derivative};
+        },
+        [&](int64_t i, auto piece, const Activated& at) DEPTHSCOPE_INLINE {
+          finish(i, piece, at.value, at.derivative);
+        });
   });
 }
 

@@ -1,7 +1,7 @@
 // One optimiser step on a range of weights.
 
 template <bool kAdam, bool kMeasure, bool kRounds, class T>
-UpdateSummary update_with(const Update<T>& u) {
+DEPTHSCOPE_INTERLEAVED UpdateSummary update_with(const Update<T>& u) {
   T *const weights = u.weights, *const first = u.m, *const second = u.v;
   const T* const gradient = u.gradient;
   // SGD folds the scale into the rate: the scaled gradient alone may be beyond T's range.
@@ -18,22 +18,29 @@ UpdateSummary update_with(const Update<T>& u) {
     if constexpr (kRounds) v = Bfloat16::nearest(v);
     return v;
   };
-  for_pieces<Tag<T>>(u.size, [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
-    // Every thread has just read these weights.
-    prefetch_for_writing(reinterpret_cast<uintptr_t>(weights + i) + kPageBytes);
-    auto direction = piece.load(gradient + i), v = zero;
+  struct Moved {
+    Vec<T> m, v, old, now;
+  };
+  const auto move = [&](int64_t i, auto piece) DEPTHSCOPE_INLINE {
+    auto direction = piece.load(gradient + i), m = zero, v = zero;
     if constexpr (kAdam) {
-      fetch_next_page(first, i);
-      fetch_next_page(second, i);
       const auto g = hn::Mul(direction, scale);
-      const auto m = stored(hn::MulAdd(beta1, piece.load(first + i), hn::Mul(rest1, g)));
+      m = stored(hn::MulAdd(beta1, piece.load(first + i), hn::Mul(rest1, g)));
       v = stored(hn::MulAdd(beta2, piece.load(second + i), hn::Mul(hn::Mul(rest2, g), g)));
-      piece.store(m, first + i);
-      piece.store(v, second + i);
       direction = hn::Div(m, hn::MulAdd(hn::Sqrt(v), root_scale, eps));
     }
     const auto old = piece.load(weights + i);
-    const auto now = piece.keep(stored(hn::NegMulAdd(rate, direction, hn::Mul(keep, old))));
+    return Moved{m, v, old, piece.keep(stored(hn::NegMulAdd(rate, direction, hn::Mul(keep, old))))};
+  };
+  for_pieces_side_by_side<Tag<T>>(u.size, move, [&](int64_t i, auto piece, const Moved& moved) DEPTHSCOPE_INLINE {
+    const auto [m, v, old, now] = moved;
+    // Every thread has just read these weights.
+    prefetch_for_writing(reinterpret_cast<uintptr_t>(weights + i) + kPageBytes);
+    if constexpr (kAdam) {
+      for (const T* moment : {first, second}) fetch(moment, i + kPageBytes / sizeof(T), 1);
+      piece.store(m, first + i);
+      piece.store(v, second + i);
+    }
     piece.store(now, weights + i);
     poison = hn::MulAdd(hn::Add(now, v), zero, poison);
     if constexpr (kMeasure) {

@@ -130,6 +130,27 @@ HWY_INLINE void for_pieces(int64_t n, const Body& body) {
   if (kStep > 1 && i < n) body(i, Part<D>{n - i});
 }
 
+// The same in two phases: finish(offset, piece, begin(offset, piece)). Where one vector's work is too
+// long a chain to keep the processor busy, this lets four go side by side. The caller must be
+// DEPTHSCOPE_INTERLEAVED.
+template <class D, class Begin, class Finish>
+HWY_INLINE void for_pieces_side_by_side(int64_t n, const Begin& begin, const Finish& finish) {
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  const Whole<D> whole;
+  int64_t i = 0;
+  for (; i + 4 * kStep <= n; i += 4 * kStep) {
+    const auto first = begin(i, whole), second = begin(i + kStep, whole),
+               third = begin(i + 2 * kStep, whole), fourth = begin(i + 3 * kStep, whole);
+    finish(i, whole, first);
+    finish(i + kStep, whole, second);
+    finish(i + 2 * kStep, whole, third);
+    finish(i + 3 * kStep, whole, fourth);
+  }
+  for_pieces<D>(n - i, [&](int64_t rest, auto piece) DEPTHSCOPE_INLINE {
+    finish(i + rest, piece, begin(i + rest, piece));
+  });
+}
+
 template <int64_t kSize>
 using Fixed = std::integral_constant<int64_t, kSize>;
 
