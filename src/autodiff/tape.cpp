@@ -3,6 +3,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "autodiff/op_lookahead.hpp"
+
 namespace depthscope::autodiff {
 namespace {
 
@@ -24,11 +26,6 @@ Range own_elements(const Worker<T>& worker, Tensor<T> x) {
                          ? worker.rows
                          : worker.share_of_groups(x->rows / worker.shape.groups);
   return {rows.begin * x->cols, rows.end * x->cols};
-}
-
-template <class T>
-int64_t stored_bytes(Tensor<T> x) {
-  return whole_lines(x->size() * (is_16_bit(x->format) ? sizeof(uint16_t) : sizeof(T)));
 }
 
 // That of the term which the op adds to the gradient of its input x. It is in 16 bits if any of
@@ -79,7 +76,7 @@ void Tape<T>::clear() {
   values_.clear();
   parameters_.clear();
   ops_.clear();
-  footprint_.reset();
+  is_laid_out_ = false;
   keeps_products_ = false;
   first_observer_ = SIZE_MAX;
   slabs_ = 0;
@@ -162,75 +159,6 @@ void Tape<T>::append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& 
 }
 
 template <class T>
-void Tape<T>::share_memory(Op<T>& op) {
-  for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
-    const Tensor<T> x = op.in[i];
-    if (op.spare[i] == nullptr || x->is_parameter || x->readers > 1 || x->external_grad) continue;
-    const bool in_place = i == 0 && x->is_temporary && op.works_in_place();
-    if (in_place && x->lifetime == Lifetime::forward) {
-      aliases_.push_back({&x->data, &op.out->data});
-      x->shares_data = true;
-    }
-    // Whether a gradient is passed on depends on a coefficient, so its room stays in the footprint.
-    x->shares_grad = in_place && op.out->is_temporary;
-    if (x->shares_grad || (!x->is_temporary && op.passes_gradient_to(i))) {
-      aliases_.push_back({&x->grad, &op.out->grad});
-    }
-  }
-}
-
-template <class T>
-void Tape<T>::lay_out() {
-  in_saved_.clear();
-  in_scratch_.clear();
-  encoded_.clear();
-  aliases_.clear();
-  scratch_ = nullptr;
-  for (size_t index = ops_.size(); index-- > 0;) {
-    Op<T>& op = *ops_[index];
-    for (int i = 0; i < Op<T>::kMaxInputs; ++i) {
-      if (op.spare[i] != nullptr && (op.in[i]->readers > 1 || op.in[i]->external_grad)) {
-        op.spare[i]->lifetime = Lifetime::backward;
-      }
-    }
-    if (!is_16_bit(formats_.products)) share_memory(op);
-  }
-  Footprint& used = footprint_.emplace();
-  // The gap keeps equal rows of power-of-two tensors out of the same cache sets.
-  const auto take = [](int64_t& offset, int64_t bytes) {
-    constexpr int64_t kGap = 5 * kCacheLine;
-    return std::exchange(offset, offset + whole_lines(bytes) + kGap);
-  };
-  for (Tensor<T> x : values_) {
-    const int64_t bytes = x->size() * sizeof(T);
-    const bool is_saved = x->lifetime == Lifetime::saved && !x->is_parameter;
-    if (is_saved && !is_16_bit(x->format)) {
-      in_saved_.push_back({&x->data, take(used.saved, bytes)});
-    } else if (x->lifetime != Lifetime::external && !x->shares_data) {
-      if (is_saved) encoded_.emplace_back(x, take(used.saved, stored_bytes(x)));
-      in_scratch_.push_back({&x->data, take(used.scratch, bytes)});
-    }
-    if (x->lifetime == Lifetime::remade) used.spared += 2 * bytes;
-    if (x->differentiable && !x->external_grad && !x->shares_grad) {
-      in_scratch_.push_back({&x->grad, take(used.scratch, bytes)});
-    }
-  }
-}
-
-template <class T>
-Footprint Tape<T>::place(std::byte* saved, std::byte* scratch) {
-  if (!footprint_) lay_out();
-  if (scratch == nullptr) return *footprint_;
-  if (std::exchange(scratch_, scratch) != scratch) {
-    for (const auto [address, bytes] : in_scratch_) *address = reinterpret_cast<T*>(scratch + bytes);
-  }
-  for (const auto [address, bytes] : in_saved_) *address = reinterpret_cast<T*>(saved + bytes);
-  for (const auto& [x, bytes] : encoded_) x->encoded = reinterpret_cast<uint16_t*>(saved + bytes);
-  for (const auto [address, source] : aliases_) *address = *source;
-  return *footprint_;
-}
-
-template <class T>
 double Tape<T>::effort() const {
   constexpr double kPerOp = 3e4, kPerElement = 35;  // of an op's output
   double effort = flops_ + effort_correction_;
@@ -306,91 +234,8 @@ std::span<Op<T>* const> Tape<T>::ops_to_recompute() const {
 }
 
 template <class T>
-Products Tape<T>::keep_products(std::byte* room) {
-  Products kept;
-  if (room != nullptr) {
-    keeps_products_ = true;
-    for (Tensor<T> x : values_) x->encoded = nullptr;
-  }
-  const auto flops_per_value = [](const Op<T>* op) {
-    return op->product_flops() / double(op->out->size());
-  };
-  double dearest = 0;
-  for (const Op<T>* op : ops_to_recompute()) dearest = std::max(dearest, flops_per_value(op));
-  for (Op<T>* op : ops_to_recompute()) {
-    if (op->product_flops() == 0 || op->out->lifetime == Lifetime::external) continue;
-    if (32 * flops_per_value(op) < dearest) {
-      kept.cheap_flops += op->product_flops();
-      continue;
-    }
-    op->is_kept = room != nullptr;
-    for (Tensor<T> x : {op->out, op->kept_with_output[0], op->kept_with_output[1]}) {
-      if (x == nullptr) continue;
-      if (op->is_kept && is_16_bit(x->format)) {
-        x->encoded = reinterpret_cast<uint16_t*>(room + kept.bytes);
-      } else if (op->is_kept) {
-        x->data = reinterpret_cast<T*>(room + kept.bytes);
-      }
-      kept.bytes += stored_bytes(x);
-    }
-    kept.flops += op->product_flops();
-  }
-  return kept;
-}
-
-// The ops between two products wait for memory, so the first product fetches theirs meanwhile.
-template <class T>
-void Tape<T>::look_ahead(const Worker<T>& worker, size_t index, bool backward) const {
-  constexpr int64_t kStaysInCache = 1 << 20, kLargestFetched = 256 << 10;  // bytes of a worker
-  if (footprint_->saved + footprint_->scratch < kStaysInCache) return;
-  if (ops_[index]->product_flops() == 0) return;
-  worker.next_ops.clear();
-  const auto fetch = [&](Tensor<T> x, const T* values) {
-    const Range own = x->is_parameter ? Range{0, x->size()} : worker.share(x->size());
-    const int64_t bytes = own.size() * sizeof(T);
-    if (values != nullptr && bytes <= kLargestFetched) worker.next_ops.add(values + own.begin, bytes);
-  };
-  for (size_t i = index; backward ? i-- > 0 : ++i < ops_.size();) {
-    const Op<T>& op = *ops_[i];
-    const bool is_product = op.product_flops() > 0;
-    for (Tensor<T> x : op.in) {
-      if (x == nullptr) continue;
-      if (x->is_parameter || (backward && !is_product && x->lifetime == Lifetime::saved)) fetch(x, x->data);
-    }
-    if (is_product) return;
-    const int end = i + 1 < ops_.size() ? ops_[i + 1]->out->number : int(values_.size());
-    for (int number = op.out->number; number < end; ++number) {
-      const Tensor<T> x = values_[number];
-      const bool is_used = x->lifetime == Lifetime::saved || x->lifetime == Lifetime::remade || (x == op.out && !backward);
-      if (is_used) fetch(x, x->data);
-    }
-    for (Tensor<T> x : op.in) {
-      if (backward && x != nullptr && !x->is_parameter && x->grad != op.out->grad) fetch(x, x->grad);
-    }
-  }
-}
-
-template <class T>
-void Tape<T>::look_ahead_for_parameters(const Worker<T>& worker, size_t index) const {
-  const auto has_own_weights = [](const Op<T>* op) {
-    return op->in[1] != nullptr && op->in[1]->is_parameter && !op->in[1]->owned.empty();
-  };
-  if (!has_own_weights(ops_[index])) return;
-  if (worker.count == 1 && footprint_->saved + footprint_->scratch < (1 << 20)) return;
-  worker.next_ops.clear();
-  const auto next = std::find_if(ops_.rend() - index, ops_.rend(), has_own_weights);
-  if (next == ops_.rend()) return;
-  for (const auto [x, values] : {std::pair((*next)->out, (*next)->out->grad), {(*next)->in[0], (*next)->in[0]->data}}) {
-    const int64_t row = x->cols * sizeof(T);
-    if (x->rows * row > (256 << 10)) continue;
-    if (worker.count == 1) { worker.next_ops.add(values, x->rows * row); continue; }
-    worker.next_ops.add(values, worker.rows.begin * row);
-    worker.next_ops.add(values + worker.rows.end * x->cols, (x->rows - worker.rows.end) * row);
-  }
-}
-
-template <class T>
 void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again) {
+  const OpLookahead<T> ahead(worker, ops_, values_, footprint_);
   bool after_barrier = false;
   const size_t count = again ? ops_to_recompute().size() : ops_.size();
   for (size_t i = 0; i < count; ++i) {
@@ -398,7 +243,7 @@ void Tape<T>::run_forward(const Worker<T>& worker, bool for_backward, bool again
     const bool observes = i >= first_observer_;
     if (again && op->is_kept) continue;
     const bool local = op->local(worker);
-    look_ahead(worker, i, false);
+    ahead.before_forward(i);
     if (!local && !after_barrier) worker.barrier();
     op->forward(worker, for_backward && !observes);
     if (!local) worker.barrier();
@@ -445,8 +290,9 @@ void Tape<T>::propagate(const Worker<T>& worker, Op<T>& op, bool parameters) {
 
 template <class T>
 void Tape<T>::backward(const Worker<T>& worker) {
+  const OpLookahead<T> ahead(worker, ops_, values_, footprint_);
   for (size_t i = ops_.size(); i-- > 0;) {
-    look_ahead(worker, i, true);
+    ahead.before_backward(i);
     propagate(worker, *ops_[i], false);
   }
   worker.next_ops.clear();
@@ -454,8 +300,9 @@ void Tape<T>::backward(const Worker<T>& worker) {
 
 template <class T>
 void Tape<T>::backward_parameters(const Worker<T>& worker) {
+  const OpLookahead<T> ahead(worker, ops_, values_, footprint_);
   for (size_t i = ops_.size(); i-- > 0;) {
-    look_ahead_for_parameters(worker, i);
+    ahead.before_parameters(i);
     propagate(worker, *ops_[i], true);
   }
   for (Tensor<T> p : parameters_) {

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <memory>
 #include <new>
-#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -48,7 +47,7 @@ struct Value {
   bool differentiable = false, external_grad = false, is_parameter = false;
   bool is_temporary = false;   // see temporary()
   bool can_be_remade = false;  // see Lifetime::remade
-  bool shares_data = false, shares_grad = false;
+  bool shares_data = false, shares_grad = false;  // with its reader's output
   int readers = 0;  // ops that have it as an input
   // Parameters only: this worker's rows, and the number on the tape of the first slab.
   Range owned{};
@@ -187,7 +186,7 @@ class Tape {
   // For an op whose time is far from what effort() makes of its FLOPs and its output.
   void correct_effort(double flops) { effort_correction_ += flops; }
 
-  // Gives every value its address. Null arguments only measure.
+  // Gives every value its address. Null arguments only measure. No op may be recorded afterwards.
   Footprint place(std::byte* saved, std::byte* scratch);
   // After place(): moves the products that recompute() needs to `room`, and has it pass over them.
   // A null argument only measures.
@@ -230,8 +229,6 @@ class Tape {
   void open_page();
   void* room(size_t bytes);
   void append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& inputs, int64_t cols);
-  void look_ahead(const Worker<T>& worker, size_t index, bool backward) const;
-  void look_ahead_for_parameters(const Worker<T>& worker, size_t index) const;
   void lay_out();
   void share_memory(Op<T>& op);
   std::span<Op<T>* const> ops_to_recompute() const;
@@ -256,9 +253,9 @@ class Tape {
   std::vector<Offset> in_saved_, in_scratch_;
   std::vector<std::pair<Tensor<T>, int64_t>> encoded_;
   std::vector<Alias> aliases_;
-  std::optional<Footprint> footprint_;  // once it is laid out
+  Footprint footprint_;
   std::byte* scratch_ = nullptr;
-  bool keeps_products_ = false;
+  bool is_laid_out_ = false, keeps_products_ = false;
   size_t first_observer_ = SIZE_MAX;  // among the ops
   int64_t slabs_ = 0;
   double flops_ = 0, effort_correction_ = 0;
