@@ -9,8 +9,8 @@ namespace depthscope::autodiff {
 template <class T>
 class OpLookahead {
  public:
-  OpLookahead(const Worker<T>& worker, std::span<Op<T>* const> ops, std::span<const Tensor<T>> values,
-              const Footprint& footprint)
+  OpLookahead(const Worker<T>& worker, std::span<Op<T>* const> ops,
+              std::span<const Tensor<T>> values, const Footprint& footprint)
       : worker_(worker),
         ops_(ops),
         values_(values),

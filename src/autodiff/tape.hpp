@@ -45,10 +45,10 @@ struct Value {
   int exponent = 0;
   bool has_grad = false;  // false stands for zeros
   bool differentiable = false, external_grad = false, is_parameter = false;
-  bool is_temporary = false;   // see temporary()
-  bool can_be_remade = false;  // see Lifetime::remade
+  bool is_temporary = false;                      // see temporary()
+  bool can_be_remade = false;                     // see Lifetime::remade
   bool shares_data = false, shares_grad = false;  // with its reader's output
-  int readers = 0;  // ops that have it as an input
+  int readers = 0;                                // ops that have it as an input
   // Parameters only: this worker's rows, and the number on the tape of the first slab.
   Range owned{};
   int64_t first_slab = 0;
@@ -72,8 +72,8 @@ struct Value {
 template <class T>
 using Tensor = Value<T>*;
 
-// Promises that only ops will read x or its gradient. They may then overwrite both, which keeps
-// more of a stage in the cache.
+// Promises that x and its gradient are of use only to the op that makes x and to those that have it
+// as an input. They may then overwrite both, which keeps more of a stage in the cache.
 template <class T>
 Tensor<T> temporary(Tensor<T> x) {
   x->is_temporary = true;
@@ -124,7 +124,7 @@ struct Op {
 
 struct Footprint {
   int64_t saved = 0, scratch = 0;  // bytes
-  int64_t spared = 0;  // that remade values and their derivatives would add to `saved`
+  int64_t spared = 0;              // that remade values and their derivatives would add to `saved`
 };
 
 // The outputs of a tape's matrix products, which take far longer to recompute than all else.

@@ -18,7 +18,7 @@ void Tape<T>::share_memory(Op<T>& op) {
     const Tensor<T> x = op.in[i];
     if (op.spare[i] == nullptr || x->is_parameter || x->readers > 1 || x->external_grad) continue;
     const bool in_place = i == 0 && x->is_temporary && op.works_in_place();
-    if (in_place && x->lifetime == Lifetime::forward) {
+    if (in_place && x->lifetime == Lifetime::forward && !x->can_be_remade) {
       aliases_.push_back({&x->data, &op.out->data});
       x->shares_data = true;
     }
@@ -74,7 +74,8 @@ Footprint Tape<T>::place(std::byte* saved, std::byte* scratch) {
   if (!std::exchange(is_laid_out_, true)) lay_out();
   if (scratch == nullptr) return footprint_;
   if (std::exchange(scratch_, scratch) != scratch) {
-    for (const auto [address, bytes] : in_scratch_) *address = reinterpret_cast<T*>(scratch + bytes);
+    for (const auto [address, bytes] : in_scratch_)
+      *address = reinterpret_cast<T*>(scratch + bytes);
   }
   for (const auto [address, bytes] : in_saved_) *address = reinterpret_cast<T*>(saved + bytes);
   for (const auto& [x, bytes] : encoded_) x->encoded = reinterpret_cast<uint16_t*>(saved + bytes);

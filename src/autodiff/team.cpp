@@ -38,8 +38,9 @@ void Team<T>::launch(int threads, const std::atomic<bool>* stop, const void* job
     const Range rows{shape_.first_row(chunks.begin), shape_.first_row(chunks.end)};
     kernels::Lookahead lookahead, next_ops(&lookahead);
     try {
-      call(job, {index, count, shape_, chunks, rows, whole, kernels_,
-                 workspaces_.data<T>() + index * kernels::kWorkspace, lookahead, next_ops, barrier});
+      call(job,
+           {index, count, shape_, chunks, rows, whole, kernels_,
+            workspaces_.data<T>() + index * kernels::kWorkspace, lookahead, next_ops, barrier});
     } catch (const Barrier::Abandoned&) {  // NOLINT(bugprone-empty-catch)
       // The thread that gave up has the cause.
     } catch (...) {

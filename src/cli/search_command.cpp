@@ -5,12 +5,12 @@
 #include <iostream>
 
 #include "base/error.hpp"
+#include "base/names.hpp"
 #include "cli/carrying_out.hpp"
 #include "cli/commands.hpp"
 #include "cli/study_flags.hpp"
 #include "cli/study_request.hpp"
 #include "render/printer.hpp"
-#include "base/names.hpp"
 #include "search/run_searches.hpp"
 #include "study/signals.hpp"
 

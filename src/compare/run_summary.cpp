@@ -104,7 +104,8 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
 // most. Returns how many go.
 int64_t drop_repeats(std::vector<RunSummary>& runs) {
   const auto worth = [](const RunSummary& run) {
-    return std::tuple(!run.interrupted(), !run.was_given_up(), run.text("save_activations") == "on", run.recorded);
+    return std::tuple(!run.interrupted(), !run.was_given_up(), run.text("save_activations") == "on",
+                      run.recorded);
   };
   std::map<std::pair<Setting, int64_t>, size_t> index;
   for (RunSummary& run : runs) {

@@ -166,7 +166,8 @@ std::optional<Rule> certain_failure(const Symptoms& run) {
       !run.needs_context() &&
       run.baseline_loss - level < 0.2 * (run.baseline_loss - run.one_token_loss);
   if (!run.decays && done >= 2.0 / 3 && gains_little &&
-      is_runaway_logit(run.at_end(&Vitals::attention_logit), run.at_start(&Vitals::attention_logit))) {
+      is_runaway_logit(run.at_end(&Vitals::attention_logit),
+                       run.at_start(&Vitals::attention_logit))) {
     return Rule::logit_growth;
   }
   if (done >= 1.0 / 20 && run.at_end(&Vitals::token_spread) < kGoneSpread &&

@@ -15,7 +15,7 @@ struct Symptoms {
   int64_t steps = 0;
   bool is_watched = false, is_under_way = false;
   bool was_given_up = false;  // by a search, before its last step
-  int64_t first_step = 0;  // of the recording. Every other step in here counts from it.
+  int64_t first_step = 0;     // of the recording. Every other step in here counts from it.
   std::vector<runs::Stack> stacks = {};
 
   std::string optimizer = {}, precision = {};

@@ -72,7 +72,7 @@ auto Model<T>::discover(int64_t index, const RunOptions& options) -> Variant {
       const autodiff::Footprint used = stage.tape().place(nullptr, nullptr);
       cost = {{std::max(cost.footprint.saved, used.saved),
                std::max(cost.footprint.scratch, used.scratch),
- std::max(cost.footprint.spared, used.spared)},
+               std::max(cost.footprint.spared, used.spared)},
               std::max(cost.flops, stage.tape().flops()),
               std::ranges::max(cost.products, stage.tape().keep_products(nullptr), {},
                                &autodiff::Products::bytes),

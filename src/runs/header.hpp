@@ -20,7 +20,9 @@ struct Header {
   bool is_under_way() const { return is_watched() && text("status") == "running"; }
   bool was_given_up() const { return !is_watched() && text("status") == "stopped"; }  // by a search
   // A watched run is judged by the steps that it has so far.
-  bool can_be_judged() const { return is_watched() || was_given_up() || text("status") == "complete"; }
+  bool can_be_judged() const {
+    return is_watched() || was_given_up() || text("status") == "complete";
+  }
   double number(const std::string& attribute) const;     // none if it is missing
   std::string text(const std::string& attribute) const;  // of a number too; empty if it is missing
 };

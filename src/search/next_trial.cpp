@@ -105,7 +105,8 @@ class RatePlan {
 
 }  // namespace
 
-std::vector<double> next_rates(const std::vector<double>& grid, const Trials& trials, double guess) {
+std::vector<double> next_rates(const std::vector<double>& grid, const Trials& trials,
+                               double guess) {
   std::vector<double> rates;
   for (const int64_t place : RatePlan(grid, trials, guess).next()) rates.push_back(grid[place]);
   return rates;

@@ -1,4 +1,5 @@
-// Carries out searches as one study, to which each adds runs as soon as its earlier ones have ended.
+// Carries out searches as one study, to which each adds runs as soon as its earlier ones have
+// ended.
 #pragma once
 
 #include "search/searches.hpp"

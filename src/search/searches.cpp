@@ -29,7 +29,8 @@ double searched_value(const options::RunSpec& run, const std::string& option) {
 double likely_best_rate(const RunOptions& run) {
   const ModelOptions& model = run.model;
   const double usual = diagnosis::usual_rate(
-      {.verdict = "", .optimizer = run.training.optimizer,
+      {.verdict = "",
+       .optimizer = run.training.optimizer,
        .width = double(model.mup_base_width > 0 ? model.mup_base_width : model.width),
        .is_pretrained = model.is_pretrained});
   return usual * 55 / std::sqrt(double(run.training.steps));
@@ -78,9 +79,9 @@ const std::vector<options::RunSpec>& Search::next_runs(const study::MemoryLimit&
   if (values_.empty() || trials_.empty() || values_.back() < trials_.rbegin()->first) return runs_;
   const int64_t needed = train::estimate(runs_.back().options, 0, 1).least_bytes;
   if (needed <= memory.for_runs()) return runs_;
-  searched_.cut_short = fmt::format("{} blocks need {} of memory, but {} allows {}.", values_.back(),
-                                    study::size_text(memory.cap_for(needed)), memory.source,
-                                    study::size_text(memory.cap));
+  searched_.cut_short = fmt::format("{} blocks need {} of memory, but {} allows {}.",
+                                    values_.back(), study::size_text(memory.cap_for(needed)),
+                                    memory.source, study::size_text(memory.cap));
   std::erase_if(grid_, [&](double depth) { return depth >= values_.back(); });
   return next_runs(memory);
 }
@@ -89,7 +90,8 @@ void Search::take_results(const study::Settings& settings) {
   for (size_t i = 0; i < values_.size(); ++i) {
     try {
       Files files;
-      for (const options::RunSpec& run : std::span(runs_).subspan(i * seeds_.size(), seeds_.size())) {
+      for (const options::RunSpec& run :
+           std::span(runs_).subspan(i * seeds_.size(), seeds_.size())) {
         files.push_back(settings.folder.run_file(run));
         if (!settings.counts_as_done(settings.folder.state(run))) {
           throw InputError(fmt::format("'{}' is not complete", files.back().string()));

@@ -19,8 +19,8 @@ const char* status_name(Status status);
 
 struct RunState {
   Status status = Status::missing;
-  std::string label = {};    // in the file
-  std::string problem = {};  // why it is unreadable or outdated
+  std::string label = {};     // in the file
+  std::string problem = {};   // why it is unreadable or outdated
   bool was_given_up = false;  // by a search; the status is then that of a run without a file
 };
 

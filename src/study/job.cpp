@@ -67,8 +67,9 @@ void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads
   for (const Job& job : jobs) total += job.work;
   for (Job& job : jobs) {
     // A run with a third of the work will have a third of the threads, and so of the memory.
-    const double at_once = std::min(
-        {static_cast<double>(threads), static_cast<double>(jobs.size() + others.jobs), total / job.work + 0.25});
+    const double at_once =
+        std::min({static_cast<double>(threads), static_cast<double>(jobs.size() + others.jobs),
+                  total / job.work + 0.25});
     give_budget(job, std::max<int64_t>(memory.for_runs(), 0), threads, at_once);
   }
 }

@@ -36,7 +36,8 @@ struct Backlog {
 };
 
 // Shares the memory among as many of `jobs` and of the `others` as can usefully go at once.
-void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads, Backlog others = {});
+void give_budgets(std::vector<Job>& jobs, const MemoryLimit& memory, int threads,
+                  Backlog others = {});
 
 // Throws an InputError that names the largest run that does not fit, and the size that it needs.
 void require_fit(const std::vector<Job>& jobs, const MemoryLimit& memory);

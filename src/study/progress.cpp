@@ -31,7 +31,10 @@ std::string duration_text(double seconds) {
 }
 
 Progress::Progress(bool quiet, bool json, bool is_open_ended)
-    : quiet_(quiet), json_(json), is_open_ended_(is_open_ended), terminal_(isatty(STDERR_FILENO) != 0) {}
+    : quiet_(quiet),
+      json_(json),
+      is_open_ended_(is_open_ended),
+      terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (bar_shown_) std::cerr << kClearLine;

@@ -8,7 +8,8 @@
 
 namespace depthscope::study {
 
-Scheduler::Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes, size_t added_at_once)
+Scheduler::Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes,
+                     size_t added_at_once)
     : workers_(static_cast<int>(std::min<size_t>(std::max(jobs.size(), added_at_once), threads))),
       queue_(jobs, threads, bytes) {}
 

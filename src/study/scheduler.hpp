@@ -14,7 +14,8 @@ namespace depthscope::study {
 class Scheduler {
  public:
   // There is room for `added_at_once` running jobs even if there are fewer at first.
-  Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes, size_t added_at_once = 0);
+  Scheduler(const std::vector<const Job*>& jobs, int threads, int64_t bytes,
+            size_t added_at_once = 0);
 
   // Calls `work`, which must not throw, for each job, until all are done or a stop is requested.
   // `work` may open an OpenMP team of threads_for(job) threads.

@@ -18,7 +18,8 @@ std::vector<const stats::Definition*> definitions_of(const stats::Selection& sel
 }
 
 int64_t head_summaries(const model::StageMap& stages) {
-  return (1 + kSets) * model::kMaxSublayers * stages.shape().rows.groups * stages.architecture().heads;
+  return (1 + kSets) * model::kMaxSublayers * stages.shape().rows.groups *
+         stages.architecture().heads;
 }
 
 int64_t first_head_input_size(const RunOptions& options, const autodiff::ChainShape& shape) {

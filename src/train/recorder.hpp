@@ -100,7 +100,8 @@ class Recorder {
       for_readers(reads, [&](Reduction<T>& reduction) { reduction.clear_part(stage, part); });
       if (rows.empty()) continue;
       const stats::Piece<T> shown = piece(rows);
-      for_readers(reads, [&](Reduction<T>& reduction) { reduction.add_to_part(stage, part, shown); });
+      for_readers(reads,
+                  [&](Reduction<T>& reduction) { reduction.add_to_part(stage, part, shown); });
     }
   }
   void add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t cell);
@@ -125,7 +126,7 @@ class Recorder {
   std::array<std::vector<Reduction<T>*>, size_t(Reads::step) + 1> active_;
   // [1 + sets, sublayers, heads]: every stage writes to the first part, and is copied to its set.
   std::vector<kernels::HeadSummary> attention_heads_;
-  std::vector<double> workspaces_;                     // for each thread, on cache lines of its own
+  std::vector<double> workspaces_;  // for each thread, on cache lines of its own
   std::vector<T> first_head_input_;
   CompositeMixing composite_;
   bool follows_mixing_ = false, due_ = false, at_milestone_ = false;

@@ -150,8 +150,7 @@ template <class T>
 void Recorder<T>::add_up_attention(int64_t stage, int sublayer, int64_t layer) {
   for_readers(Reads::attention_heads, [&](Reduction<T>& reduction) {
     reduction.begin_total(sublayer);
-    for (const stats::AttentionHead& head :
-         std::span(held_heads(stage, sublayer), heads_)) {
+    for (const stats::AttentionHead& head : std::span(held_heads(stage, sublayer), heads_)) {
       reduction.add_to_total(sublayer, head);
     }
     reduction.finish_total(sublayer, {layer, layer + 1});

@@ -262,7 +262,9 @@ std::string Trainer<T>::verdict() const {
 
 template <class T>
 Course Trainer<T>::course() const {
-  return {{losses().begin(), losses().end()}, vitals_.first(steps_done()), levels().baseline,
+  return {{losses().begin(), losses().end()},
+          vitals_.first(steps_done()),
+          levels().baseline,
           levels().one_token};
 }
 

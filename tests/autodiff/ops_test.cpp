@@ -59,6 +59,16 @@ X normalized(Inputs& in, NormKind kind, double eps = 1e-3) {
       .out;
 }
 
+// Every op that can work in place, one after the other, and a gate whose output is made again.
+X with_temporaries(Inputs& in, X (*mark)(X), X (*gate)(ActivationFunction, X, X)) {
+  X x = mark(rotate_pairs(mark(in.x()), Inputs::kFixed.data(), 2));
+  x = mark(activate(ActivationFunction::tanh, x));
+  x = mark(activate(ActivationFunction::gelu, mark(gate(ActivationFunction::silu, x, in.x()))));
+  x = mark(linear(x, in.parameter(6, 6)));
+  x = mark(gate(ActivationFunction::silu, x, in.x()));
+  return linear(x, in.parameter(6, 2));
+}
+
 constexpr int64_t kClasses = 7;
 constexpr double kSoftcap = 2, kZWeight = 0.3;
 
@@ -161,6 +171,24 @@ const std::vector<Case> kCases{
     {"tanh", [](Inputs& in) { return activate(ActivationFunction::tanh, in.x()); }},
     {"tanh gelu", [](Inputs& in) { return activate(ActivationFunction::gelu_tanh, in.x()); }},
     {"sigmoid", [](Inputs& in) { return activate(ActivationFunction::sigmoid, in.x()); }},
+    {"gated", [](Inputs& in) { return gated(ActivationFunction::silu, in.x(), in.x()); }},
+    {"gated by itself",
+     [](Inputs& in) {
+       X x = in.x();
+       return gated(ActivationFunction::gelu, x, x);
+     }},
+    {"gated by a constant",
+     [](Inputs& in) { return gated(ActivationFunction::silu, in.constant(), in.x()); }},
+    {"temporaries",
+     [](Inputs& in) { return with_temporaries(in, temporary<double>, gated<double>); }},
+    {"a sum that passes its gradient on",
+     [](Inputs& in) {
+       X x = in.x();
+       return sum<double>(
+           {1, x, 1,
+            linear(normalize<double>(NormKind::rms, {1, x, 2, x}, nullptr, nullptr, 1e-2).out,
+                   in.parameter(6, 6))});
+     }},
     {"abs", [](Inputs& in) { return apply(Elementary::abs, in.x()); }},
     {"shift", [](Inputs& in) { return apply(Elementary::shift, in.x(), 2); }},
     {"exp", [](Inputs& in) { return in.positive(); }},
@@ -265,7 +293,7 @@ struct Trial {
 TEST_CASE("every op's derivative agrees with finite differences") {
   for (const Case& op : kCases) {
     CAPTURE(op.name);
-    CHECK(Trial(op, {2, 5}, 220).error() < 1e-7);
+    CHECK(Trial(op, {2, 5}, 230).error() < 1e-7);
   }
 }
 
@@ -338,6 +366,21 @@ TEST_CASE("the fused scale, add and norm equals its composed twin") {
              Catch::Matchers::Approx(Trial(composed, {2, 5}, 130).gradient_and_value())
                  .epsilon(1e-12)
                  .margin(1e-13));
+}
+
+TEST_CASE("a fused gate and work in place change no bit") {
+  const Case fused{
+      "fused", [](Inputs& in) { return with_temporaries(in, temporary<double>, gated<double>); }};
+  const Case plain{"plain", [](Inputs& in) {
+                     return with_temporaries(
+                         in, [](X x) { return x; },
+                         [](ActivationFunction function, X gate, X x) {
+                           return multiply(activate(function, gate), x);
+                         });
+                   }};
+  Trial fast(fused, {2, 5}, 230), slow(plain, {2, 5}, 230);
+  CHECK(fast.gradient_and_value() == slow.gradient_and_value());
+  CHECK(fast.objective.plan().bytes < slow.objective.plan().bytes);
 }
 
 TEST_CASE("stop_gradient takes away one of the two paths through a square") {

@@ -39,6 +39,46 @@ TEST_CASE("a search of rates agrees with the whole grid, in shards, and resumes"
   CHECK(json_column(found.out, "beyond") == std::vector<std::string>(2, "\"\""));
 }
 
+TEST_CASE("a search gives up a dead run, and `run` gives it all its steps") {
+  const ScratchFolder folder;
+  const std::string study =
+      " --scheme post-ln --depth 12 --width 16 --batch 2 --seq 8 --steps 100 --lr 0.01..0.02 -o ";
+  const std::string found = expect(0, folder, "search --find lr" + study + "out").out;
+  const std::vector<fs::path> files = files_in(folder / "out");
+  REQUIRE(files.size() == 2);
+  for (const fs::path& file : files) {
+    CHECK(Reader(file).text("status") == "stopped");
+    CHECK(Reader(file).shape("loss").at(0) < 60);
+  }
+  const Result again = expect(0, folder, "search --find lr" + study + "out");
+  CHECK(again.out == found);
+  CHECK_THAT(again.err, Mentions("0 to do"));
+  const auto column = [&](const std::string& name) {
+    return json_column(expect(0, folder, "compare out --table runs --format json").out, name);
+  };
+  const std::vector<std::string> dead(2, "\"dead\"");
+  CHECK(column("diagnosis") == dead);
+  CHECK(column("final_loss") == std::vector<std::string>(2, "null"));
+
+  expect(0, folder, "run" + study + "out");
+  expect(0, folder, "run" + study + "whole");
+  check_same_results(folder / "out", folder / "whole");
+  CHECK(column("diagnosis") == dead);
+}
+
+TEST_CASE("a search takes one path on any number of threads, also if it is interrupted") {
+  const ScratchFolder folder;
+  const std::string search =
+      "search --find lr --scheme pre-ln,post-ln --depth 2,8 --steps 60 --format json" + kTiny;
+  const std::string want = expect(0, folder, search + "--threads 1 -o alone").out;
+  Process first(folder, search + "--threads 3 -o out");
+  first.run_until([&] { return files_in(folder / "out", ".h5").size() >= 9; });
+  first.send(SIGINT);
+  first.wait();
+  CHECK(expect(0, folder, search + "--threads 3 -o out").out == want);
+  CHECK(files_in(folder / "out").size() == files_in(folder / "alone").size());
+}
+
 TEST_CASE("a search says when its answer lies beyond the range") {
   const ScratchFolder folder;
   const std::string search = "search --scheme pre-ln --steps 20 -o out" + kTiny;
@@ -55,7 +95,7 @@ TEST_CASE("search and compare write tables for documents, and other commands ref
       kTiny;
   for (const std::string& command : {search, std::string("compare out ")}) {
     CHECK_THAT(expect(0, folder, command + "--format latex").out,
-               Mentions("\\toprule") && Mentions("\\textbf{") && !Mentions("Round"));
+               Mentions("\\toprule") && Mentions("\\textbf{") && !Mentions("to do"));
     CHECK_THAT(expect(0, folder, command + "--format markdown").out,
                Mentions("\n| deepnorm | 1 | ") && Mentions("Bold marks the lowest loss"));
   }

@@ -68,6 +68,36 @@ std::vector<SignKind> kinds_in(const Diagnosis& diagnosis) {
 
 }  // namespace
 
+TEST_CASE("a failure is certain only once it is deep, and late enough") {
+  S run = on_the_plateau();
+  const auto certain_of = [&](int64_t steps) {
+    run.steps = steps;
+    return certain_failure(run);
+  };
+  CHECK(!certain_of(101));
+  SECTION("a lost signal") {
+    set_from(run, 10, &Vitals::token_spread, 1e-9);
+    CHECK(!certain_of(101));
+    set_from(run, 10, &Vitals::gradient_reach, 1e-9);
+    CHECK(certain_of(2000) == Rule::lost_signal);
+    CHECK(!certain_of(2100));
+  }
+  SECTION("large logits") {
+    set_from(run, 10, &Vitals::attention_logit, 5e3);
+    CHECK(certain_of(140) == Rule::logit_growth);
+    CHECK(!certain_of(160));
+    set_loss_from(run, 50, 3.5);
+    CHECK(!certain_of(140));
+  }
+  SECTION("a loss that has blown up") {
+    set_loss_from(run, 50, 50);
+    CHECK(certain_of(290) == Rule::blow_up);
+    CHECK(!certain_of(310));
+    run.decays = true;
+    CHECK(!certain_of(110));
+  }
+}
+
 TEST_CASE("each rule is reached, and has its advice") {
   struct Case {
     std::function<void(S&)> change;

@@ -91,10 +91,10 @@ TEST_CASE("a lookahead hands out its rows in pieces, and then those of the one a
 TEMPLATE_TEST_CASE("norms and their gradients agree with Eigen", "", float, double) {
   using T = TestType;
   const auto kernels = each_isa<T>();
-  const int64_t rows = 19;
+  const int64_t rows = 83;  // more than one group
   const double eps = 0x1p-16, a = 1.5, b = -0.5;
   for (const NormKind kind : {NormKind::layer, NormKind::rms, NormKind::length}) {
-    for (const int64_t width : {3, 21, 64, 67}) {
+    for (const int64_t width : {3, 21, 32, 64, 67}) {
       for (const double poison : {0.0, kNan, kInfinity}) {
         CAPTURE(kind, width, poison);
         Matrix x = random_matrix(rows, width);
@@ -132,6 +132,11 @@ TEMPLATE_TEST_CASE("norms and their gradients agree with Eigen", "", float, doub
         CHECK(epsilons(dy, b * dz) < 32);
         CHECK(epsilons(d_gain, d_out.cwiseProduct(unit).colwise().sum()) < 16);
         CHECK(epsilons(d_bias, d_out.colwise().sum()) < 8);
+        kernels.normalize_gradient({kind, rows, width, T(eps), T(a), T(b), ds.data(), gains.data(),
+                                    units.data(), inverses.data(), lengths.data(), dx.data(),
+                                    dy.data(), nullptr, nullptr, true, false});
+        CHECK(epsilons(dx, 2 * a * dz) < 32);
+        CHECK(epsilons(dy, b * dz) < 32);
       }
     }
   }
@@ -161,8 +166,9 @@ TEMPLATE_TEST_CASE("attention and its gradient agree with Eigen", "", float, dou
   using T = TestType;
   const auto kernels = each_isa<T>();
   std::vector<T> workspace(kernels::kWorkspace);
-  for (const Shape& shape : {Shape{1, 1, 4}, Shape{19, 19, 7}, Shape{32, 32, 32}, Shape{37, 18, 20},
-                             Shape{135, 135, 3}, Shape{135, 70, 3}}) {
+  for (const Shape& shape :
+       {Shape{1, 1, 4}, Shape{19, 19, 7}, Shape{32, 32, 32}, Shape{37, 18, 20}, Shape{16, 16, 16},
+        Shape{41, 41, 272}, Shape{135, 135, 3}, Shape{135, 70, 3}}) {
     for (const bool causal : {false, true}) {
       const int64_t n = shape.m, keys = shape.n, size = shape.k;
       CAPTURE(n, keys, size, causal);

@@ -10,7 +10,7 @@ namespace {
 using kernels::ActivationFunction;
 using kernels::Distribution;
 
-constexpr std::array<int64_t, 6> kLengths{1, 7, 16, 33, 64, 203};
+constexpr std::array<int64_t, 7> kLengths{1, 7, 16, 32, 33, 64, 203};
 
 // The value and the slope.
 std::pair<double, double> plain_curve(ActivationFunction curve, double x) {
@@ -118,8 +118,8 @@ TEMPLATE_TEST_CASE("sums, products and reductions agree with Eigen", "", float, 
       CHECK(agrees(kernels.sum_squares(x.size(), xs.data()), x.squaredNorm()));
       const Matrix u = x.rowwise().normalized(), v = y.rowwise().normalized();
       std::vector<double> space(n);
-      CHECK(
-          agrees(kernels.cosine_sum(5, n, xs.data(), space.data()), (u * u.transpose()).sum() - 5));
+      CHECK(agrees(kernels.cosine_sum(5, n, xs.data(), nullptr, space.data()),
+                   (u * u.transpose()).sum() - 5));
       if (n > 1) {
         CHECK(agrees(kernels.angle_sum(5, n, xs.data(), ys.data()),
                      u.cwiseProduct(v).rowwise().sum().array().acos().sum()));
@@ -131,6 +131,104 @@ TEMPLATE_TEST_CASE("sums, products and reductions agree with Eigen", "", float, 
                         Matrix::Constant(1, 1, std::log(logits.exp().sum()) - logits[n / 2])) < 4);
       if (poison == 0) CHECK(epsilons(sums, (logits.exp() / logits.exp().sum()).matrix(), 0) < 8);
     }
+  }
+}
+
+TEMPLATE_TEST_CASE("a gate and its gradients are those of an activation times x", "", float,
+                   double) {
+  using T = TestType;
+  const auto kernels = each_isa<T>();
+  for (const int64_t n : kLengths) {
+    const Matrix gate = random_matrix(1, n), x = random_matrix(1, n), d = random_matrix(1, n);
+    const auto gates = stored<T>(gate), xs = stored<T>(x);
+    for (const ActivationFunction curve : {ActivationFunction::silu, ActivationFunction::gelu}) {
+      const Matrix value = gate.unaryExpr([&](double z) { return plain_curve(curve, z).first; });
+      const Matrix slope = gate.unaryExpr([&](double z) { return plain_curve(curve, z).second; });
+      std::vector<T> out(n), again(n), d_gate = stored<T>(d), d_x(n);
+      kernels.gate({curve, n, gates.data(), xs.data(), out.data()});
+      kernels.gate({curve, n, gates.data(), xs.data(), again.data(), d_gate.data(), d_gate.data(),
+                    d_x.data()});
+      CHECK(epsilons(out, value.cwiseProduct(x)) < 8);
+      CHECK(again == out);
+      CHECK(epsilons(d_gate, d.cwiseProduct(x).cwiseProduct(slope)) < 8);
+      CHECK(epsilons(d_x, d.cwiseProduct(value)) < 8);
+    }
+  }
+}
+
+TEMPLATE_TEST_CASE("a rotation turns the pairs of its own rows", "", float, double) {
+  using T = TestType;
+  const auto kernels = each_isa<T>();
+  constexpr int64_t kRows = 7, kFirst = 2, kPositions = 3, kHeads = 2;
+  for (const auto& [size, features] : {std::pair(2, 2), {7, 4}, {32, 32}, {64, 64}, {70, 38}}) {
+    for (const bool halves : {false, true}) {
+      CAPTURE(size, features, halves);
+      const Matrix x = random_matrix(kRows, kHeads * size),
+                   table = random_matrix(kPositions, features);
+      Matrix want = x;
+      for (int64_t row = kFirst; row < kRows; ++row) {
+        for (int64_t pair = 0; pair < features / 2; ++pair) {
+          const int64_t i = halves ? pair : 2 * pair, j = i + (halves ? features / 2 : 1);
+          const double sine = -table(row % kPositions, i), cosine = table(row % kPositions, j);
+          for (int64_t head = 0; head < kHeads * size; head += size) {
+            want(row, head + i) = x(row, head + i) * cosine - x(row, head + j) * sine;
+            want(row, head + j) = x(row, head + i) * sine + x(row, head + j) * cosine;
+          }
+        }
+      }
+      const auto angles = stored<T>(table);
+      std::vector<T> xs = stored<T>(x), out(x.size());
+      std::copy_n(xs.begin(), kFirst * x.cols(), out.begin());
+      for (T* to : {out.data(), xs.data()}) {
+        kernels.rotate({{size, features, halves},
+                        kFirst,
+                        kRows - kFirst,
+                        x.cols(),
+                        kPositions,
+                        angles.data(),
+                        -1,
+                        xs.data(),
+                        to});
+      }
+      CHECK(epsilons(out, want) < 2);
+      CHECK(xs == out);
+    }
+  }
+}
+
+TEMPLATE_TEST_CASE("statistics by row and by column agree with Eigen", "", float, double) {
+  using T = TestType;
+  const auto kernels = each_isa<T>();
+  constexpr int64_t kRows = 19;
+  for (const int64_t n : kLengths) {
+    CAPTURE(n);
+    Matrix x = random_matrix(kRows, n);
+    x.row(9).setZero();
+    x(3, n - 1) = x(11, n / 2) = -9;
+    const Matrix y = random_matrix(kRows, n), scales = random_matrix(1, n);
+    auto xs = stored<T>(x);
+    std::vector<double> means(n), centred(n), plain(n, 1);
+    kernels.add_column_squares(kRows, n, xs.data(), means.data(), centred.data());
+    kernels.add_column_squares(kRows, n, xs.data(), nullptr, plain.data());
+    CHECK(epsilons(means, x.colwise().mean()) < 8);
+    CHECK(epsilons(centred, (x.rowwise() - x.colwise().mean()).colwise().squaredNorm()) < 8);
+    CHECK(epsilons(plain, (x.colwise().squaredNorm().array() + 1).matrix()) < 8);
+
+    Matrix units = x * scales.row(0).asDiagonal();
+    double angles = 0;
+    for (int64_t row = 0; row < kRows; ++row) {
+      units.row(row).normalize();
+      if (row != 9) angles += std::acos(x.row(row).normalized().dot(y.row(row).normalized()));
+    }
+    CHECK(kernels.cosine_sum(kRows, n, xs.data(), scales.data(), means.data()) ==
+          Approx((units * units.transpose()).sum() - (kRows - 1)).epsilon(0).margin(1e-12));
+    CHECK(kernels.angle_sum(kRows, n, xs.data(), stored<T>(y).data()) ==
+          Approx(angles).epsilon(1e-12));
+
+    const kernels::Peak peak = kernels.peak(kRows, n, xs.data());
+    CHECK((peak.size == 9 && peak.column == n / 2));
+    xs.front() = T(kNan);
+    CHECK(std::isnan(kernels.peak(kRows, n, xs.data()).size));
   }
 }
 

@@ -144,3 +144,18 @@ TEST_CASE("sizes are read and written in binary units") {
     CHECK(read_back <= bytes + bytes / 100 + kMiB);
   }
 }
+
+TEST_CASE("the scheduler also does the jobs that running ones add", "[threads]") {
+  Jobs jobs;
+  for (int i = 0; i < 200; ++i) jobs.add(1, 30, 1);
+  Scheduler scheduler({jobs.all.front()}, 4, 100, 4);
+  std::vector<std::atomic<int>> times_done(jobs.all.size());
+  scheduler.run([&](const Job& job) {
+    const auto index = size_t(std::ranges::find(jobs.all, &job) - jobs.all.begin());
+    ++times_done[index];
+    for (const size_t next : {2 * index + 1, 2 * index + 2}) {
+      if (next < jobs.all.size()) scheduler.add(*jobs.all[next]);
+    }
+  });
+  CHECK(std::ranges::all_of(times_done, [](const auto& times) { return times == 1; }));
+}

@@ -53,38 +53,36 @@ struct Linear : Op<T> {
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     const Tensor<T> bias = in[2];
     const auto [rows, cols] = share(w, outputs());
-    multiply(w,
-             {rows.size() * parts,
-              cols.size(),
-              inputs(),
-              {x->row(rows.begin), inputs()},
-              weight_from(cols.begin, false),
-              out->row(rows.begin) + cols.begin,
-              outputs(),
-              bias != nullptr ? bias->data + cols.begin : nullptr,
-              false,
-              nullptr,
-              input_format,
-              true});
+    multiply(w, {rows.size() * parts,
+                 cols.size(),
+                 inputs(),
+                 {x->row(rows.begin), inputs()},
+                 weight_from(cols.begin, false),
+                 out->row(rows.begin) + cols.begin,
+                 outputs(),
+                 bias != nullptr ? bias->data + cols.begin : nullptr,
+                 false,
+                 nullptr,
+                 input_format,
+                 true});
   }
 
   // dx = dy·weightᵀ
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     if (sinks[0].data == nullptr) return;
     const auto [rows, cols] = share(w, inputs());
-    multiply(w,
-             {rows.size() * parts,
-              cols.size(),
-              outputs(),
-              {out->grad_row(rows.begin), outputs()},
-              weight_from(cols.begin, true),
-              sinks[0].data + rows.begin * x->cols + cols.begin,
-              inputs(),
-              nullptr,
-              sinks[0].accumulate,
-              nullptr,
-              input_format,
-              true});
+    multiply(w, {rows.size() * parts,
+                 cols.size(),
+                 outputs(),
+                 {out->grad_row(rows.begin), outputs()},
+                 weight_from(cols.begin, true),
+                 sinks[0].data + rows.begin * x->cols + cols.begin,
+                 inputs(),
+                 nullptr,
+                 sinks[0].accumulate,
+                 nullptr,
+                 input_format,
+                 true});
   }
 
   // d weight = xᵀ·dy, or dyᵀ·x if it is transposed; d bias = Σ dy
@@ -93,18 +91,17 @@ struct Linear : Op<T> {
     const Range own = weight->owned;
     const T *left = x->data, *right = out->grad;
     if (transposed) std::swap(left, right);
-    multiply(w,
-             {own.size(),
-              weight->cols,
-              out->rows * parts,
-              {left + own.begin, weight->rows, true},
-              {right, weight->cols},
-              sinks[1].data + own.begin * weight->cols,
-              weight->cols,
-              nullptr,
-              false,
-              nullptr,
-              input_format});
+    multiply(w, {own.size(),
+                 weight->cols,
+                 out->rows * parts,
+                 {left + own.begin, weight->rows, true},
+                 {right, weight->cols},
+                 sinks[1].data + own.begin * weight->cols,
+                 weight->cols,
+                 nullptr,
+                 false,
+                 nullptr,
+                 input_format});
     if (bias != nullptr && !bias->owned.empty()) {
       w.kernels.column_sums(out->rows, out->cols, out->grad, out->cols, sinks[2].data);
     }

@@ -61,7 +61,7 @@ struct Normalize : Op<T> {
                                     out->grad_row(rows.begin), gain, normalized->row(rows.begin),
                                     rstd->row(rows.begin), length->row(rows.begin), sink(0),
                                     sink(1), sums, has_parameters() ? sums + width() : nullptr,
- sinks[0].accumulate, sinks[1].accumulate});
+                                    sinks[0].accumulate, sinks[1].accumulate});
     }
   }
 

@@ -110,7 +110,8 @@ struct Gate : Op<T> {
 
   kernels::Gate<T> own_rows(const Worker<T>& w) const {
     const int64_t first = w.rows.begin;
-    return {function, w.rows.size() * out->cols, in[0]->row(first), in[1]->row(first), out->row(first)};
+    return {function, w.rows.size() * out->cols, in[0]->row(first), in[1]->row(first),
+            out->row(first)};
   }
   void forward(const Worker<T>& w, bool /*for_backward*/) override { w.kernels.gate(own_rows(w)); }
 

@@ -44,7 +44,8 @@ HWY_INLINE void with_function(ActivationFunction function, const Body& body) {
 
 // finish(offset, piece, value, derivative) for each vector of x.
 template <class T, class Finish>
-DEPTHSCOPE_INTERLEAVED void for_activations(ActivationFunction which, int64_t n, const T* x, Finish finish) {
+DEPTHSCOPE_INTERLEAVED void for_activations(ActivationFunction which, int64_t n, const T* x,
+                                            Finish finish) {
   struct Activated {
     Vec<T> value, derivative;
   };
@@ -56,38 +57,41 @@ DEPTHSCOPE_INTERLEAVED void for_activations(ActivationFunction which, int64_t n,
           const auto value = activation_at<function()>(piece.load(x + i), derivative);
           return Activated{value, derivative};
         },
-        [&](int64_t i, auto piece, const Activated& at) DEPTHSCOPE_INLINE {
-          finish(i, piece, at.value, at.derivative);
-        });
+        [&](int64_t i, auto piece, const Activated& at)
+            DEPTHSCOPE_INLINE { finish(i, piece, at.value, at.derivative); });
   });
 }
 
 template <class T>
 void activate(ActivationFunction function, int64_t n, const T* x, T* out, T* derivatives) {
   if (derivatives == nullptr) {
-    return for_activations(function, n, x, [=](int64_t i, auto piece, auto value, auto /*derivative*/) DEPTHSCOPE_INLINE {
-      piece.store(value, out + i);
-    });
+    return for_activations(function, n, x,
+                           [=](int64_t i, auto piece, auto value, auto /*derivative*/)
+                               DEPTHSCOPE_INLINE { piece.store(value, out + i); });
   }
-  for_activations(function, n, x, [=](int64_t i, auto piece, auto value, auto derivative) DEPTHSCOPE_INLINE {
-    fetch(derivatives, i + kPageBytes / sizeof(T), 1);
-    piece.store(value, out + i);
-    piece.store(derivative, derivatives + i);
-  });
+  for_activations(function, n, x,
+                  [=](int64_t i, auto piece, auto value, auto derivative) DEPTHSCOPE_INLINE {
+                    fetch(derivatives, i + kPageBytes / sizeof(T), 1);
+                    piece.store(value, out + i);
+                    piece.store(derivative, derivatives + i);
+                  });
 }
 
 template <class T>
 void gate(const Gate<T>& p) {
   if (p.d_out == nullptr) {
-    return for_activations(p.function, p.size, p.gate, [p](int64_t i, auto piece, auto opening, auto /*derivative*/) DEPTHSCOPE_INLINE {
-      piece.store(hn::Mul(opening, piece.load(p.x + i)), p.out + i);
-    });
+    return for_activations(
+        p.function, p.size, p.gate,
+        [p](int64_t i, auto piece, auto opening, auto /*derivative*/)
+            DEPTHSCOPE_INLINE { piece.store(hn::Mul(opening, piece.load(p.x + i)), p.out + i); });
   }
-  for_activations(p.function, p.size, p.gate, [p](int64_t i, auto piece, auto opening, auto derivative) DEPTHSCOPE_INLINE {
-    for (const T* array : {p.gate, p.x}) fetch(array, i + kPageBytes / sizeof(T), 1);
-    const auto x = piece.load(p.x + i), d = piece.load(p.d_out + i);
-    piece.store(hn::Mul(opening, x), p.out + i);
-    piece.store(hn::Mul(hn::Mul(d, x), derivative), p.d_gate + i);
-    piece.store(hn::Mul(d, opening), p.d_x + i);
-  });
+  for_activations(p.function, p.size, p.gate,
+                  [p](int64_t i, auto piece, auto opening, auto derivative) DEPTHSCOPE_INLINE {
+                    for (const T* array : {p.gate, p.x})
+                      fetch(array, i + kPageBytes / sizeof(T), 1);
+                    const auto x = piece.load(p.x + i), d = piece.load(p.d_out + i);
+                    piece.store(hn::Mul(opening, x), p.out + i);
+                    piece.store(hn::Mul(hn::Mul(d, x), derivative), p.d_gate + i);
+                    piece.store(hn::Mul(d, opening), p.d_x + i);
+                  });
 }

@@ -76,8 +76,7 @@ HWY_INLINE void multiply_by_rows(int64_t rows, const RowsAt& rows_at) {
 // A head's rows of x, as tiles can read them: in place, or else from a copy in the workspace.
 template <class T>
 HWY_INLINE Operand<T> readable(const Head<T>& h, const T* x, int64_t rows, T* workspace) {
-  if (h.size % kLanes<T> == 0 && h.stride * int64_t{sizeof(T)} <= kNearBytes)
-    return {x, h.stride};
+  if (h.size % kLanes<T> == 0 && h.stride * int64_t{sizeof(T)} <= kNearBytes) return {x, h.stride};
   pack<T>({x, h.stride}, rows, h.size, padded_row(h.size), workspace);
   return {workspace, padded_row(h.size)};
 }
@@ -92,8 +91,14 @@ HWY_NOINLINE void pair_up(const Head<T>& head, const T* by_key, const T* by_quer
   pack<T>({by_query, h.stride, true}, h.size, h.queries, stride, workspace);
   multiply_by_rows<T>(h.keys, [&](int64_t key, int64_t /*count*/) DEPTHSCOPE_INLINE {
     const int64_t first = first_in_band(h, key);
-    return RowsOfProduct<T>{cols - first, h.size, by_key + key * h.stride, h.stride, 1,
-        {workspace + first, stride}, logits + key * stride + first, stride};
+    return RowsOfProduct<T>{cols - first,
+                            h.size,
+                            by_key + key * h.stride,
+                            h.stride,
+                            1,
+                            {workspace + first, stride},
+                            logits + key * stride + first,
+                            stride};
   });
 }
 
@@ -105,8 +110,9 @@ HWY_NOINLINE void sum_over_keys(const Head<T>& head, const T* weights, const T* 
   const Operand<T> b = readable(h, by_key, h.keys, workspace);
   multiply_by_rows<T>(h.queries, [&](int64_t query, int64_t count) DEPTHSCOPE_INLINE {
     const int64_t keys = h.causal ? std::min(h.keys, query + count) : h.keys;
-    return RowsOfProduct<T>{h.size, keys, weights + query, 1, padded_row(h.queries), b,
-        out + query * h.stride, h.stride};
+    return RowsOfProduct<T>{
+        h.size,  keys, weights + query, 1, padded_row(h.queries), b, out + query * h.stride,
+        h.stride};
   });
 }
 
@@ -119,8 +125,8 @@ HWY_NOINLINE void sum_over_queries(const Head<T>& head, const T* weights, const 
   const Operand<T> b = readable(h, by_query, h.queries, workspace);
   multiply_by_rows<T>(h.keys, [&](int64_t key, int64_t /*count*/) DEPTHSCOPE_INLINE {
     const int64_t first = h.causal ? key : 0;
-    return RowsOfProduct<T>{h.size, h.queries - first, weights + key * stride + first, stride, 1,
-        at(b, first, 0), out + key * h.stride, h.stride};
+    return RowsOfProduct<T>{h.size, h.queries - first, weights + key * stride + first, stride,
+                            1,      at(b, first, 0),   out + key * h.stride,           h.stride};
   });
   for (int64_t key = h.keys; key < h.queries; ++key)
     std::fill_n(out + key * h.stride, h.size, T(0));

@@ -43,7 +43,7 @@ HWY_INLINE void write_lengths(const Normalize<T>& p, int64_t first, int64_t rows
 
 template <class T, class Width>
 void normalize_rows(const Normalize<T>& given, Width width) {
-  const Normalize<T> p = given;  // which no store can change
+  const Normalize<T> p = given;                         // which no store can change
   const int64_t group = width <= 64 ? kNormGroup : 16;  // which stays in L1
   for (int64_t first = 0; first < p.rows; first += group) {
     const int64_t rows = std::min(group, p.rows - first), offset = first * width;

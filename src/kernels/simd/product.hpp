@@ -43,7 +43,9 @@ void multiply_block(const Product<T>& p, bool pack_b, T* workspace) {
   t.fetches_c = is_large && p.c_stride > p.n;
   // With several panels, the rows of a are read again, and half a strip of them stays in L1.
   const bool is_one_strip = !is_large && !pack_a && p.n <= kPanel && p.n % kLanes<T> == 0;
-  const int64_t most_rows = is_one_strip ? p.m : pack_a || p.n <= kPanel ? kStripRows : kStripRows / 2;
+  const int64_t most_rows = is_one_strip              ? p.m
+                            : pack_a || p.n <= kPanel ? kStripRows
+                                                      : kStripRows / 2;
   for (int64_t row = 0; row < p.m; row += most_rows) {
     const int64_t rows = std::min(p.m - row, most_rows);
     const T* const a = at(p.a, row, 0).data;
@@ -124,6 +126,7 @@ HWY_INLINE void product_by_blocks(const Product<T>& p, int64_t depth,
 template <class T>
 void product(const Product<T>& p, T* workspace) {
   const bool is_one_block = p.k <= kBlockDepth && p.n * int64_t{sizeof(T)} <= kBlockBytes;
-  if (is_one_block && p.m > 0 && !p.is_large() && !is_16_bit(p.format)) return block_product(p, workspace);
+  if (is_one_block && p.m > 0 && !p.is_large() && !is_16_bit(p.format))
+    return block_product(p, workspace);
   product_by_blocks(p, kBlockDepth, block_product<T>, workspace);
 }

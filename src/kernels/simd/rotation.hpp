@@ -16,14 +16,16 @@ template <class T, class Width>
 HWY_INLINE void rotate_neighbours(Width features, const T* angles, T direction, const T* from,
                                   T* to) {
 #if HWY_TARGET == HWY_SCALAR
-  for (int64_t j = 0; j < features; j += 2) rotate_halves(1, angles + j, direction, from + j, to + j);
+  for (int64_t j = 0; j < features; j += 2)
+    rotate_halves(1, angles + j, direction, from + j, to + j);
 #else
   const auto signs = hn::OddEven(all(direction), all(-direction));
   for_pieces<Tag<T>>(features, [&](int64_t j, auto piece) DEPTHSCOPE_INLINE {
     const auto both = piece.load(angles + j), pairs = piece.load(from + j);
     const auto sine = hn::Mul(signs, hn::DupEven(both));
-    piece.store(hn::Add(hn::Mul(pairs, hn::DupOdd(both)),
-                        hn::Mul(hn::Reverse2(Tag<T>(), pairs), sine)), to + j);
+    piece.store(
+        hn::Add(hn::Mul(pairs, hn::DupOdd(both)), hn::Mul(hn::Reverse2(Tag<T>(), pairs), sine)),
+        to + j);
   });
 #endif
 }
@@ -55,8 +57,7 @@ void rotate(const Rotate<T>& p) {
     });
   }
   with_width<T>(features, [&](auto n) DEPTHSCOPE_INLINE {
-    for_heads_of(p, [&](const T* angles, const T* from, T* to) DEPTHSCOPE_INLINE {
-      rotate_neighbours(n, angles, direction, from, to);
-    });
+    for_heads_of(p, [&](const T* angles, const T* from, T* to)
+                        DEPTHSCOPE_INLINE { rotate_neighbours(n, angles, direction, from, to); });
   });
 }

@@ -109,8 +109,8 @@ HWY_NOINLINE void tiles(Tiles<T>& t) {
 // Tiles [rows, cols] that end within a vector, where there are no masks. The buffer stays out of
 // tiles(), whose sums the compiler would otherwise keep on the stack, at about half the speed.
 template <class T>
-HWY_NOINLINE void buffered_tiles(void (*whole_tiles)(Tiles<T>&), Tiles<T>& t,
-                                 int64_t rows, int64_t cols) {
+HWY_NOINLINE void buffered_tiles(void (*whole_tiles)(Tiles<T>&), Tiles<T>& t, int64_t rows,
+                                 int64_t cols) {
   constexpr int64_t kPanel = kTileVectors * kLanes<T>;
   std::array<T, kStripRows * kPanel> buffer;
   std::fill_n(buffer.begin(), rows * kPanel, T(0));

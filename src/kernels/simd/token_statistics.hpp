@@ -98,7 +98,8 @@ void add_column_squares(int64_t rows, int64_t width, const T* x, double* means, 
     const auto wide = piece.with(Tag<double>());
     auto mean = all(0.0), sum = wide.load(squares + i);
     if (means != nullptr) {
-      for (int64_t r = 0; r < rows; ++r) mean = hn::Add(mean, widened(piece.load(x + r * width + i)));
+      for (int64_t r = 0; r < rows; ++r)
+        mean = hn::Add(mean, widened(piece.load(x + r * width + i)));
       mean = hn::Div(mean, all(double(rows)));
       wide.store(mean, means + i);
     }

@@ -32,23 +32,24 @@ DEPTHSCOPE_INTERLEAVED UpdateSummary update_with(const Update<T>& u) {
     const auto old = piece.load(weights + i);
     return Moved{m, v, old, piece.keep(stored(hn::NegMulAdd(rate, direction, hn::Mul(keep, old))))};
   };
-  for_pieces_side_by_side<Tag<T>>(u.size, move, [&](int64_t i, auto piece, const Moved& moved) DEPTHSCOPE_INLINE {
-    const auto [m, v, old, now] = moved;
-    // Every thread has just read these weights.
-    prefetch_for_writing(reinterpret_cast<uintptr_t>(weights + i) + kPageBytes);
-    if constexpr (kAdam) {
-      for (const T* moment : {first, second}) fetch(moment, i + kPageBytes / sizeof(T), 1);
-      piece.store(m, first + i);
-      piece.store(v, second + i);
-    }
-    piece.store(now, weights + i);
-    poison = hn::MulAdd(hn::Add(now, v), zero, poison);
-    if constexpr (kMeasure) {
-      old_squares = add_squares(old_squares, old);
-      change_squares = add_squares(change_squares, hn::Sub(now, old));
-      changed += kLanes<T> - int64_t(hn::CountTrue(Tag<T>(), hn::Eq(now, old)));
-    }
-  });
+  for_pieces_side_by_side<Tag<T>>(
+      u.size, move, [&](int64_t i, auto piece, const Moved& moved) DEPTHSCOPE_INLINE {
+        const auto [m, v, old, now] = moved;
+        // Every thread has just read these weights.
+        prefetch_for_writing(reinterpret_cast<uintptr_t>(weights + i) + kPageBytes);
+        if constexpr (kAdam) {
+          for (const T* moment : {first, second}) fetch(moment, i + kPageBytes / sizeof(T), 1);
+          piece.store(m, first + i);
+          piece.store(v, second + i);
+        }
+        piece.store(now, weights + i);
+        poison = hn::MulAdd(hn::Add(now, v), zero, poison);
+        if constexpr (kMeasure) {
+          old_squares = add_squares(old_squares, old);
+          change_squares = add_squares(change_squares, hn::Sub(now, old));
+          changed += kLanes<T> - int64_t(hn::CountTrue(Tag<T>(), hn::Eq(now, old)));
+        }
+      });
   const int64_t count = kMeasure ? u.size : 0;
   return {total(poison) == 0, total(old_squares), total(change_squares), count, count - changed};
 }

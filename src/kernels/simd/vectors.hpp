@@ -16,7 +16,8 @@ constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 #if HWY_COMPILER_CLANG
 #define DEPTHSCOPE_INTERLEAVED
 #else
-#define DEPTHSCOPE_INTERLEAVED __attribute__((noinline, optimize("schedule-insns", "sched-pressure", "fp-contract=off")))
+#define DEPTHSCOPE_INTERLEAVED \
+  __attribute__((noinline, optimize("schedule-insns", "sched-pressure", "fp-contract=off")))
 #endif
 
 template <class T>
@@ -130,8 +131,8 @@ HWY_INLINE void for_pieces(int64_t n, const Body& body) {
   if (kStep > 1 && i < n) body(i, Part<D>{n - i});
 }
 
-// The same in two phases: finish(offset, piece, begin(offset, piece)). Where one vector's work is too
-// long a chain to keep the processor busy, this lets four go side by side. The caller must be
+// The same in two phases: finish(offset, piece, begin(offset, piece)). Where one vector's work is
+// too long a chain to keep the processor busy, this lets four go side by side. The caller must be
 // DEPTHSCOPE_INTERLEAVED.
 template <class D, class Begin, class Finish>
 HWY_INLINE void for_pieces_side_by_side(int64_t n, const Begin& begin, const Finish& finish) {
@@ -146,9 +147,8 @@ HWY_INLINE void for_pieces_side_by_side(int64_t n, const Begin& begin, const Fin
     finish(i + 2 * kStep, whole, third);
     finish(i + 3 * kStep, whole, fourth);
   }
-  for_pieces<D>(n - i, [&](int64_t rest, auto piece) DEPTHSCOPE_INLINE {
-    finish(i + rest, piece, begin(i + rest, piece));
-  });
+  for_pieces<D>(n - i, [&](int64_t rest, auto piece)
+                           DEPTHSCOPE_INLINE { finish(i + rest, piece, begin(i + rest, piece)); });
 }
 
 template <int64_t kSize>
