@@ -28,7 +28,7 @@ def compare_with_grid(setting: dict[str, Any], out: Path) -> dict[str, Any]:
     for path in search.runs["file"]:
         with h5py.File(path) as file:
             steps += len(file["loss"]) - 1
-            given_up += [path] if file.attrs["status"] == "stopped" else []
+            given_up += [path] if file.attrs["status"] == b"stopped" else []
     grid = depthscope.run(**options)
     true = grid.rates.iloc[0]
     failed = grid.runs["file"][grid.runs["diagnosis"].isin(["dead", "unstable"])]

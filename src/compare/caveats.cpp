@@ -61,7 +61,7 @@ std::vector<std::string> caveats_of(const std::vector<RunSummary>& runs) {
   };
   note(&RunSummary::interrupted, "The losses and diagnoses leave out {} that had not finished.");
   note(&RunSummary::was_given_up,
-       "A search gave up {} early as certain to fail, so there is no final loss for those.");
+       "There is no final loss for {} that a search gave up as certain to fail.");
   note(
       [](const RunSummary& run) {
         return run.header.is_watched() && run.text("status") == "running";

@@ -154,18 +154,18 @@ const Sign* Diagnosis::find(SignKind kind) const {
 }
 
 // These limits were set on the tuning half of experiments/search. Runs with huge logits can still
-// train after half of their steps, and a decaying learning rate can bring a loss back at the end.
+// train after half of their steps.
 std::optional<Rule> certain_failure(const Symptoms& run) {
   const int64_t step = run.last_step();
   const double done = double(step) / double(run.steps), level = run.level_at(step);
   if (step < stats::kStepsToJudge) return std::nullopt;
-  if (!run.decays && done >= 1.0 / 3 && level > 2 * std::fmax(run.loss[0], run.baseline_loss)) {
+  if (done >= 1.0 / 3 && level > 2 * std::fmax(run.loss[0], run.baseline_loss)) {
     return Rule::blow_up;
   }
   const bool gains_little =
       !run.needs_context() &&
       run.baseline_loss - level < 0.2 * (run.baseline_loss - run.one_token_loss);
-  if (!run.decays && done >= 2.0 / 3 && gains_little &&
+  if (done >= 2.0 / 3 && gains_little &&
       is_runaway_logit(run.at_end(&Vitals::attention_logit),
                        run.at_start(&Vitals::attention_logit))) {
     return Rule::logit_growth;

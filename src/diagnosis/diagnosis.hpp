@@ -103,7 +103,8 @@ struct Diagnosis {
 
 Diagnosis diagnose(const Symptoms& run);
 
-// The rule by which a run is bound to fail, from its steps up to a milestone. docs/search.md states
+// The rule by which a run is bound to fail, from its steps up to a milestone, provided that
+// neither its learning rate nor its weights decay. docs/search.md states
 // the conditions.
 std::optional<Rule> certain_failure(const Symptoms& run);
 

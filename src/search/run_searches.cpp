@@ -9,10 +9,17 @@
 namespace depthscope::search {
 namespace {
 
+// Dead runs have come back to life as their learning rate fell and their weights shrank.
+bool may_recover(const TrainOptions& training) {
+  const double decay_per_step =
+      training.weight_decay * (training.independent_weight_decay ? 1 : training.lr);
+  return training.schedule != Schedule::constant || decay_per_step * double(training.steps) > 0.1;
+}
+
 bool is_certain_to_fail(const RunOptions& run, train::Course course) {
+  if (may_recover(run.training)) return false;
   return diagnosis::certain_failure({.verdict = "",
                                      .steps = run.training.steps,
-                                     .decays = run.training.schedule != Schedule::constant,
                                      .loss = std::move(course.loss),
                                      .vitals = std::move(course.vitals),
                                      .baseline_loss = course.baseline_loss,

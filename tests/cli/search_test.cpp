@@ -64,6 +64,13 @@ TEST_CASE("a search gives up a dead run, and `run` gives it all its steps") {
   expect(0, folder, "run" + study + "whole");
   check_same_results(folder / "out", folder / "whole");
   CHECK(column("diagnosis") == dead);
+
+  for (const char* cure : {"--schedule cosine", "--weight-decay 1"}) {
+    expect(0, folder, "search --find lr" + study + "recovering " + cure);
+  }
+  for (const fs::path& file : files_in(folder / "recovering")) {
+    CHECK(Reader(file).text("status") == "complete");
+  }
 }
 
 TEST_CASE("a search takes one path on any number of threads, also if it is interrupted") {

@@ -93,8 +93,6 @@ TEST_CASE("a failure is certain only once it is deep, and late enough") {
     set_loss_from(run, 50, 50);
     CHECK(certain_of(290) == Rule::blow_up);
     CHECK(!certain_of(310));
-    run.decays = true;
-    CHECK(!certain_of(110));
   }
 }
 
