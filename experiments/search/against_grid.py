@@ -21,7 +21,7 @@ ANSWERS = ["best_lr", "largest_stable_lr"]
 def compare_with_grid(setting: dict[str, Any], out: Path) -> dict[str, Any]:
     """`cost` is the search's steps, in whole runs. The grid completes the runs that it gave up."""
     rates = "1e-3..100" if setting["optimizer"] == "sgd" else "1e-5..1"
-    options = setting | {"lr": rates, "out": out, "quiet": True}
+    options: dict[str, Any] = setting | {"lr": rates, "out": out, "quiet": True}
     search = depthscope.search(find="lr", **options)
     assert search.search is not None
     found, steps, given_up = search.search.iloc[0], 0, []

@@ -38,7 +38,8 @@ Usage search_usage() {
       "`run`, and makes a separate search for each combination of the other options' values.\n"
       "The lowest and highest value of --lr or --depth set the range. By default that is 1e-5..1\n"
       "for the learning rate (1e-3..100 for SGD), and 1..1024 for the depth.\n"
-      "A run is given up once it is certain to fail. Repeat the command to resume an interrupted search.",
+      "A run is given up once it is certain to fail.\n"
+      "Repeat the command to resume an interrupted search.",
       flags,
       "  depthscope search --find lr --depth 12,48 --steps 100 --out rates\n"
       "  depthscope search --find depth --depth 2..256 --steps 60 --lr 1e-3 --out depths\n"

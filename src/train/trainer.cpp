@@ -207,8 +207,9 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
 }
 
 template <class T>
-void Trainer<T>::evaluate_next_batch(int threads, const std::atomic<bool>& stop) {
-  fill(data::Split::eval, evaluation_->batches, batch_);
+void Trainer<T>::evaluate_next_batch(Evaluation& evaluation, int threads,
+                                     const std::atomic<bool>& stop) {
+  fill(data::Split::eval, evaluation.batches, batch_);
   std::optional<double> loss;
   team_.run(threads, &stop, [&](const Worker& worker) {
     ModelPass<T> pass(model_, pass_on(batch_, false));
@@ -216,9 +217,9 @@ void Trainer<T>::evaluate_next_batch(int threads, const std::atomic<bool>& stop)
     if (worker.index == 0) loss = value;
   });
   if (!loss) return;
-  evaluation_->total += *loss;
-  if (++evaluation_->batches < stats::kEvalBatches) return;
-  eval_loss_ = evaluation_->total / stats::kEvalBatches;
+  evaluation.total += *loss;
+  if (++evaluation.batches < stats::kEvalBatches) return;
+  eval_loss_ = evaluation.total / stats::kEvalBatches;
   finish_step();
 }
 
@@ -232,7 +233,7 @@ template <class T>
 void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   if (finished()) return;
   most_threads_ = std::max(most_threads_, std::min(threads, team_.max_threads()));
-  if (evaluation_) return evaluate_next_batch(threads, stop);
+  if (evaluation_) return evaluate_next_batch(*evaluation_, threads, stop);
   initialise(threads);
   const auto start = std::chrono::steady_clock::now();
   recorder_.begin_step();
@@ -245,7 +246,8 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
       steps_done() == options_.training.steps && steps_done() >= stats::kStepsToJudge && !failure_;
   seconds_ += taken.count();
   ++timed_steps_;
-  judged ? void(evaluation_.emplace()) : finish_step();
+  if (!judged) return finish_step();
+  evaluation_ = Evaluation{0, 0};
 }
 
 template <class T>

@@ -33,6 +33,11 @@ class Trainer final : public Run {
 
  private:
   using Worker = autodiff::Worker<T>;
+  // The last step ends with a call for each held-out batch, so that it can take over idle threads.
+  struct Evaluation {
+    int64_t batches;
+    double total;
+  };
 
   model::Pass<T> pass_on(const data::Batch& batch, bool training);
   void fill(data::Split split, int64_t index, data::Batch& batch) const;
@@ -46,7 +51,7 @@ class Trainer final : public Run {
                      stats::Step& step);
   bool train(int threads, const std::atomic<bool>& stop);
 
-  void evaluate_next_batch(int threads, const std::atomic<bool>& stop);
+  void evaluate_next_batch(Evaluation& evaluation, int threads, const std::atomic<bool>& stop);
   void finish_step();
   void initialise(int threads);
   std::optional<int64_t> overflow_in(const stats::Step& step) const;
@@ -78,11 +83,6 @@ class Trainer final : public Run {
   mutable std::optional<data::LossLevels> levels_;  // which can take a pass over a whole text
   bool initialised_ = false;
   Failure failure_;
-  // The last step ends with a call for each held-out batch, so that it can take over idle threads.
-  struct Evaluation {
-    int64_t batches;
-    double total;
-  };
   std::optional<Evaluation> evaluation_;
   double eval_loss_ = std::nan("");
   double seconds_ = 0;  // of timed_steps_ steps
