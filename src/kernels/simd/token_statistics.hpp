@@ -49,9 +49,11 @@ double sum_angles(int64_t rows, Width width, const T* x, const T* y) {
                        hn::Mul(of_y(r, i, piece), all(sign * y_scale[r])));
       });
     };
-    const ByRow tangents = by_row(hn::Sqrt(hn::Div(squares_with(-1), squares_with(1))));
+    // Highway's portable division gives 0 where the divisor is 0, so this one is scalar.
+    const ByRow differences = by_row(squares_with(-1)), sums = by_row(squares_with(1));
     for (int64_t r = 0; r < count; ++r) {
-      if (x_scale[r] != 0 && y_scale[r] != 0) sum += 2 * std::atan(tangents[r]);
+      if (x_scale[r] == 0 || y_scale[r] == 0) continue;
+      sum += 2 * std::atan(std::sqrt(differences[r] / sums[r]));
     }
   }
   return sum;
