@@ -34,7 +34,8 @@ HWY_INLINE void head_tile(const RowsOfProduct<T>& p, int64_t row, int64_t col, P
   int64_t left = p.depth;
   do {
     DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
-      const auto factor = all((r < kUpperRows ? upper : lower)[r % kUpperRows * p.a_row]);
+      const T* const half = r < kUpperRows ? upper : lower;
+      const auto factor = all(half[r % kUpperRows * p.a_row]);
       DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
         sum[r][v] = hn::MulAdd(factor, hn::LoadU(Tag<T>(), b + v * kLanes<T>), sum[r][v]);
       }

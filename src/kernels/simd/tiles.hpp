@@ -59,7 +59,8 @@ HWY_INLINE void tile(Tiles<T>& t) {
     Vec<T> row[kVectors];
     DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = whole.load(b + v * kLanes<T>);
     DEPTHSCOPE_UNROLL for (int r = 0; r < kRows; ++r) {
-      const auto factor = all((r < kUpperRows ? upper : lower)[r % kUpperRows * a_row]);
+      const T* const half = r < kUpperRows ? upper : lower;
+      const auto factor = all(half[r % kUpperRows * a_row]);
       DEPTHSCOPE_UNROLL for (int v = 0; v < kVectors; ++v) {
         if constexpr (kPairs) {
           sum[r][v] = add_pair_products(factor, row[v], sum[r][v]);
