@@ -11,7 +11,8 @@
 #include "kernels/isa.hpp"
 #include "scheme/catalogue.hpp"
 #include "train/memory_plan.hpp"
-#include "train/passes.hpp"
+#include "train/evaluator.hpp"
+#include "train/updater.hpp"
 #include "train/run.hpp"
 
 namespace depthscope::benchmark {
@@ -56,44 +57,38 @@ class BareTraining {
   BareTraining(const RunOptions& options, int threads)
       : options_(options),
         model_(options),
-        team_(model_.shape().rows, "", threads),
-        chain_(model_.shape(), train::plan_memory(options, model_, kMemory, threads).chain,
-               threads),
-        groups_(options.training),
+        threads_(threads),
+        evaluator_(options, model_, "", train::plan_memory(options, model_, kMemory, threads).chain,
+                   threads),
+        groups_(options_.training),
         parameters_(model_.parameters(), options.seed, model::Source::resident,
                     groups_.state_tensors()),
         sums_(model_.parameters(), false),
         updater_(options_, model_, groups_, parameters_, sums_, threads),
-        task_(data::make_task(options)) {}
+        task_(data::make_task(options)),
+        batch_(options) {}
 
   void step() {
-    task_->fill(data::Split::train, updates_, batch_);
+    batch_.fill(*task_, data::Split::train, updates_, model_);
+    if (updates_ == 0) evaluator_.draw_weights(threads_, batch_, parameters_);
     updater_.begin_update(++updates_);
-    team_.run(team_.max_threads(), nullptr, [&](const autodiff::Worker<float>& worker) {
-      train::TrainingPass<float> pass(model_, {&batch_, &parameters_},
-                                      {sums_, nullptr, nullptr, &updater_, progress_});
-      for (int64_t stage = 0; updates_ == 1 && stage < model_.shape().stages; ++stage) {
-        parameters_.initialise(worker, chain_.inspect(worker, pass, stage), batch_);
-      }
-      worker.barrier();
-      chain_.forward(worker, pass, true);
-      chain_.backward(worker, pass, false);
-    });
+    const std::atomic<bool> stop = false;
+    const std::array<train::Observer<float>*, 2> observers{&sums_, &updater_};
+    evaluator_.gradient({threads_, stop}, {batch_, parameters_, 0, false, observers});
   }
 
  private:
   RunOptions options_;
   model::Model<float> model_;
-  autodiff::Team<float> team_;
-  autodiff::Chain<float> chain_;
+  int threads_;
+  train::Evaluator<float> evaluator_;
   train::ParameterGroups<float> groups_;
   model::ParameterStore<float> parameters_;
   train::GradientSums<float> sums_;
   train::Updater<float> updater_;
   std::unique_ptr<data::Task> task_;
-  data::Batch batch_;
+  train::MicroBatches batch_;
   int64_t updates_ = 0;
-  std::atomic<double> progress_;
 };
 
 // Each call makes the next step of a run.

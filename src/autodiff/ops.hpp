@@ -103,7 +103,7 @@ template <class T>
 Tensor<T> apply(Elementary function, Tensor<T> x, double c = 0);
 // Zeroes each element with probability `rate`, and scales the rest by 1/(1 − rate).
 template <class T>
-Tensor<T> dropout(Tensor<T> x, double rate, kernels::DrawKey key);
+Tensor<T> dropout(Tensor<T> x, double rate, kernels::DrawKey key, int64_t first_draw = 0);
 
 template <class T>
 struct Normalized {

@@ -1,9 +1,19 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
 namespace depthscope::data {
+
+// Which part of a batch one is, under --accumulate.
+struct MicroBatch {
+  int64_t index = 0, count = 1;
+  int64_t other_targets = 0;  // in the other parts; the loss is a mean over all
+
+  bool is_first() const { return index == 0; }
+  bool is_last() const { return index + 1 == count; }
+};
 
 // Arrays that a task does not use stay empty.
 struct Batch {
@@ -21,6 +31,14 @@ struct Batch {
   // The different ids of `input` and `target`, rising, and [batch, seq] each input's place among
   // them.
   std::vector<int32_t> distinct, input_rank;
+
+  MicroBatch micro = {};
+
+  // The tokens, or the entries of vectors, that the loss scores.
+  int64_t targets() const {
+    return std::ranges::count_if(target, [](int32_t id) { return id >= 0; }) +
+           std::ssize(target_vectors);
+  }
 };
 
 }  // namespace depthscope::data

@@ -120,22 +120,21 @@ void build_head(StageBuilder<T>& builder, Tensor<T> x) {
   const Architecture& model = builder.stages.architecture();
   const data::Batch& batch = *builder.pass.batch;
   builder.taps.head_input = x;
+  builder.taps.loss_weight =
+      1 / double(std::max<int64_t>(batch.targets() + batch.micro.other_targets, 1));
   const bool is_mlm = model.modality == Modality::tokens && model.head == Head::mlm;
   if (is_mlm) x = transformed(builder, x);
   if (model.width_multiplier() != 1) x = autodiff::sum<T>({1 / model.width_multiplier(), x});
   if (model.modality == Modality::vectors) {
     x = autodiff::linear(x, builder.parameter({0, Role::head}, x->cols, x->cols));
     const auto target = autodiff::load(builder.stage.tape(), batch.target_vectors.data(), x->cols);
-    return builder.stage.loss(autodiff::squared_error(x, target), 1 / double(x->size()));
+    return builder.stage.loss(autodiff::squared_error(x, target), builder.taps.loss_weight);
   }
   const Tensor<T> weight = model.tie_embeddings ? embedding_table(builder)
                            : model.streams_vocabulary
                                ? builder.parameter({0, Role::head}, 1, model.vocab, x->cols)
                                : builder.parameter({0, Role::head}, x->cols, model.vocab);
   const Tensor<T> bias = is_mlm ? builder.parameter({0, Role::head_bias}, 1, model.vocab) : nullptr;
-  const auto scored =
-      std::ranges::count_if(batch.target, [](int32_t target) { return target >= 0; });
-  builder.taps.loss_weight = 1 / double(std::max<int64_t>(scored, 1));
   builder.stage.loss(model.has_large_vocabulary() ? sliced_head_loss(builder, x, weight, bias)
                                                   : whole_head_loss(builder, x, weight, bias),
                      builder.taps.loss_weight);

@@ -32,7 +32,7 @@ autodiff::Tensor<T> StageBuilder<T>::dropped(autodiff::Tensor<T> x, int64_t mask
   if (rate == 0 || !pass.training) return x;
   const auto stream = static_cast<uint64_t>(pass.step) << 32 |
                       static_cast<uint64_t>(stage.index() * kMasksPerStage + mask);
-  return autodiff::dropout(x, rate, {seed, stream});
+  return autodiff::dropout(x, rate, {seed, stream}, pass.batch->micro.index * x->size());
 }
 
 template <class T>

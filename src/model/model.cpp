@@ -10,9 +10,9 @@ namespace depthscope::model {
 
 template <class T>
 Model<T>::Model(const RunOptions& options)
-    : stages_(architecture_of(options), {options.data.batch, options.data.seq}),
+    : stages_(architecture_of(options), {options.data.micro_batch(), options.data.seq}),
       parameters_(stages_),
-      positions_(stages_.architecture(), options.data.batch, options.data.seq),
+      positions_(stages_.architecture(), options.data.micro_batch(), options.data.seq),
       seed_(options.seed),
       repeats_blocks_(!stages_.scheme().rule_reads_block() && !stages_.has_bank() &&
                       stages_.architecture().dropout == 0 && stages_.architecture().window == 0) {

@@ -8,8 +8,8 @@
 
 namespace depthscope::model {
 
-// Arrays follow each other in the order of the stages and of their lists. Checkpoints store whole
-// packed arrays, so this order must not change.
+// Arrays follow each other in the order of the stages and of their lists. Checkpoints of formats
+// 1 and 2 rely on this order, so it must not change.
 class Packing {
  public:
   using Length = std::function<int64_t(const Parameter&)>;

@@ -83,8 +83,7 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
 ParameterName::ParameterName(const StageMap& stages, const StageInfo& info,
                              const Parameter& parameter)
     : suffix_(parameter.name) {
-  const bool is_of_head = parameter.name.starts_with("head") && parameter.key.role != Role::learned;
-  if (is_of_head && info.part == Part::end) return;
+  if (parameter.is_of_head() && info.part == Part::end) return;
   const auto stack = scheme::kStackNames[static_cast<int>(stages.place(info, 0).stack)];
   const char* end = info.part == Part::block
                         ? fmt::format_to(prefix_.data(), "{}.blocks.{}.", stack, info.block)

@@ -71,6 +71,7 @@ struct Parameter {
     return key.role == Role::embedding || key.role == Role::position_embedding ||
            key.role == Role::type_embedding;
   }
+  bool is_of_head() const { return name.starts_with("head") && key.role != Role::learned; }
   bool is_matrix() const { return is_projection() || is_table(); }
 };
 

@@ -1,5 +1,7 @@
 #include "model/parameter_table.hpp"
 
+#include <algorithm>
+#include <span>
 #include <utility>
 
 namespace depthscope::model {
@@ -24,16 +26,31 @@ void ParameterTable::append_stage(int list) {
     const Entry& one_loop_ago = entries_[stage - period];
     earlier = one_loop_ago.is_home ? stage - period : one_loop_ago.earlier_home;
   }
-  entries_.push_back({static_cast<int32_t>(earlier), list});
+  entries_.push_back({static_cast<int32_t>(earlier), list, static_cast<int32_t>(tensors_)});
   for (const Parameter& parameter : lists_[list].parameters()) {
     const int64_t home_stage = home(stage, parameter).stage;
     if (home_stage == stage) {
       entries_[stage].is_home = true;
+      ++tensors_;
       values_ += parameter.all_rows() * parameter.cols;
     } else {
       entries_[home_stage].is_shared = shares_any_ = true;
     }
   }
+}
+
+std::vector<std::string> ParameterTable::names() const {
+  std::vector<std::string> all;
+  all.reserve(tensors_);
+  for_homes([&](const Home& home) { all.push_back(name(home).text()); });
+  return all;
+}
+
+int64_t ParameterTable::number(const Home& own) const {
+  const auto before = std::span(list(own.stage).parameters()).first(own.parameter->position);
+  return entries_[own.stage].first_number + std::ranges::count_if(before, [&](const Parameter& p) {
+           return home(own.stage, p).stage == own.stage;
+         });
 }
 
 bool ParameterTable::is_tied_head(int64_t stage, const Parameter& parameter) const {

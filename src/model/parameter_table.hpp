@@ -57,6 +57,11 @@ class ParameterTable {
     }
   }
 
+  // In the order of for_homes().
+  std::vector<std::string> names() const;
+  int64_t number(const Home& home) const;
+  int64_t tensors() const { return tensors_; }
+
   int64_t values() const { return values_; }  // of all parameters, each counted once
   int64_t bytes() const { return std::ssize(entries_) * sizeof(Entry) + list_bytes_; }
 
@@ -67,6 +72,7 @@ class ParameterTable {
   struct Entry {
     int32_t earlier_home;  // the last stage before this one that it may share with, or −1
     int32_t list;
+    int32_t first_number;  // of the parameters that are at home here
     bool is_home = false, is_shared = false;
   };
 
@@ -75,7 +81,7 @@ class ParameterTable {
   const StageMap& stages_;
   std::deque<ParameterList> lists_;
   std::vector<Entry> entries_;
-  int64_t values_ = 0, list_bytes_ = 0;
+  int64_t tensors_ = 0, values_ = 0, list_bytes_ = 0;
   bool shares_any_ = false;
 };
 

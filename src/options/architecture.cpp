@@ -49,7 +49,7 @@ Architecture architecture_of(const RunOptions& options) {
         model.init == Init::normal_all ? EmbeddingScale::one : EmbeddingScale::sqrt_width;
   }
   architecture.streams_vocabulary = architecture.has_large_vocabulary() &&
-                                    options.training.steps == 0 &&
+                                    options.training.steps == 0 && options.data.accumulate == 1 &&
                                     model.arch != Arch::encoder_decoder;
   if (model.arch == Arch::encoder_decoder) {
     architecture.stacks.push_back(stack_of(model, Stack::encoder, model.encoder_depth));

@@ -98,6 +98,20 @@ void check_positions(const RunOptions& run) {
   }
 }
 
+void check_accumulation(const RunOptions& run) {
+  if (run.data.batch % run.data.accumulate != 0) {
+    throw InputError(
+        fmt::format("--accumulate is {}, but must divide --batch, which is {} and counts the "
+                    "sequences of all micro-batches together",
+                    run.data.accumulate, run.data.batch));
+  }
+  if (run.data.accumulate > 1 && (run.model.norm == Norm::batch || run.record.save_activations)) {
+    throw InputError(fmt::format("--accumulate cannot be used with {}, which needs the whole batch",
+                                 run.record.save_activations ? "--save-activations"
+                                                             : "--norm batch"));
+  }
+}
+
 // Runs of several depths and lengths share the lists, so it is enough that one index exists.
 void check_saves_something(const RunOptions& run) {
   const auto check = [](const char* flag, const IndexSet& chosen, const char* what, int64_t last) {
@@ -118,7 +132,7 @@ void check_sizes(const RunOptions& run) {
   const ModelOptions model = as_trained(run.model);
   const double blocks =
       model.depth + (model.arch == Arch::encoder_decoder ? model.encoder_depth : 0);
-  const double tokens = static_cast<double>(run.data.batch) * run.data.seq;
+  const double tokens = static_cast<double>(run.data.micro_batch()) * run.data.seq;
   const double widest =
       std::max({model.width, model.ffn, run.data.vocab, model.heads * model.head_size});
   // A large vocabulary is cut into slices, and a long sequence into tiles.
@@ -136,8 +150,9 @@ void check_sizes(const RunOptions& run) {
              kMostTensorValues, "width x the larger of max-positions, token-types");
   check_size(blocks * std::max(tokens * per_token, model.width * widest), kMostRunValues,
              "depth x the largest tensor's size");
+  check_size(double(run.data.batch) * double(run.data.seq), kMostTensorValues, "batch x seq");
   if (run.record.replay) {
-    check_size(rows * tokens * model.width, kMostRunValues,
+    check_size(rows * double(run.data.accumulate) * tokens * model.width, kMostRunValues,
                "with --replay, steps x batch x seq x width");
   }
 }
@@ -167,6 +182,10 @@ void check_together(const Resolved& run) {
                     model.proxy_width, model.width));
   }
   if (options.record.save_activations) check_saves_something(options);
+  if (options.training.steps == 0 && options.record.stats.reads(stats::Reads::critical_rate)) {
+    throw InputError("--stats critical_lr tries the optimiser's updates, so it needs --steps");
+  }
+  check_accumulation(options);
   check_precision(run);
 }
 

@@ -439,6 +439,13 @@ const std::vector<Option>& option_table() {
       {"seq", count(1, kMostSize), "32",
        "The sequence length, in tokens.",
        data<&D::seq>},
+      {"accumulate", count(1, kMostSize), "1",
+       "Compute each batch in this many micro-batches, one after the other, and accumulate their "
+       "gradients. It must divide --batch, which stays the size of the whole batch. The "
+       "activations take that many times less memory, and the gradient takes as much as the "
+       "weights. The update, dropout and every statistic are those of the whole batch, up to "
+       "rounding. It cannot be combined with --norm batch or --save-activations.",
+       data<&D::accumulate>},
 
       opens("Training",
             {"steps", count(0, kMostSteps), "0",

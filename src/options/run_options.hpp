@@ -102,11 +102,13 @@ struct DataOptions {
   int64_t vocab = 64;                       // special tokens included; kTextVocab for bytes
   int64_t batch = 8;
   int64_t seq = 32;
+  int64_t accumulate = 1;  // the parts in which a batch is computed
 
   bool has_token_file = false, has_tokenizer = false;
   std::shared_ptr<const hub::Tokens> ids = nullptr;  // not of a run read from its file
   int32_t mask_token = -1;                           // without one, the last id serves
 
+  int64_t micro_batch() const { return batch / accumulate; }
   bool reads_ids() const { return task == TaskName::text && (has_token_file || has_tokenizer); }
   bool reads_bytes() const { return task == TaskName::text && !reads_ids(); }
 };
@@ -155,6 +157,8 @@ struct RunOptions {
   int64_t loss_scale = 0;  // a power of two; 0: dynamic
   int64_t loss_scale_window = 2000;
   uint64_t seed = 0;
+  bool is_branch = false;  // it takes the weights of another run,
+  int64_t branch_step = 0;  // after this many updates
 
   // Those that were asked for, those that the diagnosis reads, and those that the precision brings.
   stats::Selection recorded_statistics() const {

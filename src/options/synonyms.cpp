@@ -34,6 +34,8 @@ const std::vector<ForeignNames>& option_synonyms() {
       {"batch-size per-device-train-batch-size max-sentences", "batch",
        "It counts the sequences of one update, over all devices and accumulation steps. nanoGPT's "
        "default of 12, accumulated 40 times, is 480."},
+      {"gradient-accumulation-steps update-freq accumulate-grad-batches", "accumulate",
+       "It divides --batch into micro-batches, and does not multiply it."},
       {"block-size seq-len seq-length max-length max-seq-length context-length n-ctx "
        "tokens-per-sample",
        "seq"},
@@ -105,9 +107,6 @@ const Synonyms& foreign_advice() {
       {"loops", "use --unique-blocks K, which repeats K blocks depth/K times"},
       {"device cuda gpu cpu backend", "depthscope runs only on the CPU"},
       {"resume resume-from-checkpoint restore-file", "to resume, repeat the same command"},
-      {"gradient-accumulation-steps update-freq",
-       "there is no gradient accumulation, so give the total number of sequences per update as "
-       "--batch"},
       {"max-tokens", "--batch counts sequences, so divide the number of tokens by --seq"},
       {"lr-decay-iters total-num-update",
        "a learning rate decay always ends at the last of --steps, and --schedule chooses its "

@@ -20,7 +20,7 @@ using Names = std::vector<std::string>;
 const Names kFormulaKeys{"update",     "final",    "observe",       "stream_count",
                          "inner_norm", "lr_scale", "adam_eps_scale"};
 const Names kOptionKeys{"norm", "activation", "positions", "qk_norm", "dropout", "bias"};
-const Names kOtherKeys{"base", "description", "source", "let", "learn", "streams", "gain", "std"};
+const Names kOtherKeys{"base", "description", "source", "let", "learn", "streams", "gain", "std", "matrix_lr_scale"};
 constexpr size_t kMaxSchemeNameLength = 64;
 
 // A TOML value that knows its file and dotted key.
@@ -156,7 +156,7 @@ void read_field(const Entry& field, Definition& definition) {
     for (const Entry& learned : field.children(R"({ g = { init = "0.1" } })")) {
       definition.learn[learned.key] = read_learned(learned);
     }
-  } else if (key == "gain" || key == "std") {
+  } else if (key == "gain" || key == "std" || key == "matrix_lr_scale") {
     Names matrices(kMatrixNames.begin(), kMatrixNames.end());
     if (key == "gain") matrices.emplace_back("embedding");
     for (const Entry& matrix : field.fields(matrices, R"({ v = "0.1", o = "0.1" })")) {

@@ -99,7 +99,7 @@ std::string rule_text(const Definition& definition, std::string (*spell)(const F
 
   std::vector<std::string_view> matrices(kMatrixNames.begin(), kMatrixNames.end());
   matrices.emplace_back("embedding");
-  for (const std::string_view key : {"gain", "std"}) {
+  for (const std::string_view key : {"gain", "std", "matrix_lr_scale"}) {
     entries.clear();
     for (const std::string_view matrix : matrices) {
       const auto found = definition.formulas.find(fmt::format("{}.{}", key, matrix));

@@ -173,6 +173,7 @@ int64_t Scheme::check_finite(const Context& context) const {
     const Where where = static_cast<Matrix>(matrix) <= Matrix::o ? Where::attention : Where::ffn;
     check.setting(program.gains[matrix], where, Use::gain);
     check.setting(program.weight_stds[matrix], where, Use::deviation);
+    check.setting(program.matrix_lr_scales[matrix], where, Use::rate_scale);
   }
   check.setting(program.embedding_gain, Where::first_sublayer, Use::gain);
   check.setting(program.inner_norm, Where::everywhere, Use::constant);

@@ -62,6 +62,7 @@ struct Program {
   bool observes_as_final = false;  // its numbers are those of the last sublayer
   ByMatrix gains;
   ByMatrix weight_stds;
+  ByMatrix matrix_lr_scales;
   std::optional<Checked> embedding_gain;
   std::optional<Checked> inner_norm;
   std::optional<Checked> lr_scale;

@@ -115,6 +115,14 @@ bool Scheme::inner_norm(const Place& place) const {
   return value_of(*program_, program_->inner_norm, place).value_or(0) != 0;
 }
 
+bool Scheme::scales_lr_by_matrix() const {
+  return std::ranges::any_of(program_->matrix_lr_scales, &std::optional<Checked>::has_value);
+}
+
+double Scheme::matrix_lr_scale(Matrix matrix, const Place& place) const {
+  return value_of(*program_, program_->matrix_lr_scales[size_t(matrix)], place).value_or(1);
+}
+
 double Scheme::lr_scale(const Place& place) const {
   return value_of(*program_, program_->lr_scale, place).value_or(1);
 }

@@ -85,6 +85,9 @@ class Scheme {
   bool inner_norm(const Place& place) const;
   // Multipliers for the parameters of this sublayer.
   double lr_scale(const Place& place) const;
+  // A further factor on one matrix's rate.
+  bool scales_lr_by_matrix() const;
+  double matrix_lr_scale(Matrix matrix, const Place& place) const;
   double adam_eps_scale(const Place& place) const;
 
   // Which calls these make depends on the arms taken, never on the value of a coefficient. They

@@ -87,7 +87,7 @@ class Module {
     parts.push_back(place_class());
     using namespace torch_pieces;
     for (const auto& [needed, piece] : {std::pair(!program_.learned.empty(), kParameter),
-                                        {has_gains() || program_.inner_norm, kMatrices},
+                                        {has_gains() || program_.inner_norm || scheme_.scales_lr_by_matrix(), kMatrices},
                                         {has_gains(), kStart},
                                         {program_.inner_norm.has_value(), kOutProj},
                                         {python_.uses("per_token"), kPerToken},
@@ -113,7 +113,7 @@ class Module {
            std::ranges::any_of(program_.weight_stds, is_given);
   }
   bool has_scales() const {
-    return program_.lr_scale || program_.adam_eps_scale ||
+    return program_.lr_scale || program_.adam_eps_scale || scheme_.scales_lr_by_matrix() ||
            std::ranges::any_of(program_.learned_formulas, [](const LearnedFormulas& learned) {
              return learned.lr_scale.has_value();
            });
@@ -281,6 +281,15 @@ class Module {
       if (!own || !rule.learned_read[index]) continue;
       extend(lines,
              {fmt::format(R"(if name == "{}":)", python_.identifier(program_.learned[index].name)),
+              "    lr *= " + python_.number(*own)});
+    }
+    for (size_t matrix = 0; matrix < kMatrixNames.size() && &rule == &program_.update; ++matrix) {
+      const std::optional<Checked>& own = program_.matrix_lr_scales[matrix];
+      if (!own) continue;
+      extend(lines,
+             {fmt::format(R"(layer = layer_of(self.f, "{}") if p.kind {} "ffn" else None)",
+                          kMatrixNames[matrix], Matrix(matrix) <= Matrix::o ? "!=" : "=="),
+              "if layer is not None and self.get_parameter(name) is layer.weight:",
               "    lr *= " + python_.number(*own)});
     }
     lines.emplace_back("return lr, eps");

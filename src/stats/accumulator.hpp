@@ -32,6 +32,12 @@ constexpr bool is_merged(Reads reads) {
          reads == Reads::weights;
 }
 
+// These come anew with each micro-batch.
+constexpr bool is_of_activations(Reads reads) {
+  return (is_merged(reads) && reads != Reads::weights) || reads == Reads::batch ||
+         reads == Reads::attention_heads || reads == Reads::skipped_block;
+}
+
 // The larger of the two, or NaN if either is. std::max would lose a NaN.
 inline double larger(double a, double b) { return std::isnan(b) ? b : std::max(a, b); }
 

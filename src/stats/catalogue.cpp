@@ -96,6 +96,12 @@ bool Selection::has(const Entry& entry) const {
   return entry.definition->tier == Tier::basic || added_.test(&entry - catalogue().data());
 }
 
+bool Selection::has(std::string_view name) const {
+  return std::ranges::any_of(catalogue(), [&](const Entry& entry) {
+    return entry.statistic().name == name && has(entry);
+  });
+}
+
 bool Selection::reads(Reads what) const {
   return std::ranges::any_of(catalogue(), [&](const Entry& entry) {
     return entry.definition->reads == what && has(entry);

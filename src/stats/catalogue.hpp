@@ -31,6 +31,7 @@ class Selection {
   Selection& add(Tier tier);
 
   bool has(const Entry& entry) const;
+  bool has(std::string_view name) const;
   bool reads(Reads what) const;  // whether any chosen statistic does
   // The one spelling, which a run's hash covers: "all+effective_rank", "basic+model_update".
   std::string text() const;

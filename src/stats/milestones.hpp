@@ -1,6 +1,7 @@
 // The steps that a run records by default. They are also the ones that its diagnosis reads.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace depthscope::stats {
@@ -17,5 +18,14 @@ inline bool passes_milestone(int64_t previous, int64_t step) {
   while (milestone <= previous) milestone = next_milestone(milestone);
   return milestone <= step;
 }
+
+struct StepRange {
+  int64_t begin = 0, end = 0;
+  int64_t size() const { return end - begin; }
+};
+
+// A failed run also records every step from shortly before its onset, where `--at onset` starts.
+inline constexpr int64_t kStepsBeforeOnset = 5, kDenseSteps = 16;
+inline int64_t shortly_before(int64_t onset) { return std::max<int64_t>(onset - kStepsBeforeOnset, 0); }
 
 }  // namespace depthscope::stats

@@ -23,15 +23,18 @@ class Moments {
       : stored_(stored), exponent_(exponent) {}
 
   // Takes in another part of the same tensor, by the pairwise update of Chan, Golub and LeVeque.
-  void merge(const Moments& other) {
+  void merge(Moments other) {
     const kernels::Moments& part = other.stored_;
     if (part.count == 0) return;
+    if (exponent_ != other.exponent_) {  // as between micro-batches; zeros set no scale
+      const bool keeps_own = other.is_zero() || (!is_zero() && exponent_ > other.exponent_);
+      keeps_own ? other.set_exponent(exponent_) : set_exponent(other.exponent_);
+    }
     const double delta = part.mean - stored_.mean,
                  share = part.count / (stored_.count + part.count);
     stored_.centred_squares += part.centred_squares + delta * stored_.count * share * delta;
     stored_.mean += delta * share;
     stored_.count += part.count;
-    exponent_ = other.exponent_;
   }
 
   double mean() const { return std::ldexp(stored_.mean, exponent_); }
@@ -44,6 +47,13 @@ class Moments {
   }
 
  private:
+  bool is_zero() const { return stored_.mean == 0 && stored_.centred_squares == 0; }
+  void set_exponent(int exponent) {
+    stored_.mean = std::ldexp(stored_.mean, exponent_ - exponent);
+    stored_.centred_squares = std::ldexp(stored_.centred_squares, 2 * (exponent_ - exponent));
+    exponent_ = exponent;
+  }
+
   kernels::Moments stored_;
   int exponent_ = 0;
 };

@@ -1,7 +1,9 @@
 // What a statistic is shown. Padding is never among it, and every gradient is the true one.
 #pragma once
 
+#include <array>
 #include <span>
+#include <string_view>
 #include <variant>
 
 #include "stats/moments.hpp"
@@ -90,13 +92,21 @@ struct Weights {
   Gradient<T> gradient;
 };
 
-// The L2 norm of one parameter's gradient, from this use alone.
+// Where a parameter is, if it is outside the blocks. A tied head belongs to the embedding.
+enum class Outer { embedding, final_norm, head };
+inline constexpr std::array<std::string_view, 3> kOuterNames{"embedding", "final_norm", "head"};
+
+// The L2 norm of one parameter's gradient. By sublayer it is that of this use alone, and otherwise
+// that of the sum over all uses.
 struct GradientNorm {
   double value;
+  Outer outer = {};
 };
 
-// What the last update did to some rows of one of the blocks' matrices.
-using Change = kernels::UpdateSummary;
+// What the last update did to some rows of a parameter. By sublayer, only matrices are shown.
+struct Change : kernels::UpdateSummary {
+  Outer outer = {};
+};
 
 // Consecutive tokens at the head.
 template <class T>
@@ -118,13 +128,17 @@ struct ValidationLoss {
   double value;
 };
 
-// The loss on the held-out batch, with all blocks and with one left out.
+struct CriticalRate {
+  double value, in_use;
+};
+
+// A micro-batch's part of the loss on the held-out batch, with all blocks and with one left out.
 struct SkippedBlock {
   double loss_with, loss_without;
 };
 
 template <class T>
 using Piece = std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change,
-                           Output<T>, Step, ValidationLoss, SkippedBlock, BesideFloat32<T>>;
+                           Output<T>, Step, ValidationLoss, SkippedBlock, BesideFloat32<T>, CriticalRate>;
 
 }  // namespace depthscope::stats

@@ -29,13 +29,16 @@ enum class Reads {
   weights,                  // Weights, merged
   gradient_norms,           // GradientNorm: each parameter in turn
   changes,                  // Change: each part in turn
+  critical_rate,            // CriticalRate, which takes about ten further forward passes
   step,                     // Step; it is the last of these
 };
 
-// There is one value for each of these.
+// There is one value for each of these. A statistic of parameters that has only the axis `step` is
+// shown those outside the blocks.
 enum class Axes {
   train_step,          // step
   step,                // recorded step
+  step_parameter,      // recorded step and parameter
   step_layer,          // recorded step and sublayer
   step_layer_matrix,   // recorded step, sublayer and weight matrix of its branch
   step_layer_learned,  // recorded step, sublayer and learned value, each in a dataset NAME_<value>

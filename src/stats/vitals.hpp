@@ -44,7 +44,7 @@ inline constexpr std::array<Vital, 10> kVitals{
 
 // The statistics beyond `basic` from which they come, and which every run therefore has.
 inline constexpr std::array kSourcesOfVitals{"attention_max_logit", "head_token_similarity",
-                                             "probe_loss", "token_similarity", "update_ratio"};
+                                             "probe_loss", "token_similarity", "update_ratio", "matrix_update_ratio", "matrix_std", "embedding_update_ratio", "final_norm_update_ratio", "head_update_ratio"};
 
 // A statistic's values in one step, by its name; empty if there are none. They need only last until
 // the next call.

@@ -1,6 +1,7 @@
 // Reads a run file or a checkpoint, a part at a time.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "store/writer.hpp"
@@ -34,6 +35,10 @@ class Reader {
   std::vector<T> read(const std::string& path) const;
   template <class T>
   void read_into(const std::string& path, std::span<T> values) const;  // sizes must agree
+  // A chunk at a time, in row-major order, each with the index of its first element.
+  template <class T>
+  void read_pieces(const std::string& path,
+                   const std::function<void(int64_t, std::span<const T>)>& take) const;
   // Along the first axis. Short rows are read many at a time, and kept for the next calls.
   std::vector<double> read_row(const std::string& path, int64_t row) const;
   std::vector<std::string> read_strings(const std::string& path) const;

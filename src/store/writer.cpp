@@ -67,6 +67,12 @@ Id dataset_layout(const h5::Sizes& shape, hid_t type) {
   return creation;
 }
 
+std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size());
+  std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
+  return pointers;
+}
+
 }  // namespace
 
 struct Writer::File {
@@ -188,6 +194,15 @@ void Writer::axis(const std::string& name, std::span<const int64_t> values,
 void Writer::axis(const std::string& name, std::span<const char* const> values,
                   const std::string& long_name) {
   file_->locked([&] { file_->write_axis(name, values, long_name); });
+}
+
+void Writer::axis(const std::string& name, const std::vector<std::string>& values,
+                  const std::string& long_name) {
+  axis(name, pointers_to(values), long_name);
+}
+
+void Writer::strings(const std::string& path, const std::vector<std::string>& values) {
+  file_->locked([&] { file_->write<const char*>(path, {std::ssize(values)}, pointers_to(values)); });
 }
 
 void Writer::coordinate(const std::string& name, const std::string& axis,

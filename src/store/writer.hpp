@@ -32,6 +32,8 @@ class Writer {
   void axis(const std::string& name, std::span<const int64_t> values, const std::string& long_name);
   void axis(const std::string& name, std::span<const char* const> values,
             const std::string& long_name);
+  void axis(const std::string& name, const std::vector<std::string>& values,
+            const std::string& long_name);
   // Labels along an axis, declared as coordinates of the datasets written after them.
   void coordinate(const std::string& name, const std::string& axis, std::span<const int64_t> values,
                   const std::string& long_name);
@@ -44,6 +46,8 @@ class Writer {
   // An array without named axes, in a group: "replay/initial/head.weight".
   template <class T>
   void array(const std::string& path, const Shape& shape, std::span<const T> values);
+
+  void strings(const std::string& path, const std::vector<std::string>& values);
 
   void commit();
 

@@ -46,17 +46,18 @@ double ActivationSaver<T>::disk_bytes(const RunOptions& options, const model::St
 }
 
 template <class T>
-bool ActivationSaver<T>::begin_pass(const History& history) {
-  if (!options_.record.save_activations) return false;
-  file_.reset();
+bool ActivationSaver<T>::is_due(const History& history) const {
+  if (!options_.record.save_activations || folder_.empty()) return false;
   const options::IndexSet& steps = options_.record.activation_steps;
-  const int64_t step = history.steps_done();
-  const bool chosen = steps.empty() ? history.due() : steps.contains(step, options_.training.steps);
-  if (!chosen) return false;
+  return steps.empty() ? history.due() : steps.contains(history.steps_done(), options_.training.steps);
+}
+
+template <class T>
+void ActivationSaver<T>::begin_pass(model::Pass<T>& pass) {
+  file_.reset();
   std::filesystem::create_directories(folder_);
-  file_ = std::make_unique<store::Writer>(folder_ / fmt::format("step-{}.h5", step));
-  file_->attribute("step", step);
-  return true;
+  file_ = std::make_unique<store::Writer>(folder_ / fmt::format("step-{}.h5", pass.step));
+  file_->attribute("step", pass.step);
 }
 
 template <class T>
@@ -77,11 +78,12 @@ bool ActivationSaver<T>::is_padding(const model::Taps<T>& taps, int64_t row) con
 }
 
 template <class T>
-void ActivationSaver<T>::save_outputs(const Worker& worker, const model::Taps<T>& taps) {
+void ActivationSaver<T>::forward_done(const Visit<T>& at) {
+  const model::Taps<T>& taps = at.taps;
   const std::vector<int> sublayers = chosen_sublayers(taps.info);
   if (sublayers.empty()) return;
-  worker.barrier();  // for the rows that other workers compute
-  if (worker.index != 0) return;
+  at.worker.barrier();  // for the rows that other workers compute
+  if (at.worker.index != 0) return;
   const auto [batch, seq] = stages_.shape().rows;
   const int64_t width = stages_.shape().width;
   for (const int sublayer : sublayers) {
@@ -99,8 +101,9 @@ void ActivationSaver<T>::save_outputs(const Worker& worker, const model::Taps<T>
 
 // The chain has had a barrier since the derivatives ran. Several streams lie side by side.
 template <class T>
-void ActivationSaver<T>::save_gradients(const Worker& worker, const model::Taps<T>& taps) {
-  if (worker.index != 0) return;
+void ActivationSaver<T>::backward_done(const Visit<T>& at) {
+  const model::Taps<T>& taps = at.taps;
+  if (at.worker.index != 0) return;
   const auto [batch, seq] = stages_.shape().rows;
   const int64_t columns = stages_.observed_streams() * stages_.shape().width;
   for (const int sublayer : chosen_sublayers(taps.info)) {

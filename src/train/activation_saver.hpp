@@ -5,28 +5,28 @@
 #include <filesystem>
 #include <memory>
 
-#include "model/pass.hpp"
 #include "store/writer.hpp"
 #include "train/history.hpp"
+#include "train/observer.hpp"
 
 namespace depthscope::train {
 
 template <class T>
-class ActivationSaver {
+class ActivationSaver final : public Observer<T> {
  public:
-  using Worker = autodiff::Worker<T>;
-
   ActivationSaver(const RunOptions& options, const model::StageMap& stages,
                   std::filesystem::path folder);
   static int64_t bytes(const RunOptions& options, const model::StageMap& stages);
   // Of all the files of a run that stays finite.
   static double disk_bytes(const RunOptions& options, const model::StageMap& stages);
 
-  // Starts the file of the step in progress, or starts it again, if that step is to be saved.
-  bool begin_pass(const History& history);
-  // If it is, every worker calls these, and the first writes all rows. A barrier must follow.
-  void save_outputs(const Worker& worker, const model::Taps<T>& taps);
-  void save_gradients(const Worker& worker, const model::Taps<T>& taps);
+  // Whether the step in progress is to be saved. Without a folder, none is.
+  bool is_due(const History& history) const;
+  // Starts that step's file, or starts it again.
+  void begin_pass(model::Pass<T>& pass) override;
+  // The first worker writes all rows.
+  void forward_done(const Visit<T>& at) override;
+  void backward_done(const Visit<T>& at) override;
   void finish_step();
 
  private:

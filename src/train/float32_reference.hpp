@@ -22,35 +22,42 @@ class Float32Reference {
   }
 
   Float32Reference(const model::Model<T>& model, const autodiff::ChainPlan& plan, int max_threads)
-      : chain_(shape_of(model), plan, max_threads),
-        streamed_squares_(model.stages().streamed_squares()) {}
+      : model_(model),
+        chain_(shape_of(model), plan, max_threads),
+        streamed_squares_(model.stages().streamed_squares()),
+        followers_(max_threads) {}
 
-  // One worker's part in one step. Each call computes a stage, and returns its tensors.
-  class Follower : public ModelPass<T> {
-   public:
-    Follower(Float32Reference& reference, const model::Model<T>& model, const model::Pass<T>& pass)
-        : ModelPass<T>(model, pass), chain_(reference.chain_) {
-      this->pass_.streamed_squares = reference.streamed_squares_.data();
-    }
+  void begin_pass(model::Pass<T> pass) {
+    pass.streamed_squares = streamed_squares_.data();
+    for (std::optional<Follower>& follower : followers_) follower.emplace(model_, pass);
+  }
 
-    // A request to stop is left to the run's own chain, which meets it at its next barrier.
-    const model::Taps<T>& forward(const autodiff::Worker<T>& worker, int64_t stage) {
-      chain_.forward_stage(worker, *this, stage, true, walk_);
-      return this->taps_;
-    }
-    const model::Taps<T>& backward(const autodiff::Worker<T>& worker, int64_t stage) {
-      chain_.backward_stage(worker, *this, stage, false, walk_);
-      return this->taps_;
-    }
-
-   private:
-    autodiff::Chain<T>& chain_;
-    typename autodiff::Chain<T>::Walk walk_{.differentiates_parameters = false};
-  };
+  // Each call computes a stage, and returns its tensors. A request to stop is left to the run's own
+  // chain, which meets it at its next barrier.
+  const model::Taps<T>& forward(const autodiff::Worker<T>& worker, int64_t stage) {
+    Follower& own = followers_[worker.index].value();
+    chain_.forward_stage(worker, own, stage, true, own.walk);
+    return own.taps();
+  }
+  const model::Taps<T>& backward(const autodiff::Worker<T>& worker, int64_t stage) {
+    Follower& own = followers_[worker.index].value();
+    chain_.backward_stage(worker, own, stage, false, own.walk);
+    return own.taps();
+  }
 
  private:
+  // One worker's part in one pass.
+  struct Follower : ModelPass<T> {
+    using ModelPass<T>::ModelPass;
+    const model::Taps<T>& taps() const { return this->taps_; }
+
+    typename autodiff::Chain<T>::Walk walk{.differentiates_parameters = false};
+  };
+
+  const model::Model<T>& model_;
   autodiff::Chain<T> chain_;
   std::vector<double> streamed_squares_;  // which a streamed head writes, and nothing reads
+  std::vector<std::optional<Follower>> followers_;
 };
 
 }  // namespace depthscope::train

@@ -41,8 +41,9 @@ int64_t GradientNorms<T>::bytes(const model::Model<T>& model) {
 }
 
 template <class T>
-void GradientNorms<T>::measure_own_slabs(const autodiff::Worker<T>& worker,
-                                         const autodiff::Stage<T>& stage) {
+void GradientNorms<T>::gradients_done(const Visit<T>& at) {
+  const autodiff::Worker<T>& worker = at.worker;
+  const autodiff::Stage<T>& stage = at.stage;
   const bool shared = model_.parameters().is_shared(stage.index());
   model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
     const std::span<SlabNorms> results = slabs_.of(stage.index(), use.tensor);
@@ -62,10 +63,11 @@ void GradientNorms<T>::measure_own_slabs(const autodiff::Worker<T>& worker,
 }
 
 template <class T>
-void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) {
-  const model::StageInfo info = model_.stages().info(stage.index());
+void GradientNorms<T>::gradients_shared(const Visit<T>& at) {
+  const autodiff::Stage<T>& stage = at.stage;
+  const model::StageInfo& info = at.taps.info;
   const bool shared = model_.parameters().is_shared(stage.index());
-  for_sublayers_to_add_up(worker, stage.index(), info, [&](int sublayer) {
+  for_sublayers_to_add_up(at.worker, stage.index(), info, [&](int sublayer) {
     double norm = 0;
     model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
       if (use.parameter.key.sublayer != sublayer) return;
@@ -85,12 +87,25 @@ void GradientNorms<T>::add_up(const autodiff::Worker<T>& worker, const autodiff:
   });
 }
 
+template <class T>
+double GradientNorms<T>::of_all_uses(int64_t stage, autodiff::Tensor<T> parameter) const {
+  if (!model_.parameters().is_shared(stage)) return of_use(stage, parameter);
+  double norm = 0;
+  for (const SlabNorms& slab : slabs_.of(stage, parameter)) norm = std::hypot(norm, slab.sum_norm);
+  return norm;
+}
+
+template <class T>
+double GradientNorms<T>::of_streamed_head() const {
+  return std::sqrt(std::abs(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0)));
+}
+
 // The parts are divided by the largest, whose square may be beyond a double.
 template <class T>
 double GradientNorms<T>::total() const {
   const double streamed =
       to_real_width(model_.stages(), model_.shape().stages - 1, {0, model::Role::head}) *
-      std::sqrt(std::abs(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0)));
+      of_streamed_head();
   double largest = std::max(std::numeric_limits<double>::min(), streamed);
   for (const double norm : parts_) largest = std::max(largest, norm);
   if (std::isinf(largest)) return largest;

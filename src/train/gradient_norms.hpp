@@ -9,23 +9,25 @@
 namespace depthscope::train {
 
 template <class T>
-class GradientNorms {
+class GradientNorms final : public Observer<T> {
  public:
   GradientNorms(const model::Model<T>& model, const GradientSums<T>& sums);
   static int64_t bytes(const model::Model<T>& model);
 
-  // After the stage's gradients have been added to the sums.
-  void measure_own_slabs(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
+  // It comes after the GradientSums. The gradient of a streamed head exists only as the sums that
+  // it asks the pass for.
+  void begin_pass(model::Pass<T>& pass) override { pass.streamed_squares = streamed_squares_.data(); }
+  void gradients_done(const Visit<T>& at) override;
+  void gradients_shared(const Visit<T>& at) override;
 
-  // Needs a barrier after measure_own_slabs(). The worker that adds up a sublayer can then ask for
-  // the norm of each of its uses.
-  void add_up(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
+  // The worker that has added up a sublayer can ask for the norms of its parameters: that of this
+  // use, and at a parameter's home that of the sum over all uses.
   double of_use(int64_t stage, autodiff::Tensor<T> parameter) const {
     return slabs_.of(stage, parameter).front().use_norm;
   }
-
-  // For model::Pass. The gradient of a streamed head exists only as these sums.
-  double* streamed_squares() { return streamed_squares_.data(); }
+  double of_all_uses(int64_t stage, autodiff::Tensor<T> parameter) const;
+  // What those lack of a streamed head's; 0 if there is none.
+  double of_streamed_head() const;
 
   // After the backward pass. A shared parameter counts once, with the sum of its uses' gradients.
   // In a proxy this estimates the real model's norm, so that --clip means what it does there.

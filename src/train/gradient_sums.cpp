@@ -39,14 +39,14 @@ int64_t GradientSums<T>::bytes(const model::ParameterTable& table, bool holds_al
 }
 
 template <class T>
-void GradientSums<T>::begin_step() {
+void GradientSums<T>::begin_pass(model::Pass<T>& /*pass*/) {
   std::ranges::fill(exponents_, kEmpty);
 }
 
 template <class T>
-void GradientSums<T>::add(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage) {
+void GradientSums<T>::gradients_done(const Visit<T>& at) {
   if (exponents_.empty()) return;
-  model::for_uses(table_, stage, [&](const model::Use<T>& use) {
+  model::for_uses(table_, at.stage, [&](const model::Use<T>& use) {
     if (!holds(use.home)) return;
     for_own_slabs(use.tensor, [&](const Slab& slab) {
       if (!use.tensor->has_gradient_in(slab.number)) return;
@@ -59,7 +59,7 @@ void GradientSums<T>::add(const autodiff::Worker<T>& worker, const autodiff::Sta
         exponent = use.tensor->exponent;
       } else if (!is_zero(more, slab.size)) {
         const int common = std::max(exponent, use.tensor->exponent);
-        worker.kernels.combine(slab.size, std::ldexp(T(1), exponent - common), sum,
+        at.worker.kernels.combine(slab.size, std::ldexp(T(1), exponent - common), sum,
                                std::ldexp(T(1), use.tensor->exponent - common), more, sum);
         exponent = common;
       }

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "model/parameter_store.hpp"
+#include "train/observer.hpp"
 #include "train/sharing.hpp"
 
 namespace depthscope::train {
 
 template <class T>
-class GradientSums {
+class GradientSums final : public Observer<T> {
  public:
   // The true gradient is values × 2^exponent.
   struct Scaled {
@@ -20,9 +21,9 @@ class GradientSums {
   static int64_t bytes(const model::ParameterTable& table, bool holds_all);
 
   bool holds(const model::Home& home) const { return holds_all_ || table_.is_shared(home.stage); }
-  void begin_step();
+  void begin_pass(model::Pass<T>& pass) override;
   // Adds the worker's slabs of each gradient of the stage that is to be held.
-  void add(const autodiff::Worker<T>& worker, const autodiff::Stage<T>& stage);
+  void gradients_done(const Visit<T>& at) override;
   // The whole gradient of one of the worker's slabs, once the backward pass has done the home
   // stage. The values are null where a sparse gradient is zero.
   Scaled total(const model::Use<T>& use, const Slab& slab) const;

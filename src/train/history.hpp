@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "model/stage_map.hpp"
+#include "model/parameter_table.hpp"
+#include "stats/milestones.hpp"
+#include "store/reader.hpp"
 
 namespace depthscope::train {
 
@@ -27,8 +29,9 @@ struct Series {
 // a step that fails is there to keep, whether or not it was due.
 class History {
  public:
-  History(const RunOptions& options, const model::StageMap& stages);
-  static int64_t bytes(const RunOptions& options, const model::StageMap& stages);
+  // The steps `dense` are recorded besides those of the options. It has room for kDenseSteps.
+  History(const RunOptions& options, const model::ParameterTable& table, stats::StepRange dense);
+  static int64_t bytes(const RunOptions& options, const model::ParameterTable& table);
   // How many steps of a finite run are recorded.
   static int64_t recorded_count(const RunOptions& options);
 
@@ -39,6 +42,7 @@ class History {
 
   std::span<Series> series() { return series_; }
   std::span<const Series> series() const { return series_; }
+  const Series* find(std::string_view name) const;   // null if there is none
   const Series& basic(std::string_view name) const;  // one that this run is known to have
 
   // The step in progress: one value, or [layers], or [layers, matrices].
@@ -51,8 +55,9 @@ class History {
   }
 
   void finish_step(bool record);
-  // Takes the first `steps` as finished, with the values that they have or will be given.
-  void resume_at(int64_t steps);
+  // Finishes the steps before `end` with the values in a group of a file, "" or "state/". What the
+  // file lacks, or has in another shape, is NaN, and steps that it has not recorded are left out.
+  void take_steps(const store::Reader& file, const std::string& group, int64_t end);
 
  private:
   int64_t last_step_, record_every_;

@@ -26,6 +26,13 @@ class LossScaler {
   // Whether an overflow at the scale 2^exponent only skips an update. Else the run has diverged.
   bool tolerates_overflow(int exponent) const { return is_on_ && exponent > kLeastExponent; }
 
+  // Follows an update that was made earlier, perhaps by a parent with other options. Its scale is
+  // NaN if it had none.
+  void follow_update(double scale, bool skipped) {
+    if (!is_on_ || std::isnan(scale)) return;
+    if (is_dynamic_) exponent_ = std::ilogb(scale);
+    finish_update(skipped);
+  }
   void finish_update(bool skipped) {
     skipped_ += skipped ? 1 : 0;
     if (!is_dynamic_) return;

@@ -8,7 +8,9 @@
 #include "data/task.hpp"
 #include "stats/verdict.hpp"
 #include "train/activation_saver.hpp"
+#include "train/critical_rate_probe.hpp"
 #include "train/effort.hpp"
+#include "train/named_tensors.hpp"
 #include "train/float32_reference.hpp"
 #include "train/recorder.hpp"
 #include "train/run.hpp"
@@ -24,31 +26,32 @@ namespace {
 // Its page also has to come from the system first, which a run pays once over all its passes.
 constexpr double kFlopsPerKeptByte = 16, kFlopsPerFreshByte = 184;
 
-// What writing the run file needs at once: the labels of the layers, or one array of a replay.
-int64_t writing_bytes(const RunOptions& options, const model::StageMap& stages, int64_t element) {
-  const int64_t bytes = 64 * stages.layers() + 8 * options.training.steps;
+// What writing the run file needs at once: labels, and one array of a replay.
+int64_t writing_bytes(const RunOptions& options, const model::ParameterTable& table, int64_t element) {
+  const bool names_tensors = options.training.steps > 0 || options.record.stats.has("parameter_grad_norm") ||
+     options.record.stats.has("parameter_update_ratio");
+  const int64_t bytes = 64 * table.stages().layers() + 8 * options.training.steps +
+                        (names_tensors ? tensor_index_bytes(table) : 0);
   if (!options.record.replay) return bytes;
   const int64_t per_token =
       options.data.task == TaskName::regression ? options.model.trained_width() : 1;
   return bytes + (options.model.is_pretrained ? 0 : 2 * largest_parameter(options) * element) +
-         4 * (options.training.steps + 1) * stages.shape().rows.count() * per_token;
+         4 * (options.training.steps + 1) * options.data.batch * options.data.seq * per_token;
 }
 
 template <class T>
 int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int threads) {
-  const int64_t tokens = model.shape().rows.count(),
-                stream = tokens * options.model.trained_width();
-  const int64_t batch = 4 * (options.data.task == TaskName::regression ? 2 * stream : 3 * tokens);
   const ParameterGroups<T> groups(options.training);
   return model::ParameterStore<T>::bytes(model.parameters(), model::source_for(options),
                                          groups.state_tensors()) +
          GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options)) +
          GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
-         History::bytes(options, model.stages()) + VitalsLog::bytes(options, model.stages()) +
-         Recorder<T>::bytes(options, model, threads) + autodiff::Team<T>::bytes(threads) +
-         model.bytes() + data::task_bytes(options) + 3 * batch +
+         History::bytes(options, model.parameters()) + VitalsLog::bytes(options, model.stages()) +
+         Recorder<T>::bytes(options, model, threads) + Evaluator<T>::bytes(options, model, threads) +
+         model.bytes() + data::task_bytes(options) + 3 * MicroBatches::bytes(options) +
+ (CriticalRateProbe<T>::is_needed(options) ? CriticalRateProbe<T>::bytes(model, groups, threads) : 0) +
          ActivationSaver<T>::bytes(options, model.stages()) +
-         writing_bytes(options, model.stages(), sizeof(T));
+         writing_bytes(options, model.parameters(), sizeof(T));
 }
 
 template <class T>
@@ -73,7 +76,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const MemoryPlan plan = plan_memory(options, model, budget_bytes, threads);
   const autodiff::ChainShape& shape = model.shape();
   Estimate estimate{.parameters = model.parameters().values(),
-                    .flops_per_step = 3 * model.forward_flops(),
+                    .flops_per_step = 3 * model.forward_flops() * double(options.data.accumulate),
                     .least_bytes = plan_memory(options, model, 0, threads).bytes,
                     .bytes = plan.bytes,
                     .strategy = strategy_of(plan.chain, shape.stages,
@@ -90,7 +93,8 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const bool validates =
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   const int at_recorded_steps =
-      (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0);
+      (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0) +
+ (CriticalRateProbe<T>::is_needed(options) ? kCriticalRatePasses : 0);
   const int64_t passes = 4 * (steps + 1) + at_recorded_steps * History::recorded_count(options) +
                          (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
   // Leaving a block out takes, on average, half a forward pass.
@@ -98,7 +102,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
                               ? double(History::recorded_count(options)) * double(shape.stages) / 2
                               : 0;
   estimate.work =
-      (pass * (double(passes) + skipping) + update_flops(options, model) * double(steps)) *
+      (pass * double(options.data.accumulate) * (double(passes) + skipping) + update_flops(options, model) * double(steps)) *
       double(sizeof(T)) / 4;
   estimate.activation_bytes = ActivationSaver<T>::disk_bytes(options, model.stages());
   estimate.effort = effort_of(options, model, plan);
@@ -116,7 +120,7 @@ template <class T>
 MemoryPlan plan_memory(const RunOptions& options, const model::Model<T>& model,
                        int64_t budget_bytes, int threads) {
   const int64_t fixed = fixed_bytes(options, model, threads);
-  const auto passes = double(options.training.steps + 1);
+  const auto passes = double(options.training.steps + 1) * double(options.data.accumulate);
   const double keep_above = kFlopsPerKeptByte + kFlopsPerFreshByte / passes;
   const autodiff::ChainBudget budget{budget_bytes - fixed, keep_above};
   if (!Float32Reference<T>::is_needed(options)) {
@@ -146,7 +150,7 @@ Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads) 
 }
 
 int64_t bytes_of_distinct_blocks(const RunOptions& options) {
-  const model::StageMap stages(architecture_of(options), {options.data.batch, options.data.seq});
+  const model::StageMap stages(architecture_of(options), {options.data.micro_batch(), options.data.seq});
   const autodiff::ChainShape& shape = stages.shape();
   const int64_t lists = stages.scheme().shapes_vary_by_block() ? shape.stages : 0;
   // Each row of `earlier` is kept for every token, with its gradient.

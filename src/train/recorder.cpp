@@ -24,7 +24,7 @@ int64_t head_summaries(const model::StageMap& stages) {
 
 int64_t first_head_input_size(const RunOptions& options, const autodiff::ChainShape& shape) {
   return options.recorded_statistics().reads(stats::Reads::validation_output)
-             ? shape.rows.count() * shape.width
+             ? options.data.accumulate * shape.rows.count() * shape.width
              : 0;
 }
 
@@ -44,7 +44,7 @@ Recorder<T>::Recorder(const RunOptions& options, const model::Model<T>& model, H
       composite_(model.stages()) {
   for (const stats::Definition* definition : definitions_of(options.recorded_statistics())) {
     // A statistic has no series if the scheme lacks what it measures.
-    if (reductions_.emplace_back(*definition, model, history, options.record.stats)
+    if (reductions_.emplace_back(*definition, options, model, history)
             .series()
             .empty())
       reductions_.pop_back();
@@ -63,7 +63,7 @@ int64_t Recorder<T>::bytes(const RunOptions& options, const model::Model<T>& mod
                   first_head_input_size(options, model.shape()) * sizeof(T) +
                   CompositeMixing::bytes(model.stages());
   for (const stats::Definition* definition : definitions_of(options.recorded_statistics())) {
-    bytes += Reduction<T>::bytes(*definition, model);
+    bytes += Reduction<T>::bytes(*definition, options, model);
   }
   return bytes;
 }
@@ -89,6 +89,10 @@ void Recorder<T>::show_last_update() {
   const model::StageMap& stages = model_.stages();
   for (Series& series : history_.series()) {
     if (series.of_last_update.empty()) continue;
+    if (series.definition().axes < stats::Axes::step_layer) {
+      std::ranges::copy(series.of_last_update, history_.current(series).begin());
+      continue;
+    }
     const int64_t per_layer = series.step_size / stages.layers();
     for (int64_t stage = 0; stage < model_.shape().stages; ++stage) {
       const model::StageInfo info = stages.info(stage);
@@ -101,27 +105,40 @@ void Recorder<T>::show_last_update() {
 }
 
 template <class T>
-bool Recorder<T>::needs_validation_pass() const {
-  return has_reader(Reads::validation_loss) || has_reader(Reads::validation_output) ||
-         needs_skipped_blocks();
+void Recorder<T>::begin_pass(const data::MicroBatch& micro) {
+  micro_ = micro;
+  begin_outer_totals(Reads::gradient_norms);
+}
+
+template <class T>
+void Recorder<T>::begin_outer_totals(Reads reads) {
+  for_readers(reads, [&](Reduction<T>& reduction) { reduction.begin_total(0); });
 }
 
 template <class T>
 void Recorder<T>::add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t cell) {
   const int64_t parts = reads == Reads::sequences ? tokens_.groups : tokens_.chunks();
   for_readers(reads, [&](Reduction<T>& reduction) {
-    reduction.begin_total(sublayer);
-    reduction.merge_into_total(sublayer, stage, {sublayer * parts, (sublayer + 1) * parts});
-    reduction.finish_total(sublayer, {cell, cell + 1});
+    add_up_activations(reduction, sublayer, {cell, cell + 1}, [&](int64_t total) {
+      reduction.merge_into_total(total, stage, {sublayer * parts, (sublayer + 1) * parts});
+    });
   });
 }
 
 template <class T>
-void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece, Range layers) {
+void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece) {
   for_readers(reads, [&](Reduction<T>& reduction) {
     reduction.begin_total(0);
     reduction.add_to_total(0, piece);
-    reduction.finish_total(0, layers);
+    reduction.finish_total(0, {0, 1});
+  });
+}
+
+template <class T>
+void Recorder<T>::record(const model::StageInfo& block, const stats::SkippedBlock& losses) {
+  for_readers(Reads::skipped_block, [&](Reduction<T>& reduction) {
+    add_up_activations(reduction, 0, {block.first_layer, block.first_layer + block.sublayers},
+                       [&](int64_t total) { reduction.add_to_total(total, losses); });
   });
 }
 

@@ -68,11 +68,12 @@ kernels::HeadSummary* Recorder<T>::held_heads(int64_t stage, int sublayer) {
 }
 
 template <class T>
-void Recorder<T>::read_validation(const Worker& worker, const Stage& stage, const Taps& taps) {
-  if (taps.head_input == nullptr) return;
-  read_own_chunks(worker, Reads::validation_output, stage.index(), 0, taps, [&](Range rows) {
-    stats::Output<T> output = output_of(worker, taps, rows);
-    T* const first = first_head_input_.data() + rows.begin * width_;
+void Recorder<T>::read_validation(const Visit<T>& at) {
+  if (at.taps.head_input == nullptr) return;
+  read_own_chunks(at, Reads::validation_output, 0, [&](Range rows) {
+    stats::Output<T> output = output_of(at.worker, at.taps, rows);
+    T* const first =
+        first_head_input_.data() + (micro_.index * tokens_.count() + rows.begin) * width_;
     if (history_.steps_done() == 0)
       std::copy_n(output.head_input.data, output.head_input.size(), first);
     output.first_head_input = first;
@@ -81,43 +82,44 @@ void Recorder<T>::read_validation(const Worker& worker, const Stage& stage, cons
 }
 
 template <class T>
-void Recorder<T>::add_up_validation(const Worker& worker, const Stage& stage, const Taps& taps) {
-  if (taps.head_input != nullptr && worker.index == 0)
-    add_up_parts(Reads::validation_output, stage.index(), 0, 0);
+void Recorder<T>::add_up_validation(const Visit<T>& at) {
+  if (at.taps.head_input != nullptr && at.worker.index == 0)
+    add_up_parts(Reads::validation_output, at.stage.index(), 0, 0);
 }
 
 template <class T>
-void Recorder<T>::read_forward(const Worker& worker, const Stage& stage, const Taps& taps,
-                               const Taps& reference) {
+void Recorder<T>::read_forward(const Visit<T>& at, const Taps& reference) {
+  const Worker& worker = at.worker;
+  const Taps& taps = at.taps;
   if (taps.head_input != nullptr) {
-    read_own_chunks(worker, Reads::output, stage.index(), 0, taps,
-                    [&](Range rows) { return output_of(worker, taps, rows); });
+    read_own_chunks(at, Reads::output, 0, [&](Range rows) { return output_of(worker, taps, rows); });
   }
   if (taps.info.part != model::Part::block) return;
   StreamRows streams;
   const Range heads = worker.share_of_groups(heads_ / tokens_.groups);
   for (int sublayer = 0; sublayer < taps.info.sublayers; ++sublayer) {
     std::copy_n(attention_heads_.data() + sublayer * heads_ + heads.begin, heads.size(),
-                held_heads(stage.index(), sublayer) + heads.begin);
+                held_heads(at.stage.index(), sublayer) + heads.begin);
     if (due_ && follows_mixing_) {
       composite_.advance<T>(worker.rows, taps.info.block == 0 && sublayer == 0,
                             taps.sublayers[sublayer].mixing);
     }
-    read_own_chunks(worker, Reads::tokens, stage.index(), sublayer, taps, [&](Range rows) {
+    read_own_chunks(at, Reads::tokens, sublayer, [&](Range rows) {
       return tokens_of(worker, taps.sublayers[sublayer], rows, streams);
     });
-    read_own_chunks(worker, Reads::stream_beside_float32, stage.index(), sublayer, taps,
-                    [&](Range rows) {
-                      return stats::BesideFloat32<T>{
-                          rows_of(worker, taps.sublayers[sublayer].output, rows),
-                          rows_of(worker, reference.sublayers[sublayer].output, rows)};
-                    });
+    read_own_chunks(at, Reads::stream_beside_float32, sublayer, [&](Range rows) {
+      return stats::BesideFloat32<T>{rows_of(worker, taps.sublayers[sublayer].output, rows),
+                                     rows_of(worker, reference.sublayers[sublayer].output, rows)};
+    });
   }
-  read_whole_sequences(worker, stage.index(), taps);
+  read_whole_sequences(at);
 }
 
 template <class T>
-void Recorder<T>::read_whole_sequences(const Worker& worker, int64_t stage, const Taps& taps) {
+void Recorder<T>::read_whole_sequences(const Visit<T>& at) {
+  const Worker& worker = at.worker;
+  const Taps& taps = at.taps;
+  const int64_t stage = at.stage.index();
   // Rows that other workers compute are only ready after a barrier.
   if (has_reader(Reads::batch) || (has_reader(Reads::sequences) && !worker.whole_groups))
     worker.barrier();
@@ -138,10 +140,10 @@ void Recorder<T>::read_whole_sequences(const Worker& worker, int64_t stage, cons
   for_readers(Reads::batch, [&](Reduction<T>& reduction) {
     for_sublayers_to_add_up(worker, stage, taps.info, [&](int sublayer) {
       const int64_t layer = taps.info.first_layer + sublayer;
-      reduction.begin_total(sublayer);
-      for (int64_t index = 0; index < tokens_.groups; ++index)
-        reduction.add_to_total(sublayer, sequence(sublayer, index));
-      reduction.finish_total(sublayer, {layer, layer + 1});
+      add_up_activations(reduction, sublayer, {layer, layer + 1}, [&](int64_t total) {
+        for (int64_t index = 0; index < tokens_.groups; ++index)
+          reduction.add_to_total(total, sequence(sublayer, index));
+      });
     });
   });
 }
@@ -149,39 +151,38 @@ void Recorder<T>::read_whole_sequences(const Worker& worker, int64_t stage, cons
 template <class T>
 void Recorder<T>::add_up_attention(int64_t stage, int sublayer, int64_t layer) {
   for_readers(Reads::attention_heads, [&](Reduction<T>& reduction) {
-    reduction.begin_total(sublayer);
-    for (const stats::AttentionHead& head : std::span(held_heads(stage, sublayer), heads_)) {
-      reduction.add_to_total(sublayer, head);
-    }
-    reduction.finish_total(sublayer, {layer, layer + 1});
+    add_up_activations(reduction, sublayer, {layer, layer + 1}, [&](int64_t total) {
+      for (const stats::AttentionHead& head : std::span(held_heads(stage, sublayer), heads_))
+        reduction.add_to_total(total, head);
+    });
   });
 }
 
 template <class T>
-void Recorder<T>::add_up_forward(const Worker& worker, const Stage& stage, const Taps& taps) {
-  if (taps.head_input != nullptr && worker.index == 0)
-    add_up_parts(Reads::output, stage.index(), 0, 0);
-  if (taps.info.part != model::Part::block) return;
-  for_sublayers_to_add_up(worker, stage.index(), taps.info, [&](int sublayer) {
-    const int64_t layer = taps.info.first_layer + sublayer;
-    add_up_parts(Reads::tokens, stage.index(), sublayer, layer);
-    add_up_parts(Reads::stream_beside_float32, stage.index(), sublayer, layer);
-    add_up_parts(Reads::sequences, stage.index(), sublayer, layer);
-    if (model_.stages().place(taps.info, sublayer).kind != scheme::Kind::ffn) {
-      add_up_attention(stage.index(), sublayer, layer);
+void Recorder<T>::add_up_forward(const Visit<T>& at) {
+  const model::StageInfo& info = at.taps.info;
+  const int64_t stage = at.stage.index();
+  if (at.taps.head_input != nullptr && at.worker.index == 0) add_up_parts(Reads::output, stage, 0, 0);
+  if (info.part != model::Part::block) return;
+  for_sublayers_to_add_up(at.worker, stage, info, [&](int sublayer) {
+    const int64_t layer = info.first_layer + sublayer;
+    for (const Reads reads : {Reads::tokens, Reads::stream_beside_float32, Reads::sequences})
+      add_up_parts(reads, stage, sublayer, layer);
+    if (model_.stages().place(info, sublayer).kind != scheme::Kind::ffn) {
+      add_up_attention(stage, sublayer, layer);
     }
   });
 }
 
 template kernels::HeadSummary* Recorder<float>::attention_heads();
-template void Recorder<float>::read_validation(const Worker&, const Stage&, const Taps&);
-template void Recorder<float>::add_up_validation(const Worker&, const Stage&, const Taps&);
-template void Recorder<float>::read_forward(const Worker&, const Stage&, const Taps&, const Taps&);
-template void Recorder<float>::add_up_forward(const Worker&, const Stage&, const Taps&);
+template void Recorder<float>::read_validation(const Visit<float>&);
+template void Recorder<float>::add_up_validation(const Visit<float>&);
+template void Recorder<float>::read_forward(const Visit<float>&, const Taps&);
+template void Recorder<float>::add_up_forward(const Visit<float>&);
 template kernels::HeadSummary* Recorder<double>::attention_heads();
-template void Recorder<double>::read_validation(const Worker&, const Stage&, const Taps&);
-template void Recorder<double>::add_up_validation(const Worker&, const Stage&, const Taps&);
-template void Recorder<double>::read_forward(const Worker&, const Stage&, const Taps&, const Taps&);
-template void Recorder<double>::add_up_forward(const Worker&, const Stage&, const Taps&);
+template void Recorder<double>::read_validation(const Visit<double>&);
+template void Recorder<double>::add_up_validation(const Visit<double>&);
+template void Recorder<double>::read_forward(const Visit<double>&, const Taps&);
+template void Recorder<double>::add_up_forward(const Visit<double>&);
 
 }  // namespace depthscope::train

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "options/run_options.hpp"
+#include "stats/milestones.hpp"
 #include "store/reader.hpp"
 #include "store/writer.hpp"
 
@@ -40,7 +41,8 @@ struct Resources {
   std::string isa;  // one of kernels::isa_names()
   int64_t budget_bytes = 0;
   int max_threads = 1;
-  std::filesystem::path activation_folder = {};  // for --save-activations
+  std::filesystem::path activation_folder = {};  // for --save-activations; none saves none
+  stats::StepRange dense_steps = {};  // are recorded too; at most stats::kDenseSteps
 };
 
 // The instruction set that a run uses and records, where `chosen` is one, or empty for the best.
@@ -80,10 +82,13 @@ class Run {
   virtual Course course() const = 0;
 
   // Weights, optimiser state and statistics, as arrays under "state/" and attributes "state_*".
-  // A run with the same options loads them before its first step. Its `steps` may differ, if it is
-  // at least the attribute state_updates and its schedule does not decay to the end.
+  // A run loads them before its first step, if its `steps` are at least the attribute
+  // state_updates. With other options it takes what fits, by name, and starts the rest afresh.
   virtual void save_state(store::Writer& file) const = 0;
   virtual void load_state(const store::Reader& file) = 0;
+  // Takes the statistics of the steps to come from this run's complete file. Only write_results()
+  // may follow.
+  virtual void take_later_steps(const store::Reader& file) = 0;
 };
 
 }  // namespace depthscope::train

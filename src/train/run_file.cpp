@@ -27,6 +27,8 @@ std::vector<std::string> axis_names(stats::Axes axes) {
       return {"train_step"};
     case stats::Axes::step:
       return {"step"};
+    case stats::Axes::step_parameter:
+      return {"step", "parameter"};
     case stats::Axes::step_layer:
     case stats::Axes::step_layer_learned:
       return {"step", "layer"};
@@ -80,8 +82,14 @@ void write_batch_field(store::Writer& file, const data::Task& task, data::Split 
 
 }  // namespace
 
-void write_statistics(store::Writer& file, const model::StageMap& stages, const History& history) {
+void write_statistics(store::Writer& file, const model::ParameterTable& table, const History& history) {
+  const model::StageMap& stages = table.stages();
   write_axes(file, stages, history);
+  if (std::ranges::any_of(history.series(), [](const Series& series) {
+        return series.definition().axes == stats::Axes::step_parameter;
+      })) {
+    file.axis("parameter", table.names(), "parameter, under the name of its first use");
+  }
   const scheme::Scheme& scheme = stages.scheme();
   for (int i = 0; i < std::ssize(scheme.constant_names()); ++i) {
     const std::string& name = scheme.constant_names()[i];

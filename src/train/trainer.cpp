@@ -16,93 +16,39 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       model_(options),
       isa_(isa_of(options, resources.isa)),
       task_(data::make_task(options)),
-      team_(model_.shape().rows, isa_, resources.max_threads),
-      plan_(plan_memory(options, model_, resources.budget_bytes, team_.max_threads())),
-      chain_(model_.shape(), plan_.chain, team_.max_threads()),
-      groups_(options.training),
+      max_threads_(std::max(resources.max_threads, 1)),
+      plan_(plan_memory(options, model_, resources.budget_bytes, max_threads_)),
+      evaluator_(options, model_, isa_, plan_.chain, max_threads_),
+      batch_(options),
+      held_out_batch_(options),
+      groups_(options_.training),
       parameters_(model_.parameters(), options.seed, model::source_for(options),
                   groups_.state_tensors()),
+      history_(options, model_.parameters(), resources.dense_steps),
+      vitals_(options, model_.stages()),
+      recorder_(options, model_, history_, max_threads_),
+      scaler_(options),
+      reference_(plan_.reference ? std::make_unique<Float32Reference<T>>(model_, *plan_.reference, max_threads_) : nullptr),
       sums_(model_.parameters(), Updater<T>::waits_for_norm(options)),
       norms_(model_, sums_),
-      updater_(options_, model_, groups_, parameters_, sums_, team_.max_threads()),
-      history_(options, model_.stages()),
-      vitals_(options, model_.stages()),
-      recorder_(options, model_, history_, team_.max_threads()),
+      recording_(recorder_, history_, norms_, reference_.get()),
       saver_(options_, model_.stages(), resources.activation_folder),
-      scaler_(options) {
-  if (plan_.reference) reference_.emplace(model_, *plan_.reference, team_.max_threads());
-  team_.unbind_when_nested();
-  fill(data::validation_split(options), 0, validation_batch_);
-}
-
-template <class T>
-void Trainer<T>::fill(data::Split split, int64_t index, data::Batch& batch) const {
-  task_->fill(split, index, batch);
-  model_.index_batch(batch);
-}
-
-// Where both passes would compute the same, one is enough.
-template <class T>
-bool Trainer<T>::validates_while_training() const {
-  return data::validation_split(options_) == data::Split::train && options_.model.dropout == 0 &&
-         !recorder_.needs_skipped_blocks();
-}
-
-template <class T>
-model::Pass<T> Trainer<T>::pass_on(const data::Batch& batch, bool training) {
-  return {.batch = &batch,
-          .parameters = &parameters_,
-          .step = steps_done(),
-          .training = training,
-          .z_loss = training ? options_.training.z_loss : 0,
-          .streamed_squares = norms_.streamed_squares(),
-          .observes_input = history_.due()};
+      updater_(options_, model_, groups_, parameters_, sums_, max_threads_),
+      update_recording_(recorder_, updater_),
+      progress_(model_.shape().stages),
+      held_out_(options, held_out_batch_, parameters_, recorder_),
+      probes_{&held_out_} {
+  if (CriticalRateProbe<T>::is_needed(options)) {
+    probes_.push_back(&critical_rate_.emplace(options_, model_, groups_, parameters_, history_,
+                                              recorder_, max_threads_));
+  }
+  held_out_batch_.fill(*task_, data::validation_split(options), 0, model_);
 }
 
 template <class T>
 void Trainer<T>::initialise(int threads) {
   if (std::exchange(initialised_, true) || parameters_.source() == model::Source::streamed) return;
-  team_.run(threads, nullptr, [&](const Worker& worker) {
-    ModelPass<T> pass(model_, pass_on(validation_batch_, false));
-    for (int64_t stage = 0; stage < model_.shape().stages; ++stage) {
-      parameters_.initialise(worker, chain_.inspect(worker, pass, stage), validation_batch_);
-    }
-  });
-}
-
-// Follows a validation pass, whose value was `loss`, and starts from the inputs that it has kept.
-template <class T>
-bool Trainer<T>::skip_each_block(const Worker& worker, double loss) {
-  for (int64_t stage = model_.shape().stages; stage-- > 0;) {
-    const model::StageInfo info = model_.stages().info(stage);
-    if (info.part != model::Part::block) continue;
-    // Later blocks expect this one's rows in `earlier`, so there it stays, with its branches muted.
-    model::Pass<T> muted = pass_on(validation_batch_, false);
-    muted.muted_stage = stage;
-    ModelPass<T> pass(model_, muted);
-    const std::optional<double> without = model_.stages().has_bank()
-                                              ? chain_.forward_from(worker, pass, stage)
-                                              : chain_.forward_without(worker, pass, stage);
-    if (!without) return false;
-    if (worker.index != 0) continue;
-    recorder_.record(stats::Reads::skipped_block, stats::SkippedBlock{loss, *without},
-                     {info.first_layer, info.first_layer + info.sublayers});
-  }
-  return true;
-}
-
-template <class T>
-bool Trainer<T>::validate(int threads, const std::atomic<bool>& stop) {
-  std::optional<double> loss;
-  team_.run(threads, &stop, [&](const Worker& worker) {
-    ValidationPass<T> pass(model_, pass_on(validation_batch_, false), recorder_);
-    const bool skips = recorder_.needs_skipped_blocks();
-    const std::optional<double> value = chain_.forward(worker, pass, skips);
-    if (value && skips && !skip_each_block(worker, *value)) return;
-    if (worker.index == 0) loss = value;
-  });
-  if (loss) recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{*loss});
-  return loss.has_value();
+  evaluator_.draw_weights(threads, held_out_batch_, parameters_);
 }
 
 template <class T>
@@ -113,44 +59,28 @@ void Trainer<T>::fail(std::optional<int64_t> layer, const char* pass) {
 template <class T>
 void Trainer<T>::update_by_norm(int threads, double gradient_norm) {
   updater_.clip_to(gradient_norm);
-  team_.run(threads, nullptr, [&](const Worker& worker) {
-    ModelPass<T> pass(model_, pass_on(batch_, false));
-    for (int64_t index = 0; index < model_.shape().stages; ++index) {
-      const autodiff::Stage<T>& stage = chain_.inspect(worker, pass, index);
-      updater_.update(worker, stage);
-      worker.barrier();
-      updater_.look_for_overflow(worker, stage);
-      recorder_.add_up_changes(worker, stage, updater_.changes());
-    }
-  });
+  const std::array<Observer<T>*, 2> observers{&updater_, &update_recording_};
+  evaluator_.visit_parameters(threads, {batch_, parameters_, steps_done(), false, observers});
 }
 
 template <class T>
-bool Trainer<T>::differentiate(int threads, const std::atomic<bool>& stop, int scale_exponent,
-                               stats::Step& step) {
-  // An update cannot be taken back, so a backward pass that makes it cannot be stopped.
+bool Trainer<T>::differentiate(const Crew& crew, int scale_exponent, stats::Step& step) {
   const bool updates =
       steps_done() < options_.training.steps && !Updater<T>::waits_for_norm(options_);
-  Float32Reference<T>* const reference = reference_ && history_.due() ? &*reference_ : nullptr;
-  ActivationSaver<T>* const saver = saver_.begin_pass(history_) ? &saver_ : nullptr;
-  sums_.begin_step();
-  std::optional<double> objective;
-  team_.run(threads, &stop, [&](const Worker& worker) {
-    TrainingPass<T> pass(model_, pass_on(batch_, true),
-                         {sums_, &norms_, &recorder_, updates ? &updater_ : nullptr, progress_,
-                          validates_while_training(), reference, saver});
-    const std::optional<double> value = chain_.forward(worker, pass, true);
-    if (!value) return;
-    const double loss = pass.plain_loss(worker, *value);
-    if (!forward_failure(history_, *value) &&
-        !chain_.backward(worker, pass, !updates, scale_exponent))
-      return;
-    if (worker.index != 0) return;
-    objective = value;
-    step.loss = loss;
-  });
-  if (!objective) return false;
-  fail(forward_failure(history_, *objective), "forward");
+  std::array<Observer<T>*, 8> observers{&sums_,
+                                        &norms_,
+                                        &recording_,
+                                        held_out_.in_training_pass(),
+                                        saver_.is_due(history_) ? &saver_ : nullptr,
+                                        updates ? &updater_ : nullptr,
+                                        updates ? &update_recording_ : nullptr,
+                                        &progress_};
+  const auto end = std::remove(observers.begin(), observers.end(), nullptr);
+  const std::optional<Loss> loss = evaluator_.gradient(
+      crew, {batch_, parameters_, steps_done(), true, {observers.begin(), end}}, scale_exponent);
+  if (!loss) return false;
+  step.loss = loss->plain;
+  fail(forward_failure(history_, loss->objective), "forward");
   if (!failure_) step.gradient_norm = norms_.total();
   return true;
 }
@@ -161,7 +91,7 @@ std::optional<int64_t> Trainer<T>::overflow_in(const stats::Step& step) const {
 }
 
 template <class T>
-bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
+bool Trainer<T>::train(const Crew& crew) {
   const TrainOptions& training = options_.training;
   const bool updates = steps_done() < training.steps;
   stats::Step step{std::nan(""), std::nan(""), std::nan("")};
@@ -169,10 +99,9 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
     updater_.begin_update(steps_done() + 1, scaler_.skipped_updates());
     step.learning_rate = scheduled(training, steps_done() + 1, training.lr);
   }
-  fill(data::Split::train, steps_done(), batch_);
   int exponent = scaler_.exponent();
-  if (!differentiate(threads, stop, exponent, step)) return false;
-  if (validates_while_training()) {
+  if (!differentiate(crew, exponent, step)) return false;
+  if (held_out_.in_training_pass() != nullptr) {
     recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{step.loss});
   }
   step.loss_scale = std::ldexp(1.0, exponent);
@@ -183,7 +112,7 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
   stats::Step again = step;
   const bool repeats = scaler_.is_dynamic() && history_.due();
   while (repeats && overflow_in(again) && scaler_.tolerates_overflow(exponent)) {
-    if (!differentiate(threads, stop, --exponent, again)) return false;
+    if (!differentiate(crew, --exponent, again)) return false;
   }
   if (repeats && !updates) {
     step = {step.loss, again.gradient_norm, step.learning_rate, std::ldexp(1.0, exponent)};
@@ -196,7 +125,7 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
   } else if (!failure_) {
     fail(overflow_in(step), "backward");
     if (updates && Updater<T>::waits_for_norm(options_) && !failure_)
-      update_by_norm(threads, step.gradient_norm);
+      update_by_norm(crew.threads, step.gradient_norm);
     fail(updater_.failure(), "update");
   }
   if (updates) scaler_.finish_update(step.overflowed);
@@ -207,17 +136,11 @@ bool Trainer<T>::train(int threads, const std::atomic<bool>& stop) {
 }
 
 template <class T>
-void Trainer<T>::evaluate_next_batch(Evaluation& evaluation, int threads,
-                                     const std::atomic<bool>& stop) {
-  fill(data::Split::eval, evaluation.batches, batch_);
-  std::optional<double> loss;
-  team_.run(threads, &stop, [&](const Worker& worker) {
-    ModelPass<T> pass(model_, pass_on(batch_, false));
-    const std::optional<double> value = chain_.forward(worker, pass, false);
-    if (worker.index == 0) loss = value;
-  });
+void Trainer<T>::evaluate_next_batch(Evaluation& evaluation, const Crew& crew) {
+  batch_.fill(*task_, data::Split::eval, evaluation.batches, model_);
+  const std::optional<Loss> loss = evaluator_.loss(crew, {batch_, parameters_, steps_done(), false});
   if (!loss) return;
-  evaluation.total += *loss;
+  evaluation.total += loss->plain;
   if (++evaluation.batches < stats::kEvalBatches) return;
   eval_loss_ = evaluation.total / stats::kEvalBatches;
   finish_step();
@@ -225,21 +148,25 @@ void Trainer<T>::evaluate_next_batch(Evaluation& evaluation, int threads,
 
 template <class T>
 void Trainer<T>::finish_step() {
-  progress_ = 0;
+  progress_.reset();
   history_.finish_step(history_.due() || failed());
 }
 
 template <class T>
 void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   if (finished()) return;
-  most_threads_ = std::max(most_threads_, std::min(threads, team_.max_threads()));
-  if (evaluation_) return evaluate_next_batch(*evaluation_, threads, stop);
+  most_threads_ = std::max(most_threads_, std::min(threads, max_threads_));
+  const Crew crew{threads, stop};
+  if (evaluation_) return evaluate_next_batch(*evaluation_, crew);
   initialise(threads);
   const auto start = std::chrono::steady_clock::now();
   recorder_.begin_step();
-  const bool needs_pass = recorder_.needs_validation_pass() && !validates_while_training();
-  if (needs_pass && !validate(threads, stop)) return;
-  if (!train(threads, stop)) return;
+  batch_.fill(*task_, data::Split::train, steps_done(), model_);
+  const ProbedStep step{steps_done(), batch_, scaler_.skipped_updates(), scaler_.exponent()};
+  for (Probe<T>* probe : probes_) {
+    if (!probe->measure(crew, evaluator_, step)) return;
+  }
+  if (!train(crew)) return;
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   saver_.finish_step();
   const bool judged =
@@ -259,7 +186,7 @@ template <class T>
 std::string Trainer<T>::verdict() const {
   if (failure_) return "diverged";
   return stats::verdict_of(
-      {losses(), eval_loss_, levels().baseline, double(model_.shape().rows.count())});
+      {losses(), eval_loss_, levels().baseline, double(options_.data.batch * options_.data.seq)});
 }
 
 template <class T>

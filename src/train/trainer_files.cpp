@@ -1,5 +1,6 @@
 // A run's results and its state, to and from files.
 #include "base/error.hpp"
+#include "train/named_tensors.hpp"
 #include "train/run_file.hpp"
 #include "train/trainer.hpp"
 
@@ -11,9 +12,13 @@ void save(store::Writer& file, const std::string& name, std::span<const Element>
   if (!values.empty()) file.array<Element>("state/" + name, {std::ssize(values)}, values);
 }
 
+// Leaves the values as they are, and returns false, unless the file has as many.
 template <class Element>
-void load(const store::Reader& file, const std::string& name, std::span<Element> values) {
-  if (!values.empty()) file.read_into<Element>("state/" + name, values);
+bool load(const store::Reader& file, const std::string& name, std::span<Element> values) {
+  const std::string path = "state/" + name;
+  if (!file.has(path) || file.shape(path) != store::Shape{std::ssize(values)}) return false;
+  file.read_into<Element>(path, values);
+  return true;
 }
 
 }  // namespace
@@ -24,7 +29,7 @@ void Trainer<T>::write_results(store::Writer& file) const {
       {"isa", isa_},
       {"threads", int64_t{most_threads_}},
       {"parameters", model_.parameters().values()},
-      {"flops_per_step", 3 * model_.forward_flops()},
+      {"flops_per_step", 3 * model_.forward_flops() * double(options_.data.accumulate)},
       {"seconds_per_step", timed_steps_ > 0 ? seconds_ / double(timed_steps_) : std::nan("")},
       {"baseline_loss", levels().baseline},
       {"one_token_loss", levels().one_token},
@@ -38,15 +43,15 @@ void Trainer<T>::write_results(store::Writer& file) const {
       {"failure_layer", failure_.layer},
       {"failure_pass", std::string(failure_.pass)}};
   for (const auto& [name, value] : attributes) file.attribute(name, value);
-  write_statistics(file, model_.stages(), history_);
+  write_statistics(file, model_.parameters(), history_);
   vitals_.write(file, steps_done());
   if (!options_.record.replay || !finished()) return;
   write_replay_batches(file, options_, *task_, steps_done());
   if (options_.model.is_pretrained) return;  // whoever repeats the run has those weights
-  write_replay_weights<T>(file, "initial", options_, model_.parameters(), team_.kernels(), nullptr);
+  write_replay_weights<T>(file, "initial", options_, model_.parameters(), evaluator_.kernels(), nullptr);
   if (failure_) return;
   const bool is_held = parameters_.source() == model::Source::resident;
-  write_replay_weights<T>(file, "final", options_, model_.parameters(), team_.kernels(),
+  write_replay_weights<T>(file, "final", options_, model_.parameters(), evaluator_.kernels(),
                           is_held ? &parameters_ : nullptr);
 }
 
@@ -60,8 +65,10 @@ void Trainer<T>::save_state(store::Writer& file) const {
   file.attribute("state_timed_rows", timed_steps_);
   if (updates == 0) return;
   vitals_.write(file, updates);
-  save<T>(file, "weights", parameters_.all_values());
-  save<T>(file, "moments", parameters_.all_state());
+  save_tensors(file, model_.parameters(), parameters_, groups_, updates - scaler_.skipped_updates());
+  file.attribute("state_held_out_batch", held_out_batch_.digest());
+  const std::vector<int64_t>& recorded = history_.recorded_steps();
+  save<int64_t>(file, "step", {recorded.begin(), std::ranges::lower_bound(recorded, updates)});
   save<T>(file, "first_head_input", recorder_.first_head_input());
   for (const Series& series : history_.series()) {
     save<double>(file, series.name,
@@ -80,32 +87,43 @@ void Trainer<T>::load_state(const store::Reader& file) {
   if (updates == 0) return;
   seconds_ = file.number("state_seconds");
   timed_steps_ = file.integer("state_timed_rows");
-  load<T>(file, "weights", parameters_.all_values());
-  load<T>(file, "moments", parameters_.all_state());
-  // An older checkpoint lacks this if none of its statistics read it.
-  if (file.has("state/first_head_input"))
-    load<T>(file, "first_head_input", recorder_.first_head_input());
-  history_.resume_at(updates);
-  vitals_.load(file, updates);
-  for (Series& series : history_.series()) {
-    // A statistic that is newer than the checkpoint stays NaN up to here.
-    const bool is_basic = series.definition().tier == stats::Tier::basic;
-    if (!is_basic && !file.has("state/" + series.name)) continue;
-    load<double>(file, series.name,
-                 std::span(series.values).first(history_.count_before(series, updates)));
+  history_.take_steps(file, "state/", updates);
+  for (Series& series : history_.series())
     load<double>(file, "last_" + series.name, series.of_last_update);
-  }
+  vitals_.load(file, updates);
   if (scales_loss(options_.precision)) {
-    for (const double skipped : history_.finished(history_.basic("update_skipped")))
-      scaler_.finish_update(skipped != 0);
+    const auto scales = history_.finished(history_.basic("loss_scale"));
+    const auto skipped = history_.finished(history_.basic("update_skipped"));
+    for (int64_t step = 0; step < updates; ++step) scaler_.follow_update(scales[step], skipped[step] == 1);
   }
+  // model_update means nothing if a branch has another held-out batch.
+  const bool is_comparable = !file.attributes().contains("state_held_out_batch") ||
+                             file.text("state_held_out_batch") == held_out_batch_.digest();
+  if (!is_comparable || !load<T>(file, "first_head_input", recorder_.first_head_input())) {
+    std::ranges::fill(recorder_.first_head_input(), std::numeric_limits<T>::quiet_NaN());
+  }
+  // Only a branch can have parameters that the file lacks.
+  if (options_.is_branch) initialise(1);
   initialised_ = true;
+  load_tensors(file, model_.parameters(), parameters_, groups_, updates - scaler_.skipped_updates());
+  const kernels::NumberFormat format = weight_format(options_.precision);
+  for (const std::span<T> values : {parameters_.all_values(), parameters_.all_state()})
+    evaluator_.kernels().round_in_place(format, std::ssize(values), values.data());
+}
+
+template <class T>
+void Trainer<T>::take_later_steps(const store::Reader& file) {
+  const int64_t steps = file.shape("loss").at(0);
+  history_.take_steps(file, "", steps);
+  vitals_.load(file, steps);
 }
 
 template void Trainer<float>::write_results(store::Writer&) const;
 template void Trainer<double>::write_results(store::Writer&) const;
 template void Trainer<float>::save_state(store::Writer&) const;
 template void Trainer<double>::save_state(store::Writer&) const;
+template void Trainer<float>::take_later_steps(const store::Reader&);
+template void Trainer<double>::take_later_steps(const store::Reader&);
 template void Trainer<float>::load_state(const store::Reader&);
 template void Trainer<double>::load_state(const store::Reader&);
 

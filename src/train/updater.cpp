@@ -35,7 +35,7 @@ Updater<T>::Updater(const RunOptions& options, const model::Model<T>& model,
       groups_(groups),
       store_(store),
       sums_(sums),
-      measures_(options.recorded_statistics().reads(stats::Reads::changes)),
+      measures_vectors_(options.record.stats.has("parameter_update_ratio")),
       workspace_size_(workspace_size(model, groups)),
       workspaces_(workspace_size_ * std::min(max_threads, kMostWholeWorkers) * sizeof(T)),
       changes_(model.most_slabs()),
@@ -52,6 +52,13 @@ void Updater<T>::begin_update(int64_t number, int64_t skipped) {
 template <class T>
 void Updater<T>::clip_to(double gradient_norm) {
   clip_factor_ = options_.clip > 0 ? std::min(1.0, options_.clip / gradient_norm) : 1;
+}
+
+template <class T>
+void Updater<T>::try_rate(double rate) {
+  rate_ = rate;
+  independent_decay_ = options_.lr > 0 ? options_.weight_decay * rate / options_.lr : 0;
+  std::ranges::fill(resting_slabs_, 0);
 }
 
 template <class T>
@@ -72,14 +79,15 @@ template <class T>
 optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use<T>& use,
                                           const Scales& scales) const {
   const model::Parameter& parameter = use.parameter;
+  const model::StageMap& stages = model_.stages();
+  const model::StageInfo info = stages.info(use.home.stage);
   optim::Update<T> update(worker.kernels, worker.workspace,
-                          measures_ && parameter.is_block_matrix());
+      measures_vectors_ || parameter.is_block_matrix() || info.part != model::Part::block);
   update.rows = parameter.rows;
   update.cols = parameter.cols;
   update.weights = use.tensor->data;
   update.state = store_.state(use.home);
-  update.format = weight_format(model_.stages().architecture().precision);
-  const model::StageMap& stages = model_.stages();
+  update.format = weight_format(stages.architecture().precision);
   // Under μP a learned value follows its scheme's own lr_scale.
   const bool is_learned = parameter.key.role == model::Role::learned;
   const Widths& base = is_learned ? stages.architecture().real : stages.architecture().base;
@@ -89,8 +97,12 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   update.rate = rate_ * scales.rate[parameter.key.sublayer] * factor;
   update.eps_scale = scales.eps[parameter.key.sublayer] * ratios.gradient;
   bool decays = parameter.is_matrix();
+  if (parameter.is_block_matrix() && stages.scheme().scales_lr_by_matrix()) {
+    update.rate *= stages.scheme().matrix_lr_scale(scheme::Matrix(parameter.key.index),
+                                                   stages.place(info, parameter.key.sublayer));
+  }
   if (is_learned) {
-    const scheme::Place place = stages.place(stages.info(use.home.stage), parameter.key.sublayer);
+    const scheme::Place place = stages.place(info, parameter.key.sublayer);
     update.rate *= stages.scheme().learned_lr_scale(parameter.key.index, place);
     decays = stages.scheme().learned()[parameter.key.index].is_weight;
   }
@@ -107,7 +119,7 @@ template <class T>
 void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use,
                                   const Scales& scales) {
   if (use.tensor->owned.empty()) return;
-  const optim::Optimizer<T>& optimizer = groups_.optimizer(use.parameter);
+  const optim::Optimizer<T>& optimizer = groups_.optimizer(use.home);
   const int state_tensors = optimizer.state_tensors();
   const std::span<optim::Change> changes = changes_.of(stage, use.tensor);
   optim::Update<T> update = whole_update(worker, use, scales);
@@ -124,8 +136,10 @@ void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const mod
       rests = gradient == nullptr && optimizer.rests_without_gradient(update) &&
               (rests != 0 ||
                std::all_of(update.state.begin(), update.state.begin() + state_tensors, is_clear));
-      changes[slab.number] = {};
-      if (rests != 0) return;
+      if (rests != 0) {
+        changes[slab.number] = {true, worker.kernels.sum_squares(slab.size, update.weights), 0, slab.size, slab.size};
+        return;
+      }
     }
     if (gradient == nullptr) {
       gradient = use.tensor->grad + slab.first;
@@ -167,18 +181,23 @@ void Updater<T>::update_whole_parameters(const Worker& worker, const Stage& stag
     update.set_gradient(use.tensor->grad,
                         sums_.holds(use.home) ? 1 : std::ldexp(1.0, use.tensor->exponent));
     update.workspace = workspaces_.data<T>() + worker.index * workspace_size_;
-    changes_.of(stage.index(), use.tensor).front() = groups_.optimizer(p).apply(update);
+    changes_.of(stage.index(), use.tensor).front() = groups_.optimizer(use.home).apply(update);
   });
 }
 
 template <class T>
-void Updater<T>::update(const Worker& worker, const Stage& stage) {
+void Updater<T>::gradients_done(const Visit<T>& at) {
+  const Worker& worker = at.worker;
+  const Stage& stage = at.stage;
   if (!model_.parameters().is_home_to_any(stage.index())) return;
   const Scales scales = scales_of(stage.index());
   bool any_whole = false;
   model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
-    if (!updates(use)) return;
-    if (groups_.optimizer(use.parameter).is_elementwise()) {
+    if (!updates(use)) {
+      for_own_slabs(use.tensor, [&](const Slab& slab) {
+        changes_.of(stage.index(), use.tensor)[slab.number] = {};
+      });
+    } else if (groups_.optimizer(use.parameter).is_elementwise()) {
       update_own_slabs(worker, stage.index(), use, scales);
     } else {
       gather_own_slabs(worker, stage.index(), use);
@@ -192,10 +211,12 @@ void Updater<T>::update(const Worker& worker, const Stage& stage) {
   update_whole_parameters(worker, stage, scales);
 }
 
+// Looks for weights or state that have overflowed.
 template <class T>
-void Updater<T>::look_for_overflow(const Worker& worker, const Stage& stage) {
-  const model::StageInfo info = model_.stages().info(stage.index());
-  for_sublayers_to_add_up(worker, stage.index(), info, [&](int sublayer) {
+void Updater<T>::gradients_shared(const Visit<T>& at) {
+  const Stage& stage = at.stage;
+  const model::StageInfo& info = at.taps.info;
+  for_sublayers_to_add_up(at.worker, stage.index(), info, [&](int sublayer) {
     bool finite = true;
     model::for_uses(model_.parameters(), stage, [&](const model::Use<T>& use) {
       if (use.parameter.key.sublayer != sublayer || !updates(use)) return;

@@ -14,7 +14,7 @@ namespace depthscope::train {
 // gradient never exists. Clipping needs the gradient's norm first, and so does loss scaling, which
 // skips the update if that is not finite. There the updates wait for a second walk over the stages.
 template <class T>
-class Updater {
+class Updater final : public Observer<T> {
  public:
   using Worker = autodiff::Worker<T>;
   using Stage = autodiff::Stage<T>;
@@ -31,12 +31,16 @@ class Updater {
   // The schedule counts all updates, and the optimiser only those that were not `skipped`.
   void begin_update(int64_t number, int64_t skipped = 0);
   void clip_to(double gradient_norm);
+  // Makes that update at another rate, of weights and state that have been replaced meanwhile.
+  void try_rate(double rate);
 
+  bool changes_weights() const override { return true; }
+  void before_gradients(const Visit<T>& at) override { store_.prefetch_state(at.worker, at.stage); }
   // Does the worker's part of updating the parameters that are at home in the stage.
-  void update(const Worker& worker, const Stage& stage);
-  // These two need a barrier after update(). Only the blocks' matrices have their changes measured.
+  void gradients_done(const Visit<T>& at) override;
+  void gradients_shared(const Visit<T>& at) override;
+  // Of the stage's parameters, in a `shared` call. They are empty for one that was not updated.
   const SlabResults<optim::Change>& changes() const { return changes_; }
-  void look_for_overflow(const Worker& worker, const Stage& stage);
 
   // The last layer whose weights or state overflowed; −1 for one outside the blocks.
   std::optional<int64_t> failure() const;
@@ -70,7 +74,7 @@ class Updater {
   ParameterGroups<T>& groups_;
   const model::ParameterStore<T>& store_;
   const GradientSums<T>& sums_;
-  const bool measures_;
+  const bool measures_vectors_;  // of the blocks; all other parameters are always measured
   const int64_t workspace_size_;
   autodiff::Arena workspaces_;
   SlabResults<optim::Change> changes_;

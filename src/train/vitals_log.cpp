@@ -24,8 +24,8 @@ int64_t VitalsLog::bytes(const RunOptions& options, const model::StageMap& stage
 
 void VitalsLog::note(const History& history, bool has_gradient) {
   const auto row = [&](std::string_view name) {
-    const auto series = std::ranges::find(history.series(), name, &Series::name);
-    return series == history.series().end() ? std::span<const double>() : history.current(*series);
+    const Series* const series = history.find(name);
+    return series == nullptr ? std::span<const double>() : history.current(*series);
   };
   stats::Vitals vitals = stats::vitals_of(stacks_, row, history.at_milestone(), scratch_);
   if (!has_gradient) vitals.gradient_reach = stats::Vitals::kUnknown;

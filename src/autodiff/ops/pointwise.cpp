@@ -88,11 +88,12 @@ struct ElementaryRule {
 struct DropoutRule {
   double rate;
   kernels::DrawKey key;
+  int64_t first_draw;
 
   template <class T>
   void operator()(const kernels::Kernels<T>& kernels, int64_t first, int64_t n, const T* x, T* out,
                   T* derivative, bool /*derivative_wanted*/) const {
-    kernels.draw(kernels::Distribution::uniform, key, first, n, 1, derivative);
+    kernels.draw(kernels::Distribution::uniform, key, first_draw + first, n, 1, derivative);
     const T threshold = T(float(2 * rate - 1)), kept = T(1 / (1 - rate));
 #pragma omp simd
     for (int64_t i = 0; i < n; ++i) derivative[i] = derivative[i] < threshold ? 0 : kept;
@@ -157,8 +158,8 @@ Tensor<T> apply(Elementary function, Tensor<T> x, double c) {
 }
 
 template <class T>
-Tensor<T> dropout(Tensor<T> x, double rate, kernels::DrawKey key) {
-  return pointwise("dropout", x, DropoutRule{rate, key});
+Tensor<T> dropout(Tensor<T> x, double rate, kernels::DrawKey key, int64_t first_draw) {
+  return pointwise("dropout", x, DropoutRule{rate, key, first_draw});
 }
 
 template Tensor<float> activate(ActivationFunction, Tensor<float>);
@@ -167,7 +168,7 @@ template Tensor<float> gated(ActivationFunction, Tensor<float>, Tensor<float>);
 template Tensor<double> gated(ActivationFunction, Tensor<double>, Tensor<double>);
 template Tensor<float> apply(Elementary, Tensor<float>, double);
 template Tensor<double> apply(Elementary, Tensor<double>, double);
-template Tensor<float> dropout(Tensor<float>, double, kernels::DrawKey);
-template Tensor<double> dropout(Tensor<double>, double, kernels::DrawKey);
+template Tensor<float> dropout(Tensor<float>, double, kernels::DrawKey, int64_t);
+template Tensor<double> dropout(Tensor<double>, double, kernels::DrawKey, int64_t);
 
 }  // namespace depthscope::autodiff

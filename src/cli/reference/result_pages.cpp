@@ -68,6 +68,7 @@ Page statistics_page() {
   add_statistics(page, "For each sublayer, at each recorded step",
                  {step_layer, step_layer_learned});
   add_statistics(page, "For each weight matrix, at each recorded step", {step_layer_matrix});
+  add_statistics(page, "For each parameter, at each recorded step", {step_parameter});
   return page;
 }
 

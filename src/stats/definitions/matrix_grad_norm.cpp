@@ -1,19 +1,9 @@
-#include "stats/accumulator.hpp"
+#include "stats/parameter_sums.hpp"
 
 namespace depthscope::stats {
-namespace {
-
-struct MatrixGradNorm {
-  double norm = 0;
-
-  void add(const GradientNorm& matrix) { norm = matrix.value; }
-  double value() const { return norm; }
-};
-
-}  // namespace
 
 Definition matrix_grad_norm() {
-  return define<MatrixGradNorm, Reads::gradient_norms>(
+  return define<JointNorm, Reads::gradient_norms>(
       Axes::step_layer_matrix, Tier::basic,
       {{"matrix_grad_norm", "Frobenius norm of the weight matrix's gradient",
         "In float32, those of q and k are noise once token_similarity is within about 1e-6 of "

@@ -6,7 +6,7 @@ namespace {
 struct SkipLoss {
   double rise = 0;
 
-  void add(const SkippedBlock& block) { rise = block.loss_without - block.loss_with; }
+  void add(const SkippedBlock& block) { rise += block.loss_without - block.loss_with; }
   double value() const { return rise; }
 };
 

@@ -1,19 +1,6 @@
-#include "stats/accumulator.hpp"
+#include "stats/parameter_sums.hpp"
 
 namespace depthscope::stats {
-namespace {
-
-struct UpdateRatio {
-  double old_squares = 0, change_squares = 0;
-
-  void add(const Change& change) {
-    old_squares += change.old_squares;
-    change_squares += change.change_squares;
-  }
-  double value() const { return std::sqrt(change_squares / old_squares); }
-};
-
-}  // namespace
 
 Definition update_ratio() {
   return define<UpdateRatio, Reads::changes>(
