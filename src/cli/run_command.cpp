@@ -6,9 +6,11 @@
 
 #include "cli/carrying_out.hpp"
 #include "cli/commands.hpp"
+#include "cli/stored_runs.hpp"
 #include "cli/study_flags.hpp"
 #include "cli/study_request.hpp"
 #include "cli/unreadable.hpp"
+#include "compare/columns.hpp"
 #include "compare/compare.hpp"
 #include "study/memory.hpp"
 #include "study/run_study.hpp"
@@ -26,13 +28,28 @@ void note_final_decay(const std::vector<options::RunSpec>& runs) {
   }
 }
 
+stats::StepRange steps_around_onset(const std::filesystem::path& file) {
+  const std::optional<int64_t> onset = onset_step(file);
+  if (!onset) return {};
+  return {stats::shortly_before(*onset), *onset - stats::kStepsBeforeOnset + stats::kDenseSteps};
+}
+
 std::vector<std::string> tables_to_print(const Arguments& arguments) {
   const std::vector<std::string> usual{compare::kAnswer, "pretrained", "rounding", "groups",
-                                       "fits",           "rates",      "deepest",  "runs"};
+                                       "fits",           "rates",      "deepest", "branches", "runs"};
   std::vector<std::string> known = usual;
   known.emplace_back("all");
   const std::string chosen = arguments.choice("table", known);
   return chosen == "all" ? usual : std::vector{chosen};
+}
+
+void suggest_branch(const compare::Comparison& comparison, const StudyRequest& request) {
+  const auto begins_late = [](const render::Row& run) {
+    return run.number(compare::column::onset_step) > stats::kStepsBeforeOnset;
+  };
+  if (!comparison.tables.at("branches").empty() || std::ranges::none_of(comparison.tables.at("runs"), begins_late)) return;
+  std::cout << "To try a remedy from just before an onset, add its flags to\n  "
+            << command_line("run", {"--from", request.settings.folder.path().string(), "--at", "onset"}) << "\n";
 }
 
 // Returns how many of the complete runs' files turned out to be damaged or gone.
@@ -49,11 +66,13 @@ size_t print_table(const study::Summary& summary, const StudyRequest& request,
   for (const options::RunSpec* run : summary.complete) {
     files.push_back(request.settings.folder.run_file(*run));
   }
+  std::ranges::copy(summary.parents(), std::back_inserter(files));
   std::sort(files.begin(), files.end());
   const compare::Comparison comparison = compare::compare_runs(files, {});
   compare::write_text(std::cout, comparison, tables);
   if (tables == std::vector<std::string>{compare::kAnswer}) {
     std::cout << "\nFor the other tables, add --table all or use `depthscope compare`.\n";
+    suggest_branch(comparison, request);
   }
   report_unreadable(comparison.unreadable);
   return comparison.unreadable.size();
@@ -66,7 +85,7 @@ Usage run_usage() {
        .value = "NAME",
        .help =
            "What `run` prints at the end: `answer` (a summary), one table of `depthscope compare` "
-           "(pretrained, rounding, groups, fits, rates, deepest or runs), or `all`.",
+           "(pretrained, rounding, groups, fits, rates, deepest, branches or runs), or `all`.",
        .fallback = "answer",
        .is_rare = true});
   return {
@@ -79,13 +98,16 @@ Usage run_usage() {
       "  # Measure three schemes at three depths, at initialisation\n"
       "  depthscope run --scheme post-ln,pre-ln,deepnorm --depth 10,100,1000 --out probe\n"
       "  # Train with three seeds, at learning rates that double from 2e-4 up to 1e-2\n"
-      "  depthscope run --depth 48 --steps 200 --lr 2e-4..1e-2 --seed 0..2 --out trained\n"};
+      "  depthscope run --depth 48 --steps 200 --lr 2e-4..1e-2 --seed 0..2 --out trained\n"
+      "  # Go back to where one of those failed, and try two remedies from there\n"
+      "  depthscope run --from trained --at onset --clip 0,1 --qk-norm off,on\n"};
 }
 
 int run_grid(const Arguments& arguments) {
   const std::vector<std::string> tables = tables_to_print(arguments);
   StudyRequest request = study_request(arguments);
   request.settings.command = command_line("run", arguments.typed);
+  request.settings.steps_around_onset = steps_around_onset;
   if (request.settings.keep_state) note_final_decay(request.runs);
 
   const study::Summary summary = study::run_study(request.runs, request.settings, request.memory);

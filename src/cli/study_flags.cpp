@@ -13,7 +13,7 @@ namespace {
 const std::set<std::string> kCommonFlags{
     "scheme", "config",    "pretrained", "depth", "width", "proxy-width", "heads",
     "norm",   "data",      "batch",      "seq",   "steps", "optimizer",   "lr",
-    "warmup", "precision", "seed",       "stats", "out",   "threads",     "memory"};
+    "warmup", "precision", "seed",       "stats", "out",   "threads",     "memory", "from", "at"};
 
 std::vector<Flag> setting_flags() {
   return {
@@ -81,6 +81,7 @@ Flag flag_of(const options::Option& option) {
   if (domain.type == path) flag.value = "FILE";
   if (domain.type == model) flag.value = "MODEL";
   if (domain.type == choice && domain.choices.front() == "off") flag.bare = "on";
+  if (!domain.word_to_look_up.empty()) flag.fallback = domain.word_to_look_up;
   if (option.scheme_may_choose) flag.fallback = "set by the scheme, or else " + flag.fallback;
   return flag;
 }

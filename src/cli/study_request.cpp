@@ -5,15 +5,13 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <iostream>
 
 #include "base/error.hpp"
 #include "base/names.hpp"
+#include "cli/stored_runs.hpp"
 #include "cli/study_flags.hpp"
 #include "kernels/isa.hpp"
 #include "options/grid.hpp"
-#include "runs/header.hpp"
-#include "store/reader.hpp"
 #include "study/job.hpp"
 #include "study/run_study.hpp"
 #include "study/system_files.hpp"
@@ -25,8 +23,6 @@ namespace fs = std::filesystem;
 using Type = options::Domain::Type;
 
 constexpr double kMostThreads = 1024;
-
-void note(const std::string& text) { std::cerr << "depthscope: " << text << "\n"; }
 
 options::Axes axes_of_flags(const Arguments& arguments) {
   options::Axes axes;
@@ -45,58 +41,19 @@ options::Axes axes_of_flags(const Arguments& arguments) {
   return axes;
 }
 
-// The study that repeats a run, if possible with its kernels.
-options::Study study_of_run_file(const fs::path& path, const Arguments& arguments) {
-  const store::Reader file(path);
-  if (!file.attributes().contains("study")) {
-    throw InputError(
-        fmt::format("'{}' was watched or written by another program, so it cannot be repeated",
-                    file.path().string()));
-  }
-  options::Study study = options::parse_study(file.text("study"), path);
-  for (const options::Option& option : options::option_table()) {
-    if (option.preset.empty() || study.top.axes.contains(option.name)) continue;
-    study.top.axes[option.name] = {option.name, {option.fallback}};  // the run had no preset
-  }
-  if (!arguments.has("scheme") && runs::read_header(file).number("outdated") > 0) {
-    note(
-        fmt::format("'{}' was made with a different definition of the scheme {}, so this will not "
-                    "be the same run; the file's attribute `definition` holds the old one",
-                    path.string(), file.text("scheme")));
-  }
-  const std::vector<std::string> here = kernels::isa_names();
-  if (std::find(here.begin(), here.end(), file.text("isa")) != here.end()) {
-    study.settings["isa"] = {path.string(), file.text("isa")};
-  } else {
-    note(
-        fmt::format("this CPU does not support the run's instruction set (--isa {}), so the last "
-                    "digits of the results may differ",
-                    file.text("isa")));
-  }
-  return study;
-}
-
 bool repeats_a_run(const Arguments& arguments) {
   return !arguments.positional.empty() &&
          folded(fs::path(arguments.positional.front()).extension().string()) == ".h5";
 }
 
-// A repeated run must read what it read before, unless a flag names the file again.
-void require_same_files(const Arguments& arguments, const options::FileDigests& digests) {
-  const store::Reader file(arguments.positional.front());
-  for (const auto& [named, digest] : digests) {
-    const auto& [option, value] = named;
-    if (arguments.has(folded(option)) || !file.attributes().contains(option)) continue;
-    if (file.text(option) != value || file.text(option + "_hash") == digest) continue;
-    throw InputError(fmt::format(
-        "'{}' has changed since '{}' was made; to use the changed file, give --{} again", value,
-        file.path().string(), folded(option)));
-  }
-}
-
 // The shell gives a flag the first file that matches a pattern, and leaves the others standing.
 void refuse_glob(const Arguments& arguments) {
   const fs::path stray = arguments.positional.back();
+  if (arguments.has("from") && folded(stray.extension().string()) == ".h5") {
+    throw InputError(fmt::format(
+        "--from got '{}', and '{}' follows it, as from a pattern with *. Name one run file, several with commas between them, or their folder",
+        arguments.flags.at("from").front(), stray.string()));
+  }
   for (const char* flag : {"data", "target-data", "tokens"}) {
     if (!arguments.has(flag)) continue;
     const fs::path given = arguments.flags.at(flag).front();
@@ -121,7 +78,7 @@ options::Study study_of(const Arguments& arguments) {
                     arguments.positional[0], arguments.positional[1]));
   }
   const fs::path path = arguments.positional.front();
-  if (repeats_a_run(arguments)) return study_of_run_file(path, arguments);
+  if (repeats_a_run(arguments)) return study_of_run_file(path, !arguments.has("scheme"));
   return read_study_file(path);
 }
 
@@ -135,6 +92,42 @@ void add_definitions(const Arguments& arguments, options::Study& study) {
       study.definitions.push_back(std::move(added));
     }
   }
+}
+
+bool has_branches(const options::Study& study, bool is_adjusted) {
+  for (const options::Variant& variant : study.variants) {
+    for (const char* key : {"from", "at"}) {
+      if (!variant.axes.contains(key)) continue;
+      throw InputError(variant.axes.at(key).origin + " must be at the top of the study, not in a variant");
+    }
+  }
+  const options::Axes& axes = study.top.axes;
+  if (axes.contains("at") && !axes.contains("from")) {
+    throw InputError(axes.at("at").origin + " needs --from, which names the run to branch from");
+  }
+  if (axes.contains("from") && is_adjusted) {
+    throw InputError(axes.at("from").origin + " makes a branch, which only `run` and `plan` take");
+  }
+  return axes.contains("from");
+}
+
+// Two files may hold the same parent.
+options::Grid grid_of(const std::vector<options::Study>& studies) {
+  options::Grid all = options::expand(studies.front());
+  std::set<std::string> parents;
+  for (const options::Study& study : studies) {
+    if (study.parent == nullptr || !parents.insert(study.parent->run.hash).second || parents.size() == 1) continue;
+    options::Grid more = options::expand(study);
+    std::ranges::move(more.runs, std::back_inserter(all.runs));
+    std::ranges::move(more.repeats, std::back_inserter(all.repeats));
+    std::ranges::copy_if(more.notes, std::back_inserter(all.notes), [&](const std::string& text) {
+      return std::ranges::count(all.notes, text) == 0;
+    });
+    if (all.runs.size() > options::kMaxRuns) {
+      throw InputError(fmt::format("--from makes more than {} runs, which is the limit", options::kMaxRuns));
+    }
+  }
+  return all;
 }
 
 bool is_on(const options::Setting& given) {
@@ -200,7 +193,6 @@ options::Study read_study_file(const fs::path& path) {
 StudyRequest study_request(const Arguments& arguments,
                            const std::function<void(options::Study&)>& adjust) {
   options::Study study = study_of(arguments);
-  const study::Settings settings = settings_of(study.settings, arguments);
   add_definitions(arguments, study);
   if (arguments.has("variant")) options::select_variants(study, arguments.flags.at("variant"));
   if (arguments.has("label")) {
@@ -210,11 +202,17 @@ StudyRequest study_request(const Arguments& arguments,
       note("--label is ignored, because variants have their own labels");
     }
   }
-  options::apply_flags(study, axes_of_flags(arguments));
+  const options::Axes flags = axes_of_flags(arguments);
+  options::apply_flags(study, flags);
+  const bool branches = has_branches(study, adjust != nullptr);
   if (adjust) adjust(study);
-  options::Grid grid = options::expand(study);
+  const std::vector<options::Study> studies = branches ? branch_studies(study, repeats_a_run(arguments)) : std::vector{study};
+  const study::Settings settings = settings_of(studies.front().settings, arguments);
+  options::Grid grid = grid_of(studies);
   if (repeats_a_run(arguments)) {
-    require_same_files(arguments, grid.runs.front().sources->inputs.digests());
+    std::set<std::string> given;
+    for (const auto& flag : flags) given.insert(flag.first);
+    require_same_files(arguments.positional.front(), grid.runs.front().sources->inputs.digests(), given);
   }
   for (const std::string& text : grid.notes) note(text);
   for (const std::string& text : study::check_data_sets(grid.runs)) note(text);
@@ -222,6 +220,7 @@ StudyRequest study_request(const Arguments& arguments,
       study::memory_limit(settings.memory, settings.threads, grid.runs.size());
   for (const options::RunSpec& run : grid.runs) {
     if (study.is_to_be_run) study::require_room_to_plan(run, memory);
+    if (run.options.is_branch) check_branch(run);
   }
   return {std::move(grid.runs), std::move(grid.repeats), settings, memory};
 }

@@ -41,6 +41,12 @@ std::vector<Quantity> quantities_to_fit(const CompareOptions& options) {
   return quantities;
 }
 
+// They have a table of their own.
+Table without_branches(const Table& groups) {
+  Table others = render::where(groups, [](const Row& row) { return row.text(column::parent).empty(); });
+  return others.empty() ? groups : others;
+}
+
 }  // namespace
 
 std::vector<std::string> table_names() {
@@ -53,7 +59,10 @@ Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,
                         const CompareOptions& options) {
   const std::vector<Quantity> quantities = quantities_to_fit(options);
   const Summaries summaries = summarise(run_files, quantities, options.added);
-  std::vector<Group> groups = group_runs(summaries.runs);
+  // Without any other run, the branches are compared as any runs are.
+  auto branches = std::ranges::find_if(summaries.runs, &RunSummary::is_branch);
+  if (branches == summaries.runs.begin()) branches = summaries.runs.end();
+  std::vector<Group> groups = group_runs({summaries.runs.begin(), branches});
   const std::string against =
       options.against ? numeric_key(*options.against, summaries.runs) : "depth";
   set_axis(groups, against);
@@ -61,19 +70,24 @@ Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,
   Pairs pairs = options.baseline ? pair_tables(groups, summaries.runs, *options.baseline) : Pairs{};
   Scaling scaling = scaling_tables(groups, quantities, against);
 
+  std::vector<Group> with_branches = groups;
+  add_branch_groups(with_branches, {branches, summaries.runs.end()});
+  const std::vector<Branching> branchings = branchings_of(with_branches);
+
   Comparison comparison{{}, {}, set_up(groups), caveats_of(summaries.runs), summaries.unreadable};
-  comparison.tables["groups"] = group_table(groups);
+  comparison.tables["groups"] = group_table(with_branches);
   comparison.tables["fits"] = std::move(scaling.fits);
   comparison.tables["points"] = std::move(scaling.points);
   comparison.tables["rates"] = rate_table(groups);
   comparison.tables["deepest"] = deepest_table(groups);
   comparison.tables["pairs"] = std::move(pairs.by_setting);
   comparison.tables["best-pairs"] = std::move(pairs.at_best_rates);
-  comparison.tables["runs"] = run_table(groups);
+  comparison.tables["runs"] = run_table(with_branches);
+  comparison.tables["branches"] = branch_table(branchings);
   comparison.tables["pretrained"] = pretrained_table(groups);
   comparison.tables["rounding"] = rounding_table(groups);
-  comparison.tables["stats"] = stat_table(groups, quantities);
-  comparison.answer = answer({groups, comparison.tables, pairs, against});
+  comparison.tables["stats"] = stat_table(with_branches, quantities);
+  comparison.answer = answer({groups, comparison.tables, pairs, against, branchings});
 
   // The sentence has {} in place of "1 run" or "3 runs".
   const auto note = [&](int64_t count, const char* noun, const std::string& text) {
@@ -104,14 +118,16 @@ void write_text(std::ostream& out, const Comparison& comparison,
     if (name == kAnswer) printer.findings(comparison.answer);
     if (name == kSetUp) printer.statements({"What was run"}, comparison.set_up);
     if (name == kSummary || (name == kAnswer && alone)) {
-      print_summary(printer, comparison.tables.at("groups"), comparison.tables.at("rounding"));
+      print_summary(printer, without_branches(comparison.tables.at("groups")), comparison.tables.at("rounding"));
+      print_branches(printer, comparison.tables.at("branches"));
     }
     if (!comparison.tables.contains(name)) continue;
     const Table& table = comparison.tables.at(name);
     if (name == "stats") print_stats(printer, table);
     if (name == "pretrained") print_pretrained(printer, table, alone);
     if (name == "rounding") print_rounding(printer, table);
-    if (name == "groups") print_groups(printer, table);
+    if (name == "groups") print_groups(printer, without_branches(table));
+    if (name == "branches") print_branches(printer, table);
     if (name == "fits") print_fits(printer, table);
     if (name == "points") print_points(printer, table);
     if (name == "rates") print_rates(printer, table);

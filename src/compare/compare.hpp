@@ -44,6 +44,7 @@ inline constexpr TableKind kTables[] = {
     {"pairs", "setting, with its differences from --baseline"},
     {"best-pairs",
      "setting at its best learning rate, with its differences from the baseline at its own"},
+    {"branches", "branch and parent, with whether the branch rescues it"},
     {"runs", "run"},
     {"stats", "setting and statistic of --stat"},
     {"pretrained", "pretrained model"},

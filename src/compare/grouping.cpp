@@ -177,7 +177,7 @@ OptionNames varying(const std::vector<const Setting*>& settings) {
   return names;
 }
 
-std::vector<Group> group_runs(const std::vector<RunSummary>& runs) {
+std::vector<Group> group_runs(std::span<const RunSummary> runs) {
   std::map<Setting, Group> by_setting;
   for (const RunSummary& run : runs) {
     Group& group = by_setting[run.setting];

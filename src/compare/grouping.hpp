@@ -69,7 +69,7 @@ Setting without(Setting setting, const OptionNames& names);
 OptionNames varying(const std::vector<const Setting*>& settings);
 
 // In the order of the tables: by scheme, other options, depth, steps and rate.
-std::vector<Group> group_runs(const std::vector<RunSummary>& runs);
+std::vector<Group> group_runs(std::span<const RunSummary> runs);
 
 // Sets `x` and `curve`.
 void set_axis(std::vector<Group>& groups, const std::string& option);

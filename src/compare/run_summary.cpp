@@ -78,6 +78,7 @@ RunSummary read_run(const Recording& recording, const std::vector<Quantity>& qua
     if (!is_left_out_of_settings(name)) run.setting[name] = run.header.setting.at(name);
   }
   run.setting["scheme"] = run.text("scheme_id");
+  run.hashes = {run.text("hash")};
   run.scheme = run.text("scheme");
   if (run.text("label") != run.scheme) run.label = run.text("label");
   run.seed = std::abs(run.number("seed")) < 1e18 ? int64_t(run.number("seed")) : 0;
@@ -111,7 +112,10 @@ int64_t drop_repeats(std::vector<RunSummary>& runs) {
   for (RunSummary& run : runs) {
     const auto [place, is_new] = index.try_emplace({run.setting, run.seed}, index.size());
     RunSummary& kept = runs[place->second];
+    std::vector<std::string> hashes = run.hashes;
+    if (!is_new) hashes.insert(hashes.end(), kept.hashes.begin(), kept.hashes.end());
     if (&kept != &run && (is_new || worth(run) > worth(kept))) kept = std::move(run);
+    kept.hashes = std::move(hashes);
   }
   const int64_t repeats = std::ssize(runs) - std::ssize(index);
   runs.resize(index.size());
@@ -197,6 +201,7 @@ Summaries summarise(const std::vector<std::filesystem::path>& files,
   summaries.repeats = drop_repeats(summaries.runs);
   choose_compared_loss(summaries.runs);
   adopt_chosen_defaults(summaries.runs);
+  std::ranges::stable_partition(summaries.runs, std::not_fn(&RunSummary::is_branch));
   return summaries;
 }
 

@@ -27,6 +27,7 @@ struct RunSummary {
   std::filesystem::path path;
   runs::Header header;
   Setting setting;
+  std::vector<std::string> hashes;  // of the files that hold this run
   std::string scheme;   // its name, or its scheme_id where two definitions share the name
   std::string label;    // empty if the user gave none
   std::string verdict;  // or "interrupted"
@@ -65,6 +66,8 @@ struct RunSummary {
   BlockProfile profile;  // empty without --config or --pretrained
 
   bool is_pretrained() const { return setting.contains("pretrained"); }
+  bool is_branch() const { return !text("from_hash").empty(); }
+  std::string parent_name() const { return is_branch() ? std::filesystem::path(text("from")).stem().string() : ""; }
   bool is_proxy() const { return setting.contains("proxy_width"); }
   bool ends_in_warmup() const { return steps > 0 && number("warmup") > double(steps); }
   bool interrupted() const { return verdict == "interrupted"; }
@@ -85,7 +88,7 @@ struct RunSummary {
 };
 
 struct Summaries {
-  std::vector<RunSummary> runs;
+  std::vector<RunSummary> runs;  // with the branches last
   int64_t repeats = 0;                  // files left out because another holds the same run
   std::vector<std::string> unreadable;  // as read_each returns them
 };

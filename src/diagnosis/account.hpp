@@ -8,6 +8,7 @@ namespace depthscope::diagnosis {
 struct Account {
   std::string evidence;  // sentences, as is `advice`
   std::string gaps;      // what a watched run did not give the diagnosis; the evidence ends with it
+  std::string onset;     // a sentence; the evidence has it too
   std::string advice, flags;
   // These are clauses, joined by semicolons.
   std::string first_sign, events;

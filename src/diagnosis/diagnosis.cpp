@@ -181,6 +181,7 @@ Diagnosis diagnose(const Symptoms& run) {
   Diagnosis diagnosis{.signs = find_signs(run)};
   diagnosis.rule = decide(run, diagnosis);
   if (diagnosis.health() <= Health::slow) std::erase_if(diagnosis.signs, is_harmless);
+  diagnosis.onset = find_onset(run, diagnosis);
   return diagnosis;
 }
 

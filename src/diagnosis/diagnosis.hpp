@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "diagnosis/onset.hpp"
 #include "diagnosis/signs.hpp"
 
 namespace depthscope::diagnosis {
@@ -95,6 +96,7 @@ struct Diagnosis {
   Rule rule = Rule::interrupted;
   // In their order. Of a healthy or slow run, only those that are worth a warning.
   std::vector<Sign> signs = {};
+  std::optional<Onset> onset = std::nullopt;
 
   Health health() const;
   bool is_failure() const { return diagnosis::is_failure(health()); }

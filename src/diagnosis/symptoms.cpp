@@ -99,6 +99,8 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .was_given_up = header.was_given_up(),
       .first_step = first,
       .stacks = recording.stacks(),
+      .kinds = recording.labels("kind"),
+      .matrices = recording.labels("matrix"),
       .optimizer = header.text("optimizer"),
       .precision = header.text("precision"),
       .lr = header.number("lr"),

@@ -17,6 +17,7 @@ struct Symptoms {
   bool was_given_up = false;  // by a search, before its last step
   int64_t first_step = 0;     // of the recording. Every other step in here counts from it.
   std::vector<runs::Stack> stacks = {};
+  std::vector<std::string> kinds = {}, matrices = {};  // the labels of the layers and the matrices
 
   std::string optimizer = {}, precision = {};
   double lr = kNone, warmup = 0;

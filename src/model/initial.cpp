@@ -102,6 +102,11 @@ void add_learned_start(const StageMap& stages, const Home& home, autodiff::Range
 
 }  // namespace
 
+double initial_std(const ParameterTable& table, const Home& home) {
+  const Start start = start_of(table.stages(), table.stages().info(home.stage), *home.parameter);
+  return std::abs(start.scale) / (start.distribution == Distribution::uniform ? std::sqrt(3.0) : 1);
+}
+
 template <class T>
 void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& table, uint64_t seed,
                   const Home& home, const Window<T>& window) {

@@ -17,6 +17,9 @@ template <class T>
 void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& table, uint64_t seed,
                   const Home& home, const Window<T>& window);
 
+// The standard deviation with which a matrix is drawn.
+double initial_std(const ParameterTable& table, const Home& home);
+
 // Writes `rows` of the parameter, whose first row is at `values`.
 template <class T>
 void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& table, uint64_t seed,

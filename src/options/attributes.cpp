@@ -1,4 +1,5 @@
 // What a run file says about its options.
+#include "base/brief.hpp"
 #include "base/digest.hpp"
 #include "base/json.hpp"
 #include "options/run_spec.hpp"
@@ -30,6 +31,34 @@ std::string study_text(const RunSpec& run, const scheme::Definition& definition)
 
 }  // namespace
 
+std::string changes_of(const RunSpec& branch) {
+  const RunSpec& parent = branch.sources->parent->run;
+  const auto setting_of = [](const RunSpec& run) {
+    const scheme::Definition& definition = run.sources->catalogue.find(run.typed.at("scheme"));
+    Choices setting = setting_in(resolve(run.typed, *run.sources), definition);
+    setting["scheme"] += "#" + scheme::fingerprint(definition);
+    return setting;
+  };
+  const Choices before = setting_of(parent);
+  std::vector<std::string> flags;
+  const auto add = [&](const Choices::value_type& now) {
+    const auto& [name, value] = now;
+    const bool is_as_typed = branch.typed.contains(name) == parent.typed.contains(name) &&
+                             (!branch.typed.contains(name) || branch.typed.at(name) == parent.typed.at(name));
+    if ((before.contains(name) && before.at(name) == value) || (is_as_typed && name != "scheme")) return;
+    flags.push_back(as_flag(name, name == "scheme" ? branch.typed.at(name) : value));
+  };
+  const Choices after = setting_of(branch);
+  for (const Option& option : option_table()) {
+    if (option.name == "from") break;  // What follows it only concerns the record.
+    if (const auto now = after.find(option.name); now != after.end()) add(*now);
+  }
+  for (const auto& now : after) {
+    if (now.first.starts_with(kSetPrefix)) add(now);
+  }
+  return joined(flags);
+}
+
 std::map<std::string, Value> attributes(const RunSpec& run) {
   const scheme::Definition& definition = run.sources->catalogue.find(run.typed.at("scheme"));
   const Resolved resolved = resolve(run.typed, *run.sources);
@@ -43,6 +72,7 @@ std::map<std::string, Value> attributes(const RunSpec& run) {
     }
   }
   result["remarks"] = run.sources->inputs.remarks_on(run.typed);
+  if (run.options.is_branch) result["changes"] = changes_of(run);
   result["run"] = run.name;
   result["hash"] = run.hash;
   result["label"] = run.label.empty() ? definition.name : run.label;

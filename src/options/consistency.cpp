@@ -112,6 +112,18 @@ void check_accumulation(const RunOptions& run) {
   }
 }
 
+void check_branch(const RunOptions& run) {
+  if (run.branch_step > 0 && run.branch_step >= run.training.steps) {
+    throw InputError(
+        fmt::format("--at is {}, but must be below --steps, which is {} and counts from the start "
+                    "of the parent",
+                    run.branch_step, run.training.steps));
+  }
+  if (run.branch_step > 0 && run.record.replay) {
+    throw InputError("--replay describes a run from its initial weights, so a branch cannot have it");
+  }
+}
+
 // Runs of several depths and lengths share the lists, so it is enough that one index exists.
 void check_saves_something(const RunOptions& run) {
   const auto check = [](const char* flag, const IndexSet& chosen, const char* what, int64_t last) {
@@ -186,6 +198,7 @@ void check_together(const Resolved& run) {
     throw InputError("--stats critical_lr tries the optimiser's updates, so it needs --steps");
   }
   check_accumulation(options);
+  check_branch(options);
   check_precision(run);
 }
 

@@ -75,7 +75,12 @@ class Expansion {
  public:
   explicit Expansion(const Study& study)
       : study_(study),
-        sources_(std::make_shared<Sources>(Sources{scheme::Catalogue(study.definitions)})) {}
+        sources_(std::make_shared<Sources>(Sources{scheme::Catalogue(study.definitions)})) {
+    // A parent counts by its hash, since its file also holds such things as timings.
+    if ((sources_->parent = study.parent)) {
+      sources_->inputs.add_digest({"from", study.parent->file.string()}, study.parent->run.hash);
+    }
+  }
 
   Grid expand() {
     double count = 0;
@@ -235,7 +240,7 @@ class Expansion {
     const bool runs_own = std::ranges::any_of(grid_.runs, [&](const RunSpec& run) {
       return sources_->catalogue.is_own(run.typed.at("scheme"));
     });
-    if (!study_.definitions.empty() && study_.variants.empty() && !runs_own &&
+    if (!study_.definitions.empty() && study_.parent == nullptr && study_.variants.empty() && !runs_own &&
         !study_.top.axes.contains("scheme")) {
       grid_.notes.push_back(
           fmt::format("the scheme '{}' is defined, but will not run unless you list it in --scheme "

@@ -28,6 +28,7 @@ std::optional<double> finite_number(std::string_view text) {
 
 std::string canonical_number(const Domain& domain, std::string_view typed,
                              const std::string& origin) {
+  if (!typed.empty() && folded(typed) == domain.word_to_look_up) return domain.word_to_look_up;
   const std::optional<double> value = finite_number(typed);
   if (!domain.word_for_zero.empty() && (folded(typed) == domain.word_for_zero || value == 0)) {
     return domain.word_for_zero;
@@ -110,8 +111,8 @@ void store_value(const Option& option, const std::string& text, RunOptions& opti
 
 std::string allowed_values(const Domain& domain) {
   if (domain.type == Type::count) {
-    return fmt::format("{}{}a whole number from {:.0f} to {:.0f}", domain.word_for_zero,
-                       domain.word_for_zero.empty() ? "" : " or ", domain.least, domain.most);
+    const std::string word = domain.word_for_zero + domain.word_to_look_up;
+    return fmt::format("{}{}a whole number from {:.0f} to {:.0f}", word, word.empty() ? "" : " or ", domain.least, domain.most);
   }
   if (domain.type == Type::number) {
     return fmt::format("a number {} {:g} and {} {:g}", domain.least_excluded ? "above" : "at least",

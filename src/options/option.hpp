@@ -15,6 +15,8 @@ namespace depthscope::options {
 
 using Value = std::variant<int64_t, double, std::string>;
 
+inline constexpr std::string_view kOnset = "onset";
+
 // The values that an option takes.
 struct Domain {
   enum class Type {
@@ -35,6 +37,7 @@ struct Domain {
   bool most_excluded = false;
   std::vector<std::string> choices = {};  // in the order of the enum that stores them
   std::string word_for_zero = {};         // the spelling of a count of 0, or of no indices
+  std::string word_to_look_up = {};       // a value that the command replaces by a count
 
   // Such a value counts by the content of the files that it names.
   bool names_files() const { return type == Type::path || type == Type::model; }

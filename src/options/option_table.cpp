@@ -103,6 +103,7 @@ bool in_float16(const Run& run) { return scales_loss(run.precision); }
 bool adapts_loss_scale(const Run& run) {
   return trains(run) && in_float16(run) && run.loss_scale == 0;
 }
+bool is_branch(const Run& run) { return run.is_branch; }
 bool may_skip_steps(const Run& run) { return run.training.steps > 2; }
 bool saves_activations(const Run& run) { return run.record.save_activations; }
 
@@ -537,6 +538,18 @@ const std::vector<Option>& option_table() {
       {"seed", count(0, 1e15), "0",
        "The seed of the initial weights, the batches and dropout.",
        field<&Run::seed>},
+
+      opens("Branching",
+            {"from", {Type::path}, "",
+             "Continue this run file's run as a branch, with any options changed.\n"
+             "All other options default to the parent's, and --out to its folder. A study folder "
+             "stands for its runs that are no branches, and with `--at onset` for those that "
+             "have one.",
+             whether<&Run::is_branch>, is_branch}),
+      {"at", {.type = Type::count, .most = kMostSteps, .word_to_look_up = std::string(kOnset)}, "0",
+       "The step at which a branch leaves its parent. `onset` is 5 steps before the parent's "
+       "failure began.",
+       field<&Run::branch_step>, is_branch},
 
       opens("What is recorded",
             {"stats", {Type::stats}, "all",

@@ -143,7 +143,7 @@ std::string readable_name(const Choices& changed) {
   };
   for (const Option& option : option_table()) {
     const auto found = changed.find(option.name);
-    if (found == changed.end() || option.name == "scheme" || option.name == "seed") continue;
+    if (found == changed.end() || option.name == "scheme" || option.name == "seed" || option.name == "from" || option.name == "at") continue;
     if (option.domain.type == Domain::Type::count || option.domain.type == Domain::Type::number) {
       add(option.flag() + found->second);
     } else if (option.domain.type == Domain::Type::choice) {
@@ -160,6 +160,7 @@ std::string readable_name(const Choices& changed) {
     if (!name.starts_with(kSetPrefix)) continue;
     add(name.substr(kSetPrefix.size()) + (plain(value) == value ? value : ""));
   }
+  if (changed.contains("from")) tags += "_at" + (changed.contains("at") ? changed.at("at") : "0");
   if (changed.contains("seed")) tags += "_seed" + changed.at("seed");
   std::string scheme = plain(changed.at("scheme")).substr(0, kMostTagBytes);
   scheme.erase(0, scheme.find_first_not_of(".-"));
@@ -172,7 +173,7 @@ std::string title_of(const RunSpec& run) {
     // A search varies the rate from one round to the next.
     const bool matters =
         run.sources->varying.contains(name) || name == "lr" || name == "proxy_width";
-    if (!matters || name == "scheme") continue;
+    if (!matters || name == "scheme" || name == "from") continue;
     const Option* const option = find_option(name);
     const std::string key = option ? option->flag() : name.substr(kSetPrefix.size());
     const std::string shown = value.substr(0, value.rfind('#'));

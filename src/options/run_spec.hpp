@@ -18,11 +18,14 @@ namespace depthscope::options {
 // frozen.
 inline constexpr int64_t kManySteps = 1000;
 
+struct Parent;
+
 // What runs have in common.
 struct Sources {
   scheme::Catalogue catalogue;
   Inputs inputs = {};
   std::set<std::string> varying = {};  // the options in which they differ
+  std::shared_ptr<const Parent> parent = nullptr;  // if they are branches
 };
 
 struct RunSpec {
@@ -33,6 +36,11 @@ struct RunSpec {
   RunOptions options;
   std::string hash;
   std::string name;  // the file's stem
+};
+
+struct Parent {
+  std::filesystem::path file;
+  RunSpec run;
 };
 
 // `typed` with every default filled in.
@@ -89,6 +97,9 @@ std::string name_with_steps(const RunSpec& run, int64_t steps);
 
 // Equal for runs that differ in `steps` alone.
 std::string lineage(const RunSpec& run);
+
+// The flags by which a branch trains otherwise than its parent: "--lr 0.001 --clip 1".
+std::string changes_of(const RunSpec& branch);
 
 // Every attribute of the run's file that follows from its options.
 std::map<std::string, Value> attributes(const RunSpec& run);

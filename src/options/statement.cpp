@@ -27,8 +27,7 @@ std::string alterations_of(const Resolved& run, const scheme::Definition& defini
 
 }  // namespace
 
-std::map<std::string, Value> statement(const Resolved& run, const scheme::Definition& definition,
-                                       const scheme::Scheme& compiled) {
+Choices setting_in(const Resolved& run, const scheme::Definition& definition) {
   Choices setting = run.changed;
   for (const Option& option : option_table()) {
     if (option.has_effect == nullptr || option.has_effect(run.options)) {
@@ -38,9 +37,14 @@ std::map<std::string, Value> statement(const Resolved& run, const scheme::Defini
   for (const auto& [constant, formula] : definition.let) {
     setting.try_emplace(std::string(kSetPrefix) + constant, constant_as_given(formula.text));
   }
+  return setting;
+}
+
+std::map<std::string, Value> statement(const Resolved& run, const scheme::Definition& definition,
+                                       const scheme::Scheme& compiled) {
   std::string chosen;
   for (const auto& choice : run.changed) chosen += (chosen.empty() ? "" : " ") + choice.first;
-  return {{"setting", to_json(setting)},
+  return {{"setting", to_json(setting_in(run, definition))},
           {"chosen", chosen},
           {"alterations", alterations_of(run, definition)},
           {"second_stream", int64_t{definition.streams && !definition.streams->empty()}},

@@ -10,4 +10,7 @@ namespace depthscope::options {
 std::map<std::string, Value> statement(const Resolved& run, const scheme::Definition& definition,
                                        const scheme::Scheme& compiled);
 
+// Every option and constant that has an effect.
+Choices setting_in(const Resolved& run, const scheme::Definition& definition);
+
 }  // namespace depthscope::options

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,11 +37,14 @@ struct Setting {
   std::string text;
 };
 
+struct Parent;
+
 struct Study {
   Variant top;  // the top-level keys; its label may be empty
   std::vector<Variant> variants;
   std::vector<scheme::Definition> definitions;
   std::map<std::string, Setting> settings;  // by flag name
+  std::shared_ptr<const Parent> parent = nullptr;  // the run that `from` names
   bool is_to_be_run = true;  // else its runs are only described, and may be of any size
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/brief.hpp"
 #include "base/error.hpp"
@@ -48,16 +49,26 @@ std::optional<stats::Axes> axes_of(const store::Reader& file, const Header& head
   return std::nullopt;
 }
 
-}  // namespace
-
-std::string block_name(const std::vector<Stack>& stacks, double layer) {
+const Stack* stack_of(const std::vector<Stack>& stacks, double layer) {
   for (const Stack& stack : stacks) {
     const double within = layer - double(stack.first_layer);
-    if (!(within >= 0 && within < double(stack.blocks * stack.layers_per_block))) continue;
-    return fmt::format("{}{}block {}", stack.name, stack.name.empty() ? "" : " ",
-                       int64_t(within) / stack.layers_per_block);
+    if (within >= 0 && within < double(stack.blocks * stack.layers_per_block)) return &stack;
   }
-  return "";
+  return nullptr;
+}
+
+}  // namespace
+
+double block_number(const std::vector<Stack>& stacks, double layer) {
+  const Stack* const stack = stack_of(stacks, layer);
+  if (stack == nullptr) return kNone;
+  return std::floor((layer - double(stack->first_layer)) / double(stack->layers_per_block));
+}
+
+std::string block_name(const std::vector<Stack>& stacks, double layer) {
+  const Stack* const stack = stack_of(stacks, layer);
+  if (stack == nullptr) return "";
+  return joined({stack->name, fmt::format("block {:.0f}", block_number(stacks, layer))});
 }
 
 Recording::Recording(const std::filesystem::path& path, const AddedStatistics& added)
@@ -66,8 +77,7 @@ Recording::Recording(const std::filesystem::path& path, const AddedStatistics& a
       layers_(file_.has("layer") ? file_.shape("layer").at(0) : 0),
       stacks_(stacks_of(file_, header_, layers_)) {
   if (file_.has("step")) steps_ = file_.read<int64_t>("step");
-  std::vector<std::string> matrices;
-  if (file_.has("matrix")) matrices = file_.read_strings("matrix");
+  const std::vector<std::string> matrices = labels("matrix");
   matrices_ = matrices.size();
   const store::Shape whole{std::ssize(steps_), layers_, std::ssize(matrices)};
   for (const std::string& dataset : file_.datasets()) {
@@ -134,6 +144,17 @@ std::vector<double> Recording::row(const std::string& stat, int64_t step) const 
   return of_matrix;
 }
 
+std::vector<double> Recording::whole_row(const std::string& dataset, int64_t step) const {
+  const auto source = std::ranges::find(sources_, dataset, [](const auto& one) { return one.second.dataset; });
+  if (source == sources_.end() || source->second.axes != Axes::matrix) return row(dataset, step);
+  const auto [first, last] = std::equal_range(steps_.begin(), steps_.end(), step);
+  return first == last ? std::vector<double>() : file_.read_row(dataset, first - steps_.begin());
+}
+
+std::vector<std::string> Recording::labels(const std::string& dataset) const {
+  return file_.has(dataset) ? file_.read_strings(dataset) : std::vector<std::string>();
+}
+
 std::vector<double> Recording::series(const std::string& dataset) const {
   return file_.has(dataset) ? file_.read<double>(dataset) : std::vector<double>();
 }
@@ -148,6 +169,7 @@ std::vector<stats::Vitals> Recording::vitals() const {
     }
   }
   complete_vitals(*this, vitals);
+  if (!file_.has("vitals/departure_factor") && layers_ > 0) track_departures(*this, vitals);
   return vitals;
 }
 

@@ -13,6 +13,7 @@ inline constexpr int64_t kLastStep = -1;
 
 // "block 3" or "encoder block 3". Empty for a layer that is in no stack, or is none.
 std::string block_name(const std::vector<Stack>& stacks, double layer);
+double block_number(const std::vector<Stack>& stacks, double layer);  // within its stack, or none
 
 class Recording {
  public:
@@ -28,6 +29,9 @@ class Recording {
 
   // The statistic over the layers, or its one value; empty if it was not recorded at that step.
   std::vector<double> row(const std::string& stat, int64_t step) const;
+  // All of a dataset at a step, such as [layer, matrix]; likewise empty.
+  std::vector<double> whole_row(const std::string& dataset, int64_t step) const;
+  std::vector<std::string> labels(const std::string& dataset) const;  // empty if there are none
   std::vector<double> series(const std::string& dataset) const;  // empty if there is none
   std::vector<stats::Vitals> vitals() const;                     // for each training step
 

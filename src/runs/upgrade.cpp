@@ -121,4 +121,20 @@ void complete_vitals(const Recording& recording, std::vector<stats::Vitals>& vit
   }
 }
 
+void track_departures(const Recording& recording, std::vector<stats::Vitals>& vitals) {
+  const double proxy_width = recording.header().number("proxy_width");
+  stats::DepartureTracker tracker(recording.stacks(), std::ssize(recording.labels("matrix")),
+                                  proxy_width > 0 ? proxy_width : recording.header().number("width"));
+  std::optional<int64_t> previous;
+  std::vector<double> values;
+  for (const int64_t step : recording.steps()) {
+    if (step < 0 || step >= std::ssize(vitals)) continue;
+    const auto row = [&](std::string_view stat) {
+      return std::span<const double>(values = recording.whole_row(std::string(stat), step));
+    };
+    vitals[step].track(tracker, row, step - previous.value_or(step));
+    previous = step;
+  }
+}
+
 }  // namespace depthscope::runs

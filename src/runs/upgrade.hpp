@@ -14,4 +14,7 @@ void upgrade(const store::Reader& file, Header& header);
 // Takes the vitals that are missing from the statistics of the recorded steps.
 void complete_vitals(const Recording& recording, std::vector<stats::Vitals>& vitals);
 
+// Likewise for the departures, which a watched run also lacks.
+void track_departures(const Recording& recording, std::vector<stats::Vitals>& vitals);
+
 }  // namespace depthscope::runs

@@ -70,6 +70,20 @@ double collapse_layer(const Stack& stack, std::span<const double> similarities) 
 
 }  // namespace
 
+Departure Vitals::departure() const {
+  if (!(departure_signal >= 0 && departure_signal < double(kClearDeparture.size()))) return {};
+  return {Signal(int(departure_signal)), departure_factor, departure_layer, departure_matrix};
+}
+
+void Vitals::track(DepartureTracker& tracker, const RowOf& row, int64_t gap) {
+  const Departure found = tracker.next(row, gap);
+  departure_factor = found.factor;
+  departure_signal = double(found.signal);
+  departure_layer = found.layer;
+  departure_matrix = found.matrix;
+  attention_matrix = tracker.faster_of_q_and_k(attention_layer);
+}
+
 Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone,
                  std::vector<double>& scratch) {
   Vitals vitals;

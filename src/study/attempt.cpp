@@ -4,14 +4,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <map>
 
 #include "base/error.hpp"
-#include "base/version.hpp"
 #include "kernels/isa.hpp"
-#include "runs/corrections.hpp"
 #include "stats/milestones.hpp"
+#include "stats/verdict.hpp"
 #include "store/pending_file.hpp"
+#include "study/repetition.hpp"
+#include "study/run_files.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -38,12 +40,14 @@ class Attempt {
   Outcome carry_out() {
     const RunLock lock = folder_.writing([&] { return RunLock(folder_.lock(spec_)); });
     if (!lock.held()) return Outcome::held_elsewhere;
-    if (around_.settings.counts_as_done(folder_.state(spec_))) {
+    const RunState state = folder_.state(spec_);
+    if (around_.settings.counts_as_done(state)) {
       folder_.tidy(spec_);
       around_.progress.run_ended(spec_.name + ": completed by another process");
       return Outcome::complete;
     }
-    begin();
+    if (state.status == Status::complete) return conclude("complete");
+    if (!begin()) return Outcome::interrupted;
     try {
       compute();
     } catch (const DataLost&) {
@@ -56,19 +60,24 @@ class Attempt {
       return Outcome::interrupted;
     }
     complete();
-    return Outcome::complete;
+    return conclude(is_given_up_ ? fmt::format("given up at step {}", steps_done_ - 1)
+                                 : fmt::format("loss {:.4g}", run_->final_loss()));
   }
 
  private:
   double share(double steps) const { return steps / static_cast<double>(steps_ + 1); }
 
-  void create() {
-    run_.reset();
-    run_ = train::Run::create(spec_.options,
-                              {isa_, job_.budget, job_.max_threads, folder_.activations(spec_)});
+  train::Resources resources() const {
+    return {isa_, job_.budget, job_.max_threads, folder_.activations(spec_)};
   }
+  Means means() const {
+    return {around_.settings, around_.progress, job_.budget, job_.max_threads,
+            [this] { return around_.scheduler.threads_for(job_); }};
+  }
+  bool looks_for_onset() const { return around_.settings.steps_around_onset != nullptr && steps_ > 1; }
 
-  void begin() {
+  // Returns false if it was stopped.
+  bool begin() {
     store::remove_stale_temporaries(folder_.activations(spec_));
     if (fs::exists(folder_.checkpoint(spec_))) {
       try {
@@ -77,23 +86,21 @@ class Attempt {
         throw InputError(fmt::format("{}; remove it to start this run again", error.what()));
       }
     } else if (!continue_shorter_run()) {
-      create();
+      run_.reset();
+      run_ = start_run(spec_, resources(), means());
+      if (run_ == nullptr) return false;
     }
     steps_done_ = saved_steps_ = run_->steps_done();
     around_.progress.discount(job_.work * share(steps_done_));
     around_.scheduler.watch(job_, [this] { return share(steps_done_ + run_->step_progress()); });
+    return true;
   }
 
   void resume(const fs::path& checkpoint) {
-    const store::Reader file(checkpoint);
-    if (file.text("lineage") != options::lineage(spec_)) {
-      throw InputError(fmt::format("'{}' is the checkpoint of another run", checkpoint.string()));
-    }
-    if (const std::string notice = runs::corrected_since(file, spec_); !notice.empty()) {
-      throw InputError(notice);
-    }
+    const store::Reader file = open_checkpoint(checkpoint, spec_);
     adopt_isa(file.text("isa"));
-    create();
+    run_.reset();
+    run_ = train::Run::create(spec_.options, resources());
     run_->load_state(file);
     around_.progress.tell(
         fmt::format("{}: resumes at step {}", spec_.name, file.integer("state_updates")));
@@ -193,9 +200,21 @@ class Attempt {
   void save_progress() {
     // Where the file system has no locks, another process may have overtaken this one.
     if (steps_done_ == saved_steps_ || folder_.state(spec_).status == Status::complete) return;
+    keep_earlier_state();
     write_state(false);
-    write_run_file("interrupted");
+    write_run_file(spec_, *run_, "interrupted", around_.settings);
     saved_steps_ = steps_done_;
+  }
+
+  // If the loss has gone on falling since the last checkpoint, that is from before any failure.
+  void keep_earlier_state() const {
+    if (!looks_for_onset() || stop_requested() || !fs::exists(folder_.checkpoint(spec_))) return;
+    const std::vector<double> loss = run_->course().loss;
+    const auto level_before = [&](int64_t end) { return stats::final_loss_of(std::span(loss).first(end)); };
+    if (!(level_before(steps_done_) < level_before(saved_steps_))) return;
+    std::error_code only_a_shortcut;
+    fs::remove(folder_.earlier_checkpoint(spec_), only_a_shortcut);
+    fs::create_hard_link(folder_.checkpoint(spec_), folder_.earlier_checkpoint(spec_), only_a_shortcut);
   }
 
   // The state goes first: once the run file is complete, nothing comes back for this run.
@@ -207,44 +226,29 @@ class Attempt {
     } catch (const std::runtime_error&) {
       state_lost = std::current_exception();
     }
-    write_run_file(is_given_up_ ? "stopped" : "complete");
+    if (looks_for_onset()) std::ofstream(folder_.onset_mark(spec_)).close();
+    write_run_file(spec_, *run_, is_given_up_ ? "stopped" : "complete", around_.settings);
     around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
+  }
+
+  // Once the run's file is complete.
+  Outcome conclude(const std::string& end) {
+    around_.scheduler.watch(job_, [] { return 1.0; });
+    run_.reset();
+    if (looks_for_onset() && !record_densely(spec_, around_.settings.steps_around_onset(folder_.run_file(spec_)), means())) {
+      return Outcome::interrupted;
+    }
     folder_.tidy(spec_);
-    const std::string end = is_given_up_ ? fmt::format("given up at step {}", steps_done_ - 1)
-                                         : fmt::format("loss {:.4g}", run_->final_loss());
     around_.progress.run_ended(
         fmt::format("{}{}: {}, {}", spec_.label.empty() ? "" : spec_.label + ", ",
                     options::title_of(spec_), end, duration_text(seconds_since(start_))));
-  }
-
-  void describe(store::Writer& file) const {
-    for (const auto& [name, value] : options::attributes(spec_)) file.attribute(name, value);
-    file.attribute("version", version());
-    file.attribute("command", around_.settings.command);
+    return Outcome::complete;
   }
 
   void write_state(bool kept) const {
-    folder_.writing([&] {
-      store::Writer file(folder_.checkpoint(spec_));
-      describe(file);
-      file.attribute("lineage", options::lineage(spec_));
-      file.attribute("isa", isa_);
-      file.attribute("kept", int64_t{kept});
-      run_->save_state(file);
-      file.commit();
-    });
+    write_checkpoint(folder_.checkpoint(spec_), spec_, *run_, isa_, kept, around_.settings);
     around_.saved_work = true;
-  }
-
-  void write_run_file(const std::string& status) const {
-    folder_.writing([&] {
-      store::Writer file(folder_.run_file(spec_));
-      describe(file);
-      file.attribute("status", status);
-      run_->write_results(file);
-      file.commit();
-    });
   }
 
   const Job& job_;

@@ -17,13 +17,15 @@ Duration::Duration(const Settings& settings, const MemoryLimit& memory)
       cores_(std::min(settings.threads, omp_get_num_procs())) {}
 
 double Duration::share_left(const Job& job, Status status) const {
-  if (status != Status::interrupted) return status == Status::missing ? 1 : 0;
+  const RunOptions& options = job.run->options;
+  const double of_own = 1 - double(options.branch_step) / double(options.training.steps + 1);
+  if (status != Status::interrupted) return status == Status::missing ? of_own : 0;
   try {
     const int64_t done =
         store::Reader(settings_.folder.checkpoint(*job.run)).integer("state_updates");
-    return 1 - double(done) / double(job.run->options.training.steps + 1);
+    return 1 - double(done) / double(options.training.steps + 1);
   } catch (const InputError&) {
-    return 1;  // without its checkpoint, the run starts again
+    return of_own;  // without its checkpoint, the run starts again
   }
 }
 

@@ -43,6 +43,15 @@ fs::path Folder::checkpoint(const options::RunSpec& run) const {
   return path_ / (run.name + kCheckpointExtension);
 }
 
+fs::path Folder::earlier_checkpoint(const options::RunSpec& run) const {
+  return checkpoint(run) += "-earlier";
+}
+fs::path Folder::branch_point(const options::RunSpec& branch) const {
+  return checkpoint(branch.sources->parent->run) += fmt::format("-{}", branch.options.branch_step);
+}
+fs::path Folder::onset_mark(const options::RunSpec& run) const {
+  return path_ / ("." + run.name + ".onset");
+}
 fs::path Folder::activations(const options::RunSpec& run) const {
   return path_ / (run.name + ".activations");
 }
@@ -63,7 +72,7 @@ RunState Folder::state(const options::RunSpec& run) const {
     }
     if (file.text("status") == "stopped") return {without_file(), file.text("label"), "", true};
     return {file.text("status") == "complete" ? Status::complete : Status::interrupted,
-            file.text("label")};
+            file.text("label"), "", false, is_there(onset_mark(run))};
   } catch (const InputError& error) {
     return {Status::unreadable, "", error.what()};
   }
@@ -79,11 +88,18 @@ void Folder::prepare() const {
   }
 }
 
-void Folder::tidy(const options::RunSpec& run) const {
+void remove_unless_kept(const fs::path& checkpoint) {
   try {
-    if (is_there(checkpoint(run)) && store::Reader(checkpoint(run)).integer("kept") == 0) {
-      fs::remove(checkpoint(run));
-    }
+    if (is_there(checkpoint) && store::Reader(checkpoint).integer("kept") == 0) fs::remove(checkpoint);
+  } catch (const std::runtime_error&) {
+    return;  // nothing depends on it, and the folder may be read-only
+  }
+}
+
+void Folder::tidy(const options::RunSpec& run) const {
+  remove_unless_kept(checkpoint(run));
+  try {
+    for (const fs::path& path : {earlier_checkpoint(run), onset_mark(run)}) fs::remove(path);
     if (is_there(lock(run))) RunLock{lock(run)};
   } catch (const std::runtime_error&) {
     return;  // the run is complete all the same, and the folder may be read-only

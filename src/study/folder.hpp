@@ -1,5 +1,5 @@
-// A study's folder: for each run a file NAME.h5, and at times NAME.checkpoint, .NAME.lock and
-// the folder NAME.activations.
+// A study's folder: for each run a file NAME.h5, and at times checkpoints whose names begin with
+// NAME.checkpoint, the folder NAME.activations, and the hidden .NAME.lock and .NAME.onset.
 #pragma once
 
 #include <array>
@@ -22,6 +22,7 @@ struct RunState {
   std::string label = {};     // in the file
   std::string problem = {};   // why it is unreadable or outdated
   bool was_given_up = false;  // by a search; the status is then that of a run without a file
+  bool awaits_onset = false;  // it is complete, but the steps around an onset may be missing
 };
 
 inline constexpr const char* kCheckpointExtension = ".checkpoint";
@@ -33,6 +34,11 @@ class Folder {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path run_file(const options::RunSpec& run) const;
   std::filesystem::path checkpoint(const options::RunSpec& run) const;
+  // From before the run's loss stopped falling, so that an onset is quick to reach again.
+  std::filesystem::path earlier_checkpoint(const options::RunSpec& run) const;
+  std::filesystem::path branch_point(const options::RunSpec& branch) const;  // its parent's state
+  // An empty file, from before the run is complete until any onset has been recorded.
+  std::filesystem::path onset_mark(const options::RunSpec& run) const;
   std::filesystem::path activations(const options::RunSpec& run) const;
   std::filesystem::path lock(const options::RunSpec& run) const;
 
@@ -58,6 +64,9 @@ class Folder {
  private:
   std::filesystem::path path_;
 };
+
+// Unless --keep-state made it.
+void remove_unless_kept(const std::filesystem::path& checkpoint);
 
 // Tells other processes, also on other hosts, that a run is being worked on. It ends with its
 // process. Files are safe without it: it only saves doing a run twice.

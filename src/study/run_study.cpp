@@ -11,6 +11,7 @@
 #include "store/pending_file.hpp"
 #include "study/attempt.hpp"
 #include "study/disk.hpp"
+#include "study/repetition.hpp"
 #include "study/signals.hpp"
 
 namespace depthscope::study {
@@ -50,12 +51,14 @@ class StudyRun {
     if (!jobs.empty()) {
       store::remove_stale_temporaries(settings_.folder.path());
       catch_signals();
-      work_through(jobs);
+      if (make_branch_points(jobs)) work_through(jobs);
     }
+    if (!settings_.keep_state) remove_branch_points(runs);
     store::remove_stale_temporaries(settings_.folder.path());
     if (follow_up_error_) std::rethrow_exception(follow_up_error_);
     for (const options::RunSpec* run : summary_.complete)
       progress_.name_file(settings_.folder.run_file(*run));
+    for (const std::filesystem::path& parent : summary_.parents()) progress_.name_file(parent);
     summary_.saved_work = saved_work_;
     return summary_;
   }
@@ -101,6 +104,36 @@ class StudyRun {
                       run.label, state.label));
     }
     return false;
+  }
+
+  // Branches share these, so they come first, with all threads and all memory.
+  bool make_branch_points(const std::vector<const Job*>& jobs) {
+    std::set<std::filesystem::path> made;
+    for (const Job* job : jobs) {
+      const options::RunSpec& branch = *job->run;
+      if (branch.options.branch_step == 0 || !made.insert(settings_.folder.branch_point(branch)).second) continue;
+      std::vector<Job> parent = make_jobs({&branch.sources->parent->run, 1}, 1);
+      give_budgets(parent, memory_, settings_.threads);
+      require_fit(parent, memory_);
+      const int threads = parent.front().max_threads;
+      if (!make_branch_point(branch, {settings_, progress_, parent.front().budget, threads, [=] { return threads; }})) {
+        saved_work_ = true;
+        return false;
+      }
+    }
+    return true;
+  }
+
+  // Other shards may still need them, so they stay until every branch is done.
+  void remove_branch_points(std::span<const options::RunSpec> runs) const {
+    const auto is_pending = [&](const options::RunSpec& run) {
+      return run.options.branch_step > 0 && !settings_.counts_as_done(settings_.folder.state(run));
+    };
+    if (std::ranges::any_of(runs, is_pending)) return;
+    for (const options::RunSpec& run : runs) {
+      for (const auto* branch = &run; branch->options.branch_step > 0; branch = &branch->sources->parent->run)
+        remove_unless_kept(settings_.folder.branch_point(*branch));
+    }
   }
 
   // Runs that another process holds come last: this one waits for them, and takes them over if
@@ -165,6 +198,14 @@ class StudyRun {
 };
 
 }  // namespace
+
+std::set<std::filesystem::path> Summary::parents() const {
+  std::set<std::filesystem::path> files;
+  for (const options::RunSpec* run : complete) {
+    if (run->sources->parent != nullptr) files.insert(run->sources->parent->file);
+  }
+  return files;
+}
 
 std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& runs) {
   std::set<std::tuple<TaskName, Arch, std::string, std::string, const hub::Tokens*, int64_t,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ struct Summary {
   size_t runs = 0;                                // in the shard
   size_t failed = 0;
   bool saved_work = false;  // this process completed a run or saved a checkpoint
+
+  std::set<std::filesystem::path> parents() const;  // the files of those of the complete branches
 };
 
 // Is told of each run that is done or has failed, and gives the runs that are to follow it. These

@@ -26,8 +26,12 @@ struct Settings {
   // If set, it is asked after each milestone whether to give a run up, and a run that was given up
   // earlier counts as done.
   std::function<bool(const RunOptions&, train::Course)> gives_up = nullptr;
+  // If set, it is asked of each complete run's file for the steps around the onset, which are then
+  // recorded too.
+  std::function<stats::StepRange(const std::filesystem::path&)> steps_around_onset = nullptr;
 
   bool counts_as_done(const RunState& state) const {
+    if (state.awaits_onset && steps_around_onset != nullptr) return false;
     return state.status == Status::complete || (state.was_given_up && gives_up != nullptr);
   }
 };

@@ -48,6 +48,9 @@ struct Resources {
 // The instruction set that a run uses and records, where `chosen` is one, or empty for the best.
 std::string isa_of(const RunOptions& options, const std::string& chosen);
 
+// Names a parameter of the parent that the branch lacks, or has in another shape; else it is empty.
+std::string why_weights_do_not_fit(const RunOptions& parent, const RunOptions& branch);
+
 // How a run has gone so far, with a value for each step that is done.
 struct Course {
   std::vector<double> loss;

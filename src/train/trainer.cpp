@@ -25,7 +25,7 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       parameters_(model_.parameters(), options.seed, model::source_for(options),
                   groups_.state_tensors()),
       history_(options, model_.parameters(), resources.dense_steps),
-      vitals_(options, model_.stages()),
+      vitals_(options, model_.parameters()),
       recorder_(options, model_, history_, max_threads_),
       scaler_(options),
       reference_(plan_.reference ? std::make_unique<Float32Reference<T>>(model_, *plan_.reference, max_threads_) : nullptr),
@@ -130,8 +130,7 @@ bool Trainer<T>::train(const Crew& crew) {
   }
   if (updates) scaler_.finish_update(step.overflowed);
   recorder_.record(stats::Reads::step, step);
-  // After an overflow, only the steps that every run records are sure to have been repeated.
-  vitals_.note(history_, !step.overflowed || steps_done() <= 1 || !updates);
+  vitals_.note(history_, step.overflowed);
   return true;
 }
 

@@ -33,8 +33,8 @@ class Study:
     """The runs of a study. Iterating gives their names, and `study[name]` an xarray Dataset.
 
     The tables of `depthscope compare` are the pandas DataFrames `groups`, `runs`, `fits`, `points`,
-    `rates`, `deepest`, `pairs`, `best_pairs`, `stats`, `pretrained` and `rounding`. In them,
-    options other than `depth`, `steps` and `lr` are text. `search` and `forecast` have the answers
+    `rates`, `deepest`, `pairs`, `best_pairs`, `stats`, `branches`, `pretrained` and `rounding`. In
+    them, options other than `depth`, `steps` and `lr` are text. `search` and `forecast` have the answers
     of those commands, `notes` has the remarks of `compare`, and `unreadable` names the files that
     were left out.
     """
@@ -56,6 +56,7 @@ class Study:
     against: str = "depth"  # the option whose values are the column x
     pretrained: pd.DataFrame = field(default_factory=pd.DataFrame)
     rounding: pd.DataFrame = field(default_factory=pd.DataFrame)
+    branches: pd.DataFrame = field(default_factory=pd.DataFrame)
     search: pd.DataFrame = field(default_factory=pd.DataFrame)  # from `depthscope.search`
     forecast: pd.DataFrame = field(default_factory=pd.DataFrame)  # from `depthscope.forecast`
     # The user's own statistics, by run file and then by name, each as [step, layer].

@@ -27,7 +27,7 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
 
 
 def _flags(name: str, value: Any) -> Iterator[str]:
-    flag = "--" + name.replace("_", "-")
+    flag = "--" + name.removesuffix("_").replace("_", "-")
     if name in _SWITCHES:
         yield from [flag] * bool(value)
         return

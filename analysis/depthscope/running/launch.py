@@ -36,6 +36,7 @@ def run(
     is the default. `set={"alpha": [1, "N^0.5"]}` changes a constant. `study` is a study file, whose
     keys the keywords replace. A scheme of your own is a dict in `scheme`, such as
     `{"name": "halved", "update": "x + f(norm(x))/2"}`, or an entry of `define={name: {...}}`.
+    A branch's parent is `from_`, since `from` is a keyword: `run(from_="study", lr=1e-3)`.
     `baseline` and `against` go to `load`, and `quiet=True` hides the progress bar.
 
     Bad options raise DepthscopeError, and so does a run that cannot be completed, once the others

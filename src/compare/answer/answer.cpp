@@ -29,6 +29,10 @@ void add_released_models(const Evidence& study, Findings& findings) {
   }
 }
 
+void add_branches(const Evidence& study, Findings& findings) {
+  std::ranges::move(branch_findings(study.branchings), std::back_inserter(findings));
+}
+
 // Of the sweeps at the greatest depth, each series' longest.
 std::vector<Sweep> deepest_sweeps(const Evidence& study) {
   std::vector<Sweep> sweeps;
@@ -76,6 +80,7 @@ void add_learning_rates(const Evidence& study, Findings& findings) {
       figures.emplace_back("unstable-attention_max_logit");
     }
     figures.emplace_back("unstable-loss");
+    figures.emplace_back("onset");
   }
   // A single sweep is named once at most, in the conclusion.
   const bool is_alone = sweeps.size() == 1;
@@ -183,7 +188,7 @@ void add_probes(const Evidence& study, Findings& findings) {
 Findings answer(const Evidence& study) {
   Findings findings;
   for (const auto add :
-       {add_released_models, add_failures, add_what_trains, add_probes, add_baseline_differences,
+       {add_released_models, add_failures, add_branches, add_what_trains, add_probes, add_baseline_differences,
         add_trends, add_learning_rates, add_warnings, add_rounding}) {
     add(study, findings);
   }

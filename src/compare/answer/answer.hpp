@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compare/answer/series.hpp"
+#include "compare/branches.hpp"
 #include "compare/tables/tables.hpp"
 #include "render/sheet.hpp"
 
@@ -16,6 +17,7 @@ struct Evidence {
   const std::map<std::string, Table>& tables;
   const Pairs& pairs;
   std::string against;
+  const std::vector<Branching>& branchings;
   std::vector<Series> series = series_of(groups);
 };
 

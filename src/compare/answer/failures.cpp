@@ -118,6 +118,7 @@ std::vector<std::string> figures_of(const Group& failed) {
   const diagnosis::Diagnosis& diagnosis = failed.worst().diagnosis;
   const bool is_swept = failed.rates > 1;
   std::vector<std::string> figures{is_swept ? "rates" : "loss"};
+  if (diagnosis.onset) figures.emplace_back("onset");
   if (diagnosis.find(SignKind::attention_logits) != nullptr) {
     figures.emplace_back("steps-attention_max_logit");
   }

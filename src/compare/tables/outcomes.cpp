@@ -36,6 +36,8 @@ void add_diagnosis(Row& row, const RunSummary& run, const std::string& warnings)
       .add(column::advice, run.account.flags)
       .add(column::signs, run.account.signs)
       .add(column::warnings, warnings);
+  add_onset(row, run);
+  row.add(column::parent, run.parent_name());
 }
 
 // "slow", or "2 healthy, 1 dead".
@@ -54,6 +56,15 @@ std::string outcome_of(const Group& group) {
 }
 
 }  // namespace
+
+void add_onset(Row& row, const RunSummary& run) {
+  const std::optional<diagnosis::Onset>& onset = run.diagnosis.onset;
+  row.add(column::onset_step, onset ? double(onset->step) : kNone)
+      .add(column::onset_block, onset ? onset->block : kNone)
+      .add(column::onset_layer, onset && onset->departure.layer >= 0 ? onset->departure.layer : kNone)
+      .add(column::onset_matrix, onset ? onset->matrix : "")
+      .add(column::onset, run.account.onset);
+}
 
 Table group_table(const std::vector<Group>& groups) {
   const RowHeads head(groups);

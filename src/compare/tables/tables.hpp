@@ -13,6 +13,7 @@ namespace depthscope::compare {
 Table group_table(const std::vector<Group>& groups);
 Table run_table(const std::vector<Group>& groups);
 Table deepest_table(const std::vector<Group>& groups);
+void add_onset(Row& row, const RunSummary& run);
 void add_depth_limit(Row& row, const Family& family);
 
 // rates.cpp
