@@ -65,6 +65,7 @@ set_up_python() {
 # with_torch ARGUMENT...: a Python that has PyTorch for the CPU, this package and the built command.
 with_torch() {
   make_conda_environment .conda-torch analysis/torch_tests/environment.yml
-  DEPTHSCOPE_EXECUTABLE=$PWD/$BUILD/depthscope PYTHONPATH=$PWD/analysis:$PWD/tests/reference \
+  DEPTHSCOPE_EXECUTABLE=$PWD/$BUILD/depthscope \
+    PYTHONPATH=$PWD/analysis:$PWD/tests/reference:$PWD/examples \
     .conda-torch/bin/python "$@"
 }

@@ -15,6 +15,7 @@ _NAMES = {
     "figures.depth": "against_depth against_option rate_curves scaling stability_map",
     "figures.labels": "axis_label",
     "figures.layers": "heat_map layer_profile",
+    "figures.post_mortem": "branch_curves onset_loss onset_map",
     "figures.pretrained": "block_profile",
     "figures.style": "CORE_COLOURS PALETTE STYLE line_style style",
     "figures.summary": "dot_plot",

@@ -8,6 +8,7 @@ from depthscope.figures.depth import (
 )
 from depthscope.figures.labels import axis_label
 from depthscope.figures.layers import heat_map, layer_profile
+from depthscope.figures.post_mortem import branch_curves, onset_loss, onset_map
 from depthscope.figures.pretrained import block_profile
 from depthscope.figures.style import CORE_COLOURS, PALETTE, STYLE, line_style, style
 from depthscope.figures.summary import dot_plot
@@ -30,6 +31,7 @@ __all__ = [
     "against_step",
     "axis_label",
     "block_profile",
+    "branch_curves",
     "dot_plot",
     "forecast",
     "heat_map",
@@ -38,6 +40,8 @@ __all__ = [
     "line_style",
     "load",
     "loss_curves",
+    "onset_loss",
+    "onset_map",
     "rate_curves",
     "run",
     "scaling",

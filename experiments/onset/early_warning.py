@@ -4,8 +4,9 @@ import pandas as pd
 import xarray as xr
 
 WINDOW = 5
-RATIO = 1.0  # of the rate in use to the critical one
-RISE = 0.05  # of the no-context loss
+# These two give about as many false alarms on the tuning half.
+RATIO = 0.5  # of the rate in use to the critical one
+RISE = 0.08  # of the no-context loss
 
 
 def _first(alarm: "pd.Series[bool]") -> int | None:
@@ -16,7 +17,7 @@ def warning_steps(file: str) -> dict[str, int | None]:
     with xr.open_dataset(file, engine="h5netcdf") as run:
         ratio = run["lr_to_critical"].to_series().rolling(WINDOW).median()
         loss = run["loss"].to_series().fillna(float("inf")).clip(upper=1e9)
-        level = loss.rolling(2 * WINDOW, min_periods=1).mean()
+        level = loss.rolling(2 * WINDOW).mean()
         has_risen = level > level.cummin() + RISE * run.attrs["baseline_loss"]
     return {
         "rate_warns": _first(ratio > RATIO),

@@ -54,7 +54,10 @@ def plant(folder: Path, fault: Fault) -> Row:
 
 
 def ramp(folder: Path, setting: Setting) -> Row:
-    """Its branches have a tenth of the rate, from the onset or from 20 steps after it."""
+    """Its branches have a tenth of the rate, from the onset or from 20 steps after it.
+
+    They count only if that rate is healthy from the start.
+    """
     parent = run(folder, **setting, stats="basic+critical_lr", record_every=1)
     row = {name: setting[name] for name in SHOWN} | warning_steps(parent["file"])
     row |= {name: parent[name] for name in ["diagnosis", "rule", *ONSET]}
@@ -62,6 +65,8 @@ def ramp(folder: Path, setting: Setting) -> Row:
         return row
     remedy = {"from_": parent["file"], "lr": setting["lr"] / 10, "stats": "basic"}
     late = int(parent["onset_step"]) + 20
+    if run(folder, **remedy, at=0)["diagnosis"] != "healthy":
+        return row
     row["rescued"] = int(run(folder, **remedy)["diagnosis"] == "healthy")
     if row["rescued"]:
         longer = run(folder, **remedy, steps=3 * setting["steps"])
@@ -85,7 +90,7 @@ def scores(faults: pd.DataFrame, ramps: pd.DataFrame) -> pd.DataFrame:
     step = (failed["onset_step"] - failed["step"]).isin([0, 1])
     learning = faults[faults["sound_run_learns"] == 1]
     bad, good = ramps[ramps["onset_step"] > 20], ramps[ramps["diagnosis"] == "healthy"]
-    loss_warns = bad["loss_warns"].fillna(bad["last_step"])
+    loss_warns = bad["loss_warns"].fillna(bad["last_step"] + 1)
     claims = {
         "the block is right": block,
         "the block and the matrix are right": matrix,
@@ -96,6 +101,8 @@ def scores(faults: pd.DataFrame, ramps: pd.DataFrame) -> pd.DataFrame:
         "and does so over three times the steps": ramps["stays_rescued"].dropna(),
         "a tenth of the rate 20 steps after the onset rescues": ramps["rescued_late"].dropna(),
         "critical_lr warns before the loss": (bad["rate_warns"] < loss_warns).fillna(False),
+        "critical_lr warns before the onset": (bad["rate_warns"] < bad["onset_step"]).fillna(False),
+        "the loss warns before the onset": loss_warns < bad["onset_step"],
         "critical_lr warns in a healthy run": good["rate_warns"].notna(),
         "the loss warns in a healthy run": good["loss_warns"].notna(),
     }

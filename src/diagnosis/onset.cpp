@@ -17,7 +17,7 @@ constexpr double kSmallShare = 0.05;  // of the first loss
 constexpr double kGrownLogits = 5;  // times their first value
 constexpr int64_t kSlack = 3;        // by which noise in the loss may date the trouble too early
 constexpr int64_t kLongestPause = 2;  // between the steps of one episode
-constexpr int64_t kRecovery = 20;     // steps, at least
+constexpr int64_t kRecovery = 5;     // steps, at least
 
 // The sign with which the failure shows. The causes that a model is born with are left to the
 // departures.

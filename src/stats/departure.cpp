@@ -9,7 +9,9 @@ namespace {
 constexpr double kPullPerStep = 0.15;  // of a course towards the latest value
 // Values below these do no harm, however fast they grow. That of a gradient is a share of the whole
 // gradient's course.
-constexpr double kLeastUpdateRatio = 1e-3, kLeastLogit = 3, kLeastGradientShare = 1.0 / 30;
+constexpr double kLeastUpdateRatio = 1e-3, kLeastLogit = 10, kLeastGradientShare = 1.0 / 30;
+
+constexpr double kLeastFirstVariance = 1e-8;
 
 constexpr std::array<std::string_view, 3> kOuterUpdates{
     "embedding_update_ratio", "final_norm_update_ratio", "head_update_ratio"};
@@ -67,8 +69,9 @@ std::span<double> DepartureTracker::outer_logs(const RowOf& row, std::span<const
 }
 
 // How much each sublayer enlarges the stream, or the sum that enters its norm. A stream that is
-// already large then does not count again in every later layer.
-std::span<double> DepartureTracker::amplifications(const RowOf& row) {
+// already large then does not count again in every later layer. A stream that starts tiny grows
+// fast in healthy training, so a variance counts as at least `least`, and in a first block as 1.
+std::span<double> DepartureTracker::amplifications(const RowOf& row, double least) {
   const std::span<const double> loss = row("loss");
   const bool has_overflowed = !loss.empty() && !std::isfinite(loss.back());
   const std::span<double> logs = std::span(logs_).first(layers_);
@@ -81,8 +84,9 @@ std::span<double> DepartureTracker::amplifications(const RowOf& row) {
     for (int64_t i = 0; i < stack.blocks * stack.layers_per_block; ++i) {
       const int64_t layer = stack.first_layer + i;
       const double variance = has_overflowed && std::isnan(variances[layer]) ? HUGE_VAL : variances[layer];
-      const double leaving = std::log(std::max(variance, 1.0)) / 2;
-      logs[layer] = std::max(std::fmax(leaving, logs[layer] - std::log(width_) / 2) - entering, 0.0);
+      const double leaving = std::log(std::max(variance, least)) / 2;
+      const double largest = std::fmax(leaving, logs[layer] - std::log(width_) / 2);
+      logs[layer] = std::max(largest - (i < stack.layers_per_block ? std::max(entering, 0.0) : entering), 0.0);
       entering = leaving;
     }
   }
@@ -114,7 +118,7 @@ void DepartureTracker::follow(const Cells& cells, std::span<const double> logs, 
       courses[cell] = std::isnan(usual) ? value : usual + pull_ * (value - usual);
     }
     if (std::isnan(usual) && asks_neighbours) usual = of_neighbours(logs, layer, cell, per_layer);
-    if (std::isnan(usual) && signal == Signal::stream && std::isinf(value)) usual = 0;
+    if (std::isnan(usual) && signal == Signal::stream && asks_neighbours) usual = 0;
     if (!(value > usual)) continue;
     const bool is_of_matrix = signal != Signal::logits && signal != Signal::stream;
     const Departure found{signal, std::exp(value - usual), double(layer),
@@ -140,7 +144,8 @@ Departure DepartureTracker::next(const RowOf& row, int64_t gap) {
   }
   follow(cells(Signal::update, 0), outer_logs(row, kOuterUpdates, kLeastUpdateRatio), false);
   follow(cells(Signal::logits, 1), logs_of(row("attention_max_logit"), kLeastLogit), is_first);
-  follow(cells(Signal::stream, 1), amplifications(row), is_first);
+  if (is_first) follow({Signal::stream, 1, {}}, amplifications(row, kLeastFirstVariance), true);
+  follow(cells(Signal::stream, 1), amplifications(row, 1), false);
 
   double& whole = courses_.back();
   const double floor = kLeastGradientShare * std::exp(whole);
@@ -148,7 +153,7 @@ Departure DepartureTracker::next(const RowOf& row, int64_t gap) {
   if (const std::span<const double> norm = row("grad_norm"); !norm.empty() && std::isnormal(norm.back())) {
     const double least = std::isnan(floor) ? kLeastGradientShare * norm.back() : floor;
     whole = std::isnan(whole) ? std::log(norm.back()) : whole + pull_ * (std::log(norm.back()) - whole);
-    if (matrices_ > 0) follow(gradients, logs_of(row("matrix_grad_norm"), least), false);
+    if (matrices_ > 0) follow(gradients, logs_of(row("matrix_grad_norm"), least), is_first);
     follow(cells(Signal::gradient, 0), outer_logs(row, kOuterGradients, least), false);
   }
   if (chosen_.signal == Signal::logits) chosen_.matrix = faster_of_q_and_k(chosen_.layer);

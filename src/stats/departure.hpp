@@ -60,7 +60,7 @@ class DepartureTracker {
   };
   std::span<double> logs_of(std::span<const double> values, double floor);
   std::span<double> outer_logs(const RowOf& row, std::span<const std::string_view> names, double floor);
-  std::span<double> amplifications(const RowOf& row);
+  std::span<double> amplifications(const RowOf& row, double least);
   double of_neighbours(std::span<const double> logs, int64_t layer, int64_t cell, int64_t per_layer) const;
   void follow(const Cells& cells, std::span<const double> logs, bool asks_neighbours);
 

@@ -227,7 +227,13 @@ class Attempt {
       state_lost = std::current_exception();
     }
     if (looks_for_onset()) std::ofstream(folder_.onset_mark(spec_)).close();
-    write_run_file(spec_, *run_, is_given_up_ ? "stopped" : "complete", around_.settings);
+    try {
+      write_run_file(spec_, *run_, is_given_up_ ? "stopped" : "complete", around_.settings);
+    } catch (const std::runtime_error&) {
+      std::error_code ignored;
+      fs::remove(folder_.onset_mark(spec_), ignored);
+      throw;
+    }
     around_.saved_work = true;
     if (state_lost) std::rethrow_exception(state_lost);
   }

@@ -41,7 +41,7 @@ inline Results finish(Run& run, int threads = 1) {
   const store::Reader file(folder / "run.h5");
   Results results{{}, file.attributes()};
   for (const std::string& name : file.datasets()) {
-    if (name != "matrix" && name != "kind" && name != "stack_name")
+    if (name != "matrix" && name != "kind" && name != "stack_name" && name != "parameter")
       results.data[name] = file.read<double>(name);
   }
   results.data["eval_loss"] = {file.number("eval_loss")};

@@ -43,6 +43,8 @@ _QUANTITIES = {
     "depth_entropy": "entropy of the weights over depth",
     "lr": "learning rate",
     "interpolated_lr": "best learning rate",
+    "critical_lr": "critical learning rate",
+    "lr_to_critical": "learning rate / critical rate",
     "step_lr": "learning rate",
     "depth": "depth (blocks)",
     "output_max_logit": "largest output logit",
@@ -66,6 +68,10 @@ _QUANTITIES = {
     "model_update_factor": "first update, relative to the baseline",
     **{
         f"matrix_grad_norm_{key}": f"gradient norm of the {name} weights"
+        for key, name in MATRICES.items()
+    },
+    **{
+        f"matrix_update_ratio_{key}": f"relative update of the {name} weights"
         for key, name in MATRICES.items()
     },
     **{

@@ -64,6 +64,16 @@ class Recording:
         """Of a model with one stack."""
         return self.layers // int(self.attribute("depth") or self.layers)
 
+    def kinds(self) -> list[str]:
+        return self._labels("kind") or [""] * self.layers
+
+    def blocks_of_layers(self) -> list[int]:
+        """Each layer's block, counted on through both stacks."""
+        blocks = self._file["block"][:] if "block" in self._file else np.arange(self.layers)
+        starts = np.diff(blocks, prepend=-1) != 0
+        starts[self.first_decoder_layer()] = True
+        return [int(count) - 1 for count in starts.cumsum()]
+
     def curve(self, stat: str) -> tuple[Values, Values]:
         """The steps and values of a statistic that has one value a step."""
         dataset = self._file[stat]
@@ -115,7 +125,7 @@ class Recording:
         return (name, matrix) if by_matrix else (stat, "")
 
     def _applies(self, name: str, matrix: str) -> NDArray[np.bool_]:
-        is_ffn: NDArray[np.bool_] = np.array(self._labels("kind") or [""] * self.layers) == "ffn"
+        is_ffn: NDArray[np.bool_] = np.array(self.kinds()) == "ffn"
         if matrix in _FFN_MATRICES:
             return is_ffn
         return ~is_ffn if matrix or name.startswith("attention_") else np.ones_like(is_ffn)

@@ -12,6 +12,8 @@ MOST_FIGURES = 10
 
 # What fills the places that the answer leaves. The other figures are drawn only on request.
 _USUAL = (
+    "onset",
+    "steps-lr_to_critical",
     "depth-eval_loss",
     "rates",
     "rates-by-depth",

@@ -19,6 +19,7 @@ from depthscope.loading.recording import Step
 from depthscope.loading.study import Study
 from depthscope.notation import brief, depth_text, rows
 from depthscope.report.meanings import MEANINGS
+from depthscope.report.post_mortem import branch_sheet, onset_sheet
 from depthscope.report.sheet import (
     Caption,
     Sheet,
@@ -37,6 +38,7 @@ CURVES: dict[str, Reduction] = {
     "norm_input_norm": "mean",
     "stream_grad_norm": "first",
     "attention_max_logit": "max",
+    "lr_to_critical": "mean",
 }
 INSTABILITY: dict[str, Reduction] = {"loss": "mean", "attention_max_logit": "max"}
 OF_RELEASED_MODELS = (
@@ -60,6 +62,10 @@ LEVELS = (
 
 def sheets(study: Study) -> Iterator[Sheet]:
     """Those that the study has the data for."""
+    yield from branch_sheet(study)
+    yield from onset_sheet(study)
+    # The other figures leave the branches out, unless there is nothing else.
+    study = study.where(group=study.groups["group"][study.groups["parent"] == ""]) or study
     groups = study.groups
     best = study.where(best_rate=1)
     trained = best.where(group=groups["group"][groups["spikes_n"] > 0])

@@ -1,6 +1,9 @@
 """How to read each statistic, for the captions of the report."""
 
 MEANINGS = {
+    "lr_to_critical": (
+        "Above 1, an update raises the loss of the very batch that it was computed from."
+    ),
     "stream_variance": (
         "The more the residual stream grows, the less a later block can change it."
     ),
