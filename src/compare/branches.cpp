@@ -49,13 +49,14 @@ Finding finding_of(const Branching& from) {
     return std::isnan(run->eval_loss) ? HUGE_VAL : run->eval_loss;
   });
   const bool has_failed = from.parent != nullptr && from.parent->diagnosis.is_failure();
+  const auto is_acquired = [](const diagnosis::Sign& sign) { return sign.step > 0; };
   std::vector<std::string> well, failing, open, warned;
   for (const RunSummary* run : runs) {
     const std::string name =
         changes_of(*run) + (has_one_step(from) ? "" : sentence(" from step {}", run->number("at")));
     const bool is_well = has_failed ? is_rescued(from, *run) == 1 : run->healthy();
     (is_well ? well : run->diagnosis.is_failure() ? failing : open).push_back(name);
-    if (is_well && !run->account.warnings.empty()) warned.push_back(name);
+    if (is_well && std::ranges::any_of(run->diagnosis.signs, is_acquired)) warned.push_back(name);
   }
   const auto best = std::ranges::find_if(runs, [&](const RunSummary* run) {
     return has_failed ? is_rescued(from, *run) == 1 : run->healthy();
@@ -123,6 +124,10 @@ std::vector<Branching> branchings_of(const std::vector<Group>& groups) {
       all[place->second].branches.push_back({&group, run});
     }
   }
+  std::ranges::stable_sort(all, {}, [](const Branching& from) {
+    return from.parent != nullptr ? std::pair(from.parent_group->id, from.parent->seed)
+                                  : std::pair(INT64_MAX, INT64_MAX);
+  });
   return all;
 }
 

@@ -34,6 +34,13 @@ const Sign* trouble_of(const Symptoms& run, const Diagnosis& diagnosis) {
   return first;
 }
 
+// Damage to a pretrained model may show in no sign, but only in the held-out loss.
+int64_t last_undamaged(const Symptoms& run, const Diagnosis& diagnosis) {
+  int64_t step = diagnosis.rule == Rule::damaged ? run.last_step() : 0;
+  while (step > 0 && !(run.vitals[step].held_out_loss <= run.first_held_out)) --step;
+  return step;
+}
+
 // Trained weights differ from block to block, so their first step has no departures.
 Departure departure_at(const Symptoms& run, int64_t step) {
   const bool is_trained = run.is_pretrained || run.first_step > 0;
@@ -128,7 +135,7 @@ Onset sudden(const Symptoms& run, int64_t step) {
 std::optional<Onset> find_onset(const Symptoms& run, const Diagnosis& diagnosis) {
   if (!diagnosis.is_failure() || diagnosis.rule == Rule::zero_rate) return std::nullopt;
   const Sign* const sign = trouble_of(run, diagnosis);
-  const int64_t trouble = sign != nullptr ? sign->step : 0;
+  const int64_t trouble = sign != nullptr ? sign->step : last_undamaged(run, diagnosis);
   const std::optional<int64_t> clear = first_clear(run, shortly_after(run, trouble));
   if (clear) return sudden(run, *clear);
   if (trouble == 0 && diagnosis.health() == Health::dead) return std::nullopt;

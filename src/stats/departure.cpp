@@ -123,9 +123,17 @@ void DepartureTracker::follow(const Cells& cells, std::span<const double> logs, 
     const bool is_of_matrix = signal != Signal::logits && signal != Signal::stream;
     const Departure found{signal, std::exp(value - usual), double(layer),
                           is_of_matrix ? double(per_layer > 0 ? cell % per_layer : cell) : NAN};
-    const double own = found.strength(), best = chosen_.strength();
-    if (own >= 1 && best >= 1 ? comes_before(found, chosen_) : !(own <= best)) chosen_ = found;
+    if (signal != Signal::gradient) {
+      offer(found);
+    } else if (const double added = std::exp(2 * value) - std::exp(2 * usual); added > most_added_) {
+      std::tie(of_gradient_, most_added_) = std::pair(found, added);
+    }
   }
+}
+
+void DepartureTracker::offer(const Departure& found) {
+  const double own = found.strength(), best = chosen_.strength();
+  if (own >= 1 && best >= 1 ? comes_before(found, chosen_) : own > best) chosen_ = found;
 }
 
 Departure DepartureTracker::next(const RowOf& row, int64_t gap) {
@@ -136,7 +144,8 @@ Departure DepartureTracker::next(const RowOf& row, int64_t gap) {
   };
   const bool is_first = gap == 0;
   pull_ = 1 - std::pow(1 - kPullPerStep, double(gap));
-  chosen_ = {.factor = 1};
+  chosen_ = of_gradient_ = {.factor = 1};
+  most_added_ = 0;
   const Cells updates = cells(Signal::update, matrices_);
   if (matrices_ > 0) {
     if (is_first) follow({Signal::weights, matrices_, {}}, logs_of(row("matrix_std"), 0), true);
@@ -153,9 +162,10 @@ Departure DepartureTracker::next(const RowOf& row, int64_t gap) {
   if (const std::span<const double> norm = row("grad_norm"); !norm.empty() && std::isnormal(norm.back())) {
     const double least = std::isnan(floor) ? kLeastGradientShare * norm.back() : floor;
     whole = std::isnan(whole) ? std::log(norm.back()) : whole + pull_ * (std::log(norm.back()) - whole);
-    if (matrices_ > 0) follow(gradients, logs_of(row("matrix_grad_norm"), least), is_first);
+    if (matrices_ > 0) follow(gradients, logs_of(row("matrix_grad_norm"), least), false);
     follow(cells(Signal::gradient, 0), outer_logs(row, kOuterGradients, least), false);
   }
+  offer(of_gradient_);
   if (chosen_.signal == Signal::logits) chosen_.matrix = faster_of_q_and_k(chosen_.layer);
   return chosen_;
 }

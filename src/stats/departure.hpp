@@ -20,7 +20,7 @@ enum class Signal { weights, update, logits, stream, gradient };
 
 // The factors that healthy runs hardly reach. They were set on the tuning half of
 // experiments/onset.
-inline constexpr std::array kClearDeparture{4.0, 8.0, 10.0, 3.0, 16.0};
+inline constexpr std::array kClearDeparture{4.0, 8.0, 10.0, 3.0, 9.0};
 
 struct Departure {
   static constexpr double kNowhere = std::numeric_limits<double>::quiet_NaN();
@@ -63,6 +63,7 @@ class DepartureTracker {
   std::span<double> amplifications(const RowOf& row, double least);
   double of_neighbours(std::span<const double> logs, int64_t layer, int64_t cell, int64_t per_layer) const;
   void follow(const Cells& cells, std::span<const double> logs, bool asks_neighbours);
+  void offer(const Departure& found);
 
   std::vector<Stack> stacks_;
   int64_t layers_, matrices_;
@@ -71,6 +72,9 @@ class DepartureTracker {
   // Of the step in progress.
   double pull_ = 1;
   Departure chosen_;
+  // When one gradient rises, many do, so only that counts which adds most to the squared norm.
+  Departure of_gradient_;
+  double most_added_ = 0;
 };
 
 }  // namespace depthscope::stats
