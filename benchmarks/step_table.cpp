@@ -10,10 +10,10 @@
 #include "data/task.hpp"
 #include "kernels/isa.hpp"
 #include "scheme/catalogue.hpp"
-#include "train/memory_plan.hpp"
 #include "train/evaluator.hpp"
-#include "train/updater.hpp"
+#include "train/memory_plan.hpp"
 #include "train/run.hpp"
+#include "train/updater.hpp"
 
 namespace depthscope::benchmark {
 namespace {

@@ -1,6 +1,9 @@
 """The onset and the branches, in Python and in the report."""
 
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import depthscope
@@ -52,7 +55,9 @@ def test_the_report_shows_both(tried, tmp_path):
 def test_an_overflow_in_the_first_pass_can_be_drawn(arch, tmp_path):
     scheme = {"name": "huge", "base": "pre-ln", "gain": {"v": "if(l == 3, 1e6, 1)"}}
     study = depthscope.run(scheme=scheme, arch=arch, precision="fp16", out=tmp_path, **SMALL)
-    assert study.runs[["onset_step", "onset_block", "onset_matrix"]].values.tolist() == [[0, 2, "v"]]
+    assert study.runs[["onset_step", "onset_block", "onset_matrix"]].values.tolist() == [
+        [0, 2, "v"]
+    ]
     depthscope.write_report(study, tmp_path / "report", figures=["onset"])
 
 
@@ -61,3 +66,16 @@ def test_a_run_that_was_dead_from_the_start_has_no_onset(tmp_path):
     assert study.runs["diagnosis"].item() == "dead"
     with pytest.raises(KeyError, match="no run of the study has an onset"):
         depthscope.onset_map(study)
+
+
+def test_every_parameter_can_be_exported(command, tmp_path):
+    study = depthscope.run(scheme="pre-ln", steps=2, stats="all+parameters", out=tmp_path, **SMALL)
+    run = study[study.runs["run"].item()]
+    written = command("export", tmp_path, "--table", "parameters", "--step", "last").stdout
+    table = pd.read_csv(io.StringIO(written)).set_index("parameter")
+    assert list(table.index) == list(run.parameter.values)
+    assert table["parameter_update_ratio"]["head.weight"] == pytest.approx(run.head_update_ratio[2])
+    assert np.linalg.norm(table["parameter_grad_norm"]) == pytest.approx(run.grad_norm[2].item())
+    assert (
+        "--table parameters" in command("export", tmp_path, "--stat", "parameter_grad_norm").stderr
+    )

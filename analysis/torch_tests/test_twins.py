@@ -10,6 +10,8 @@ from conftest import ROOT
 from loops import command
 from twin import errors, watch_twin
 
+import depthscope
+
 SMALL = "--depth 3 --width 12 --ffn 20 --batch 3 --steps 5 --lr 0.03 --adam-eps 1e-4"
 PLAIN = "--replay --activation gelu --qk-norm off --positions sinusoidal --quiet"
 ORDINARY = "--scheme post-ln,pre-ln,deepnorm"
@@ -18,6 +20,7 @@ PAIRS = f"--data {REFERENCE}/source.txt --target-data {REFERENCE}/target.txt --s
 # These are in every run file of ours, and a watched run must have them.
 LEAST = {"loss", "grad_norm", "step_lr", "stream_variance", "stream_grad_norm", "update_ratio"}
 LEAST |= {"attention_max_logit", "attention_entropy", "token_similarity", "matrix_grad_norm"}
+LEAST |= {"matrix_update_ratio", "embedding_grad_norm", "head_grad_norm", "head_update_ratio"}
 
 
 @pytest.mark.parametrize(
@@ -53,3 +56,20 @@ def test_the_printed_modules_train_as_the_engine_does(script):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "agrees" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("fault", "size", "step"),
+    [
+        (("rate", "adam", 5, 3, "up", 39, False, 72), 1e6, 40),
+        (("scale", "adam", 5, 2, "down", 42, False, 48), 1e6, 42),
+        (("gain", "sgd", 5, 2, "o", 0, False, 77), 1e4, 0),
+    ],
+)
+def test_a_watched_run_has_the_onset_of_a_planted_fault(fault, size, step, tmp_path):
+    study = runpy.run_path(str(ROOT / "experiments" / "onset" / "planted_in_torch.py"))
+    fault = study["TorchFault"](*fault)
+    run = study["watched_run"](fault, size, tmp_path)
+    assert (run["onset_block"], run["onset_matrix"]) == (fault.block, fault.matrix)
+    assert step <= run["onset_step"] <= step + 3  # The steps before a rise are not recorded.
+    depthscope.write_report(depthscope.load(tmp_path), tmp_path / "report", figures=["onset"])

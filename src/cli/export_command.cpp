@@ -26,7 +26,8 @@ Usage export_usage() {
       "folder. Each row starts with the run's name, label, verdict and the options that vary.",
       {{"table", "NAME",
         "`layers` has a row for each run, recorded step and sublayer, `steps` one for each run and "
-        "training step, and `runs` one for each run, with the attributes of its file.\nA statistic "
+        "training step, `parameters` one for each run, recorded step and parameter, and `runs` one "
+        "for each run, with the attributes of its file.\nA statistic "
         "of the weight matrices has a column for each, such as matrix_grad_norm_q. A constant from "
         "--set has a column such as set.alpha, and scheme_id tells apart two definitions of one "
         "name.",
@@ -89,11 +90,9 @@ int export_files(const Arguments& arguments) {
   if (arguments.positional.empty()) throw InputError("export needs a run file or a study folder");
 
   const fs::path out = arguments.value("out", "-");
-  const std::string table = arguments.choice("table", {"layers", "steps", "runs"});
+  const std::string table = arguments.choice("table", exports::kTableNames);
   const exports::ExportRequest request{
-      .table = table == "layers"  ? exports::ExportTable::layers
-               : table == "steps" ? exports::ExportTable::steps
-                                  : exports::ExportTable::runs,
+      .table = exports::ExportTable(one_of("--table", table, exports::kTableNames)),
       .stats = arguments.list("stat"),
       .steps = step_choice(arguments.list("step")),
       .all_options = arguments.has("all-options"),

@@ -35,8 +35,8 @@ stats::StepRange steps_around_onset(const std::filesystem::path& file) {
 }
 
 std::vector<std::string> tables_to_print(const Arguments& arguments) {
-  const std::vector<std::string> usual{compare::kAnswer, "pretrained", "rounding", "groups",
-                                       "fits",           "rates",      "deepest", "branches", "runs"};
+  const std::vector<std::string> usual{compare::kAnswer, "pretrained", "rounding", "groups", "fits",
+                                       "rates",          "deepest",    "branches", "runs"};
   std::vector<std::string> known = usual;
   known.emplace_back("all");
   const std::string chosen = arguments.choice("table", known);
@@ -47,9 +47,13 @@ void suggest_branch(const compare::Comparison& comparison, const StudyRequest& r
   const auto begins_late = [](const render::Row& run) {
     return run.number(compare::column::onset_step) > stats::kStepsBeforeOnset;
   };
-  if (!comparison.tables.at("branches").empty() || std::ranges::none_of(comparison.tables.at("runs"), begins_late)) return;
+  if (!comparison.tables.at("branches").empty() ||
+      std::ranges::none_of(comparison.tables.at("runs"), begins_late))
+    return;
   std::cout << "To try a remedy from just before an onset, add its flags to\n  "
-            << command_line("run", {"--from", request.settings.folder.path().string(), "--at", "onset"}) << "\n";
+            << command_line("run",
+                            {"--from", request.settings.folder.path().string(), "--at", "onset"})
+            << "\n";
 }
 
 // Returns how many of the complete runs' files turned out to be damaged or gone.

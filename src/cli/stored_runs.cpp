@@ -54,7 +54,8 @@ std::vector<fs::path> parent_files(const options::Axis& from, bool needs_onset) 
   return files;
 }
 
-std::string step_of(const std::string& at, const std::string& origin, const options::Parent& parent) {
+std::string step_of(const std::string& at, const std::string& origin,
+                    const options::Parent& parent) {
   const int64_t first = parent.run.options.branch_step;
   if (at == options::kOnset || at == options::kDefault) {
     if (const std::optional<int64_t> onset = onset_step(parent.file)) {
@@ -84,8 +85,9 @@ void inherit(options::Study& branch, options::Study parent) {
   options::Axes& axes = parent.top.axes;
   options::make_way_for_model(axes, branch.top.axes);
   const auto scheme = branch.top.axes.find("scheme");
-  const bool keeps_scheme = scheme == branch.top.axes.end() ||
-                            std::ranges::count(scheme->second.values, axes["scheme"].values.at(0)) > 0;
+  const bool keeps_scheme =
+      scheme == branch.top.axes.end() ||
+      std::ranges::count(scheme->second.values, axes["scheme"].values.at(0)) > 0;
   std::erase_if(axes, [&](const auto& axis) {
     return axis.first == "replay" || (!keeps_scheme && axis.first.starts_with(options::kSetPrefix));
   });
@@ -162,7 +164,8 @@ std::vector<options::Study> branch_studies(const options::Study& study, bool is_
                                ? typed->second
                                : options::Axis{"--at", {std::string(options::kOnset)}};
   std::vector<options::Study> studies;
-  for (const fs::path& file : parent_files(from, std::ranges::count(at.values, options::kOnset) > 0)) {
+  for (const fs::path& file :
+       parent_files(from, std::ranges::count(at.values, options::kOnset) > 0)) {
     options::Study& branch = studies.emplace_back(study);
     branch.parent = parent_in(file);
     branch.top.axes["from"].values = {file.string()};

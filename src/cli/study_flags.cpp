@@ -11,9 +11,9 @@ namespace {
 
 // What the short help shows.
 const std::set<std::string> kCommonFlags{
-    "scheme", "config",    "pretrained", "depth", "width", "proxy-width", "heads",
-    "norm",   "data",      "batch",      "seq",   "steps", "optimizer",   "lr",
-    "warmup", "precision", "seed",       "stats", "out",   "threads",     "memory", "from", "at"};
+    "scheme", "config", "pretrained", "depth",   "width",     "proxy-width", "heads",  "norm",
+    "data",   "batch",  "seq",        "steps",   "optimizer", "lr",          "warmup", "precision",
+    "seed",   "stats",  "out",        "threads", "memory",    "from",        "at"};
 
 std::vector<Flag> setting_flags() {
   return {

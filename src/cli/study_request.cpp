@@ -50,9 +50,10 @@ bool repeats_a_run(const Arguments& arguments) {
 void refuse_glob(const Arguments& arguments) {
   const fs::path stray = arguments.positional.back();
   if (arguments.has("from") && folded(stray.extension().string()) == ".h5") {
-    throw InputError(fmt::format(
-        "--from got '{}', and '{}' follows it, as from a pattern with *. Name one run file, several with commas between them, or their folder",
-        arguments.flags.at("from").front(), stray.string()));
+    throw InputError(
+        fmt::format("--from got '{}', and '{}' follows it, as from a pattern with *. Name one run "
+                    "file, several with commas between them, or their folder",
+                    arguments.flags.at("from").front(), stray.string()));
   }
   for (const char* flag : {"data", "target-data", "tokens"}) {
     if (!arguments.has(flag)) continue;
@@ -98,7 +99,8 @@ bool has_branches(const options::Study& study, bool is_adjusted) {
   for (const options::Variant& variant : study.variants) {
     for (const char* key : {"from", "at"}) {
       if (!variant.axes.contains(key)) continue;
-      throw InputError(variant.axes.at(key).origin + " must be at the top of the study, not in a variant");
+      throw InputError(variant.axes.at(key).origin +
+                       " must be at the top of the study, not in a variant");
     }
   }
   const options::Axes& axes = study.top.axes;
@@ -116,7 +118,9 @@ options::Grid grid_of(const std::vector<options::Study>& studies) {
   options::Grid all = options::expand(studies.front());
   std::set<std::string> parents;
   for (const options::Study& study : studies) {
-    if (study.parent == nullptr || !parents.insert(study.parent->run.hash).second || parents.size() == 1) continue;
+    if (study.parent == nullptr || !parents.insert(study.parent->run.hash).second ||
+        parents.size() == 1)
+      continue;
     options::Grid more = options::expand(study);
     std::ranges::move(more.runs, std::back_inserter(all.runs));
     std::ranges::move(more.repeats, std::back_inserter(all.repeats));
@@ -124,7 +128,8 @@ options::Grid grid_of(const std::vector<options::Study>& studies) {
       return std::ranges::count(all.notes, text) == 0;
     });
     if (all.runs.size() > options::kMaxRuns) {
-      throw InputError(fmt::format("--from makes more than {} runs, which is the limit", options::kMaxRuns));
+      throw InputError(
+          fmt::format("--from makes more than {} runs, which is the limit", options::kMaxRuns));
     }
   }
   return all;
@@ -206,13 +211,15 @@ StudyRequest study_request(const Arguments& arguments,
   options::apply_flags(study, flags);
   const bool branches = has_branches(study, adjust != nullptr);
   if (adjust) adjust(study);
-  const std::vector<options::Study> studies = branches ? branch_studies(study, repeats_a_run(arguments)) : std::vector{study};
+  const std::vector<options::Study> studies =
+      branches ? branch_studies(study, repeats_a_run(arguments)) : std::vector{study};
   const study::Settings settings = settings_of(studies.front().settings, arguments);
   options::Grid grid = grid_of(studies);
   if (repeats_a_run(arguments)) {
     std::set<std::string> given;
     for (const auto& flag : flags) given.insert(flag.first);
-    require_same_files(arguments.positional.front(), grid.runs.front().sources->inputs.digests(), given);
+    require_same_files(arguments.positional.front(), grid.runs.front().sources->inputs.digests(),
+                       given);
   }
   for (const std::string& text : grid.notes) note(text);
   for (const std::string& text : study::check_data_sets(grid.runs)) note(text);

@@ -63,29 +63,39 @@ Finding finding_of(const Branching& from) {
   });
   const auto about = [](const char* text, const std::vector<std::string>& names) {
     constexpr size_t kMostNamed = 4;
-    std::vector<std::string> named(names.begin(), names.begin() + std::min(names.size(), kMostNamed));
+    std::vector<std::string> named(names.begin(),
+                                   names.begin() + std::min(names.size(), kMostNamed));
     if (names.size() > kMostNamed) named.push_back(sentence("{} more", names.size() - kMostNamed));
     return names.empty() ? "" : sentence(text, joined(named, "; "));
   };
   const std::string since =
       has_one_step(from) ? sentence(" from step {}", runs.front()->number("at")) : "";
   const std::string which = runs.size() == 1 ? "The branch"
-                            : well.empty()   ? sentence("None of {} branches", runs.size())
-                                             : sentence("{} of {} branches", well.size(), runs.size());
+                            : well.empty()
+                                ? sentence("None of {} branches", runs.size())
+                                : sentence("{} of {} branches", well.size(), runs.size());
   const bool is_denied = runs.size() == 1 && well.empty(), is_plural = well.size() > 1;
-  return {has_failed ? sentence("{}{} {} {}.", which, since,
-                                is_denied ? "does not rescue" : is_plural ? "rescue" : "rescues", parent_name(from))
-                     : sentence("{}{} of {} {} healthy.", which, since, parent_name(from),
-                                is_denied ? "is not" : is_plural ? "are" : "is"),
-          joined({well.empty() ? ""
-                               : sentence("With {}, it is healthy at step {}, and has a held-out loss of {}.",
-                                          well.front(), (*best)->steps, (*best)->eval_loss),
-                  well.size() < 2 ? "" : about("It is also healthy with: {}.", {well.begin() + 1, well.end()}),
-                  about("Warning signs remain, so the failure may only come later, with: {}.", warned),
-                  about("It fails with: {}.", failing),
-                  about("It is too early to say with: {}.", open),
-                  from.parent == nullptr ? "Add the parent's file to see which branches rescue it." : ""}),
-          {"branches"}};
+  return {
+      has_failed ? sentence("{}{} {} {}.", which, since,
+                            is_denied   ? "does not rescue"
+                            : is_plural ? "rescue"
+                                        : "rescues",
+                            parent_name(from))
+                 : sentence("{}{} of {} {} healthy.", which, since, parent_name(from),
+                            is_denied   ? "is not"
+                            : is_plural ? "are"
+                                        : "is"),
+      joined(
+          {well.empty()
+               ? ""
+               : sentence("With {}, it is healthy at step {}, and has a held-out loss of {}.",
+                          well.front(), (*best)->steps, (*best)->eval_loss),
+           well.size() < 2 ? ""
+                           : about("It is also healthy with: {}.", {well.begin() + 1, well.end()}),
+           about("Warning signs remain, so the failure may only come later, with: {}.", warned),
+           about("It fails with: {}.", failing), about("It is too early to say with: {}.", open),
+           from.parent == nullptr ? "Add the parent's file to see which branches rescue it." : ""}),
+      {"branches"}};
 }
 
 }  // namespace
@@ -98,7 +108,8 @@ void add_branch_groups(std::vector<Group>& groups, std::span<const RunSummary> b
     static const std::regex seed(" ?--seed \\d+");
     std::string changes = changes_of(run);
     if (group.runs.size() > 1 && run.label.empty()) {
-      changes = joined({std::regex_replace(run.text("changes"), seed, ""), "several seeds"}, " and ");
+      changes =
+          joined({std::regex_replace(run.text("changes"), seed, ""), "several seeds"}, " and ");
     }
     group.name = group.series = group.model = group.curve =
         sentence("{} from step {} with {}", run.scheme, run.number("at"), changes);
@@ -143,12 +154,15 @@ Table branch_table(const std::vector<Branching>& branchings) {
           .add(column::changes, is_parent ? "" : run.text("changes"))
           .add(column::branch_step, is_parent ? kNone : run.number("at"))
           .add(column::steps, run.steps)
-          .add(column::diagnosis, run.interrupted() ? "interrupted" : health_name(run.diagnosis.health()))
+          .add(column::diagnosis,
+               run.interrupted() ? "interrupted" : health_name(run.diagnosis.health()))
           .add(column::rescued, is_parent ? kNone : is_rescued(from, run))
           .add(column::signs, run.account.signs)
           .add(column::eval_loss, run.eval_loss);
       add_onset(row, run);
-      row.add(column::group, one.group->id).add(column::run, run.path.stem().string()).add(column::file, run.path.string());
+      row.add(column::group, one.group->id)
+          .add(column::run, run.path.stem().string())
+          .add(column::file, run.path.string());
       table.push_back(std::move(row));
     };
     if (from.parent != nullptr) add({from.parent_group, from.parent}, true);
@@ -162,17 +176,20 @@ void print_branches(Printer& printer, const Table& branches) {
     const double value = row.number(column::rescued);
     return std::isnan(value) ? "" : value > 0 ? "yes" : "no";
   };
-  const Show held_out = [](const Row& row) { return render::plus_minus<3>({row.number(column::eval_loss)}); };
+  const Show held_out = [](const Row& row) {
+    return render::plus_minus<3>({row.number(column::eval_loss)});
+  };
   Shown parent = key(column::parent_setting);
   parent.content = Content::names;
   for (auto first = branches.begin(); first != branches.end();) {
     const auto end = std::find_if(first, branches.end(), [&](const Row& row) {
       return row.text(column::parent) != first->text(column::parent);
     });
-    printer.section("Branches", {first, end},
-                    {parent, shown(column::branch_step), key(column::steps), shown(column::diagnosis),
-                     shown(column::rescued).showing(rescued).explained(), shown(column::onset_step),
-                     shown(column::eval_loss).showing(held_out), shown(column::signs)});
+    printer.section(
+        "Branches", {first, end},
+        {parent, shown(column::branch_step), key(column::steps), shown(column::diagnosis),
+         shown(column::rescued).showing(rescued).explained(), shown(column::onset_step),
+         shown(column::eval_loss).showing(held_out), shown(column::signs)});
     first = end;
   }
 }
@@ -180,10 +197,14 @@ void print_branches(Printer& printer, const Table& branches) {
 std::vector<Finding> branch_findings(const std::vector<Branching>& branchings) {
   constexpr size_t kMostExplained = 3;
   std::vector<Finding> findings;
-  for (const Branching& from : std::span(branchings).first(std::min(branchings.size(), kMostExplained)))
+  for (const Branching& from :
+       std::span(branchings).first(std::min(branchings.size(), kMostExplained)))
     findings.push_back(finding_of(from));
   if (branchings.size() > kMostExplained) {
-    findings.push_back({sentence("The table of branches has those of {} too.", counted(int64_t(branchings.size() - kMostExplained), "other parent")), ""});
+    findings.push_back(
+        {sentence("The table of branches has those of {} too.",
+                  counted(int64_t(branchings.size() - kMostExplained), "other parent")),
+         ""});
   }
   return findings;
 }

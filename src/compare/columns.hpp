@@ -115,21 +115,40 @@ inline constexpr Topic on_onsets{
     "The onset",
     "A run that is unstable, or that died in training, has an onset: where it first left its own "
     "healthy course. These are in `runs` and `branches`, and in `groups` for the worst seed."};
-inline constexpr Column onset_step{"onset_step", Kind::number, "onset\nstep", "The onset's step is the first that shows the failure."};
-inline constexpr Column onset_block{"onset_block", Kind::number, "onset\nblock", "The onset's block counts from 0 within its stack.", "There is none if the onset lies outside the blocks."};
-inline constexpr Column onset_layer{"onset_layer", Kind::number, "onset\nsublayer", "The onset's sublayer is its place on the run file's axis `layer`."};
-inline constexpr Column onset_matrix{"onset_matrix", Kind::text, "onset\nmatrix", "The onset's matrix is the one that left its course.", "Outside the blocks it is `embedding`, `final_norm` or `head`. Where a sublayer's output has left its course, it is `o` or `down`."};
-inline constexpr Column onset{"onset", Kind::text, "onset", "The onset is described in a sentence."};
+inline constexpr Column onset_step{"onset_step", Kind::number, "onset\nstep",
+                                   "The onset's step is the first that shows the failure."};
+inline constexpr Column onset_block{"onset_block", Kind::number, "onset\nblock",
+                                    "The onset's block counts from 0 within its stack.",
+                                    "There is none if the onset lies outside the blocks."};
+inline constexpr Column onset_layer{
+    "onset_layer", Kind::number, "onset\nsublayer",
+    "The onset's sublayer is its place on the run file's axis `layer`."};
+inline constexpr Column onset_matrix{
+    "onset_matrix", Kind::text, "onset\nmatrix",
+    "The onset's matrix is the one that left its course.",
+    "Outside the blocks it is `embedding`, `final_norm` or `head`. Where a sublayer's output has "
+    "left its course, it is `o` or `down`."};
+inline constexpr Column onset{"onset", Kind::text, "onset",
+                              "The onset is described in a sentence."};
 
-inline constexpr Topic on_branches{
-    "Branches",
-    "These are in `branches`. A branch also has a row in `runs`, `groups` and `stats`, but takes no "
-    "part in the other tables."};
-inline constexpr Column parent{"parent", Kind::text, "parent", "The parent is the run from which a branch starts.", "It is in `runs` and `groups` too, where it is empty unless the row is a branch."};
-inline constexpr Column parent_setting{"parent_setting", Kind::text, "of", "The parent's setting is its name in the other tables."};
-inline constexpr Column changes{"changes", Kind::text, "changes", "The changes are the flags in which a branch differs from its parent."};
-inline constexpr Column branch_step{"branch_step", Kind::number, "from\nstep", "The branch leaves its parent at this step."};
-inline constexpr Column rescued{"rescued", Kind::number, "rescued", "A branch rescues a parent that failed if it is healthy after at least as many steps.", "It is 0 if the branch fails too, and empty if that is still open."};
+inline constexpr Topic on_branches{"Branches",
+                                   "These are in `branches`. A branch also has a row in `runs`, "
+                                   "`groups` and `stats`, but takes no "
+                                   "part in the other tables."};
+inline constexpr Column parent{
+    "parent", Kind::text, "parent", "The parent is the run from which a branch starts.",
+    "It is in `runs` and `groups` too, where it is empty unless the row is a branch."};
+inline constexpr Column parent_setting{"parent_setting", Kind::text, "of",
+                                       "The parent's setting is its name in the other tables."};
+inline constexpr Column changes{
+    "changes", Kind::text, "changes",
+    "The changes are the flags in which a branch differs from its parent."};
+inline constexpr Column branch_step{"branch_step", Kind::number, "from\nstep",
+                                    "The branch leaves its parent at this step."};
+inline constexpr Column rescued{
+    "rescued", Kind::number, "rescued",
+    "A branch rescues a parent that failed if it is healthy after at least as many steps.",
+    "It is 0 if the branch fails too, and empty if that is still open."};
 
 inline constexpr Topic on_measurements{
     "Measurements",

@@ -43,7 +43,8 @@ std::vector<Quantity> quantities_to_fit(const CompareOptions& options) {
 
 // They have a table of their own.
 Table without_branches(const Table& groups) {
-  Table others = render::where(groups, [](const Row& row) { return row.text(column::parent).empty(); });
+  Table others =
+      render::where(groups, [](const Row& row) { return row.text(column::parent).empty(); });
   return others.empty() ? groups : others;
 }
 
@@ -118,7 +119,8 @@ void write_text(std::ostream& out, const Comparison& comparison,
     if (name == kAnswer) printer.findings(comparison.answer);
     if (name == kSetUp) printer.statements({"What was run"}, comparison.set_up);
     if (name == kSummary || (name == kAnswer && alone)) {
-      print_summary(printer, without_branches(comparison.tables.at("groups")), comparison.tables.at("rounding"));
+      print_summary(printer, without_branches(comparison.tables.at("groups")),
+                    comparison.tables.at("rounding"));
       print_branches(printer, comparison.tables.at("branches"));
     }
     if (!comparison.tables.contains(name)) continue;

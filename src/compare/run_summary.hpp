@@ -67,7 +67,9 @@ struct RunSummary {
 
   bool is_pretrained() const { return setting.contains("pretrained"); }
   bool is_branch() const { return !text("from_hash").empty(); }
-  std::string parent_name() const { return is_branch() ? std::filesystem::path(text("from")).stem().string() : ""; }
+  std::string parent_name() const {
+    return is_branch() ? std::filesystem::path(text("from")).stem().string() : "";
+  }
   bool is_proxy() const { return setting.contains("proxy_width"); }
   bool ends_in_warmup() const { return steps > 0 && number("warmup") > double(steps); }
   bool interrupted() const { return verdict == "interrupted"; }
@@ -88,7 +90,7 @@ struct RunSummary {
 };
 
 struct Summaries {
-  std::vector<RunSummary> runs;  // with the branches last
+  std::vector<RunSummary> runs;         // with the branches last
   int64_t repeats = 0;                  // files left out because another holds the same run
   std::vector<std::string> unreadable;  // as read_each returns them
 };

@@ -276,8 +276,8 @@ Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
   if (!diagnosis.is_failure()) account.warnings = account.events;
   account.gaps = gaps_text(run, diagnosis);
   if (diagnosis.onset) account.onset = onset_text(*diagnosis.onset);
-  account.evidence =
-      joined({std::string(trimmed(evidence_of(run, diagnosis, account.events))), account.onset, account.gaps});
+  account.evidence = joined({std::string(trimmed(evidence_of(run, diagnosis, account.events))),
+                             account.onset, account.gaps});
   const Sign* const first = first_sign(run, diagnosis);
   account.first_sign = first != nullptr               ? clause(run, *first)
                        : run.missing_vitals().empty() ? "no sign of trouble"

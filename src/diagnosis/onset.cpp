@@ -12,12 +12,11 @@ namespace {
 
 using stats::Departure, stats::Signal;
 
-constexpr double kNoticeable = 0.5;  // a Departure::strength()
+constexpr double kNoticeable = 0.5;   // a Departure::strength()
 constexpr double kSmallShare = 0.05;  // of the first loss
-constexpr double kGrownLogits = 5;  // times their first value
-constexpr int64_t kSlack = 3;        // by which noise in the loss may date the trouble too early
+constexpr double kGrownLogits = 5;    // times their first value
+constexpr int64_t kSlack = 3;         // by which noise in the loss may date the trouble too early
 constexpr int64_t kLongestPause = 2;  // between the steps of one episode
-constexpr int64_t kRecovery = 5;     // steps, at least
 
 // The sign with which the failure shows. The causes that a model is born with are left to the
 // departures.
@@ -29,7 +28,8 @@ const Sign* trouble_of(const Symptoms& run, const Diagnosis& diagnosis) {
     const bool counts = diagnosis.health() == Health::dead
                             ? sign.kind >= token_collapse && sign.kind <= gradient_underflow
                             : sign.kind >= skipped_updates;
-    if (counts || sign.kind == loss_rise) return first != nullptr && first->step <= sign.step ? first : &sign;
+    if (counts || sign.kind == loss_rise)
+      return first != nullptr && first->step <= sign.step ? first : &sign;
   }
   return first;
 }
@@ -77,13 +77,17 @@ int64_t first_above_best(const Symptoms& run, const Sign& rise) {
 std::optional<int64_t> first_clear(const Symptoms& run, int64_t last) {
   std::optional<int64_t> first;
   int64_t latest = 0;
+  const auto has_learnt_before = [&](int64_t end) {
+    const double lower = run.level_at(*first - 1) - kSmallShare * std::abs(run.loss[0]);
+    while (--end > *first && !(run.level_at(end) < lower)) {
+    }
+    return end > *first;
+  };
   for (int64_t step = 0; step <= last; ++step) {
     const Departure departure = departure_at(run, step);
     if (!(departure.strength() >= 1) || departure.signal == Signal::gradient) continue;
-    const bool has_recovered =
-        first && *first > 1 && step - latest > kRecovery &&
-        run.level_at(step - 1) < run.level_at(*first - 1) - kSmallShare * std::abs(run.loss[0]);
-    if (!first || has_recovered) first = step;
+    if (!first || (*first > 1 && step - latest > kLongestPause && has_learnt_before(step)))
+      first = step;
     latest = step;
   }
   return first;
@@ -100,9 +104,11 @@ std::optional<int64_t> strongest(const Symptoms& run, int64_t begin, int64_t las
   return found;
 }
 
+// A departure that is far weaker than the one at `start` has not led to it.
 int64_t start_of_episode(const Symptoms& run, int64_t start) {
+  const double least = std::max(kNoticeable, departure_at(run, start).strength() / 3);
   for (int64_t step = start - 1; step >= 0 && start - step <= kLongestPause; --step) {
-    if (departure_at(run, step).strength() >= kNoticeable) start = step;
+    if (departure_at(run, step).strength() >= least) start = step;
   }
   return start;
 }
@@ -119,7 +125,9 @@ Onset placed(const Symptoms& run, int64_t step, const Departure& departure, bool
   onset.sublayer = label(run.kinds, departure.layer);
   onset.matrix = label(run.matrices, departure.matrix);
   // What a sublayer adds to the stream comes from its last matrix.
-  if (departure.signal == Signal::stream && !onset.sublayer.empty() && onset.sublayer != "block") {
+  const bool is_of_output =
+      departure.signal == Signal::branch || departure.signal == Signal::stream;
+  if (is_of_output && !onset.sublayer.empty() && onset.sublayer != "block") {
     onset.matrix = onset.sublayer == "ffn" ? "down" : "o";
   }
   return onset;
@@ -146,7 +154,8 @@ std::optional<Onset> find_onset(const Symptoms& run, const Diagnosis& diagnosis)
   const stats::Vitals& vitals = run.vitals[last_measured(run, step)];
   const Sign* const logits = diagnosis.find(SignKind::attention_logits);
   if (logits != nullptr && vitals.attention_logit > kGrownLogits * logits->usual) {
-    return placed(run, step, {Signal::logits, kNone, vitals.attention_layer, vitals.attention_matrix}, false);
+    return placed(run, step,
+                  {Signal::logits, kNone, vitals.attention_layer, vitals.attention_matrix}, false);
   }
   const std::optional<int64_t> near = strongest(run, step - kSlack, shortly_after(run, step));
   if (near && departure_at(run, *near).strength() >= kNoticeable) return sudden(run, *near);
@@ -167,22 +176,29 @@ std::string onset_text(const Onset& onset) {
                                   : joined({onset.sublayer, onset.matrix}, ".");
   if (!onset.is_sudden) {
     return sentence("The failure builds up gradually, and its onset is at step {}. {}", onset.step,
-        signal == Signal::logits && !onset.matrix.empty()
-            ? sentence("By then the attention logits stand out in {}, where {} has been changing faster than {}.", onset.block_name, name, onset.matrix == "q" ? "k" : "q")
-            : sentence("No part stands out, but {}{} is furthest from its course.", name, is_outside ? "" : " in " + onset.block_name));
+                    signal == Signal::logits && !onset.matrix.empty()
+                        ? sentence("By then the attention logits stand out in {}, where {} has "
+                                   "been changing faster than {}.",
+                                   onset.block_name, name, onset.matrix == "q" ? "k" : "q")
+                        : sentence("No part stands out, but {}{} is furthest from its course.",
+                                   name, is_outside ? "" : " in " + onset.block_name));
   }
-  const std::string opening = is_outside ? sentence("The onset is at step {}, when", onset.step)
-                                         : sentence("The onset is at step {} in {}, where", onset.step, onset.block_name);
+  const std::string opening =
+      is_outside ? sentence("The onset is at step {}, when", onset.step)
+                 : sentence("The onset is at step {} in {}, where", onset.step, onset.block_name);
   if (std::isinf(factor)) return sentence("{} {} overflows.", opening, name);
   constexpr std::array kClauses{"{0} starts {1} times as large as {2}",
                                 "the update of {0} is {1} times as large as {2}",
                                 "{0} makes the attention logits {1} times as large as {2}",
+                                "the output of {0} is {1} times as large as {2}",
                                 "{0} enlarges the stream {1} times as much as {2}",
                                 "the gradient of {0} is {1} times as large as {2}"};
   const bool is_first_value = onset.step <= (signal == Signal::update ? 1 : 0);
   const double rounded = std::stod(fmt::format("{:.1e}", factor));
-  return opening + " " + sentence(kClauses[size_t(signal)], name, rounded,
-                                  is_first_value ? "in the neighbouring blocks" : "in the steps before") + ".";
+  return opening + " " +
+         sentence(kClauses[size_t(signal)], name, rounded,
+                  is_first_value ? "in the neighbouring blocks" : "in the steps before") +
+         ".";
 }
 
 }  // namespace depthscope::diagnosis

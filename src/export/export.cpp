@@ -163,6 +163,28 @@ void write_layers(RowWriter& rows, const store::Reader& file, const ExportColumn
   }
 }
 
+void write_parameters(RowWriter& rows, const store::Reader& file, const ExportColumns& columns,
+                      const StepChoice& choice) {
+  const auto steps = steps_of(file, ExportTable::parameters);
+  const auto names = labels_of(file, "parameter");
+  for (size_t row = 0; row < steps.size() && !rows.failed(); ++row) {
+    if (!is_chosen(choice, steps, row)) continue;
+    std::vector<std::vector<double>> stats;
+    stats.reserve(columns.stats.size());
+    for (const StatColumn& column : columns.stats) {
+      stats.push_back(file.has(column.dataset) ? sized(file.read_row(column.dataset, row),
+                                                       names.size(), file, column.dataset)
+                                               : std::vector(names.size(), kNotRecorded));
+    }
+    for (size_t i = 0; i < names.size(); ++i) {
+      rows.cell(steps[row]);
+      rows.cell(names[i]);
+      for (const std::vector<double>& stat : stats) rows.cell(stat[i]);
+      rows.end_row();
+    }
+  }
+}
+
 void write_steps(RowWriter& rows, const store::Reader& file, const ExportColumns& columns,
                  const StepChoice& choice) {
   const auto steps = steps_of(file, ExportTable::steps);
@@ -202,6 +224,7 @@ void Export::write(std::ostream& out) const {
   if (request_.table == ExportTable::layers) {
     names.insert(names.end(), {"layer", "stack_name", "block", "kind"});
   }
+  if (request_.table == ExportTable::parameters) names.emplace_back("parameter");
   for (const StatColumn& column : columns_.stats) names.push_back(column.name);
 
   RowWriter rows(out, names, request_.json);
@@ -215,6 +238,8 @@ void Export::write(std::ostream& out) const {
       write_layers(rows, file, columns_, request_.steps);
     } else if (request_.table == ExportTable::steps) {
       write_steps(rows, file, columns_, request_.steps);
+    } else if (request_.table == ExportTable::parameters) {
+      write_parameters(rows, file, columns_, request_.steps);
     } else {
       rows.end_row();
     }

@@ -9,7 +9,9 @@
 
 namespace depthscope::exports {
 
-enum class ExportTable { layers, steps, runs };
+enum class ExportTable { layers, steps, parameters, runs };
+// In that order.
+inline const std::vector<std::string> kTableNames{"layers", "steps", "parameters", "runs"};
 
 struct StepChoice {
   bool first = false;
@@ -28,7 +30,7 @@ struct ExportRequest {
 };
 
 // The axes of a dataset.
-enum class Extent { train_step, step, layer, step_layer, step_layer_matrix, other };
+enum class Extent { train_step, step, layer, step_layer, step_layer_matrix, step_parameter, other };
 
 struct StatColumn {
   std::string name;  // "matrix_grad_norm_q"

@@ -29,6 +29,7 @@ Extent extent_of(const store::Reader& file, const std::string& dataset) {
       {{"train_step"}, Extent::train_step},
       {{"step"}, Extent::step},
       {{"layer"}, Extent::layer},
+      {{"step", "parameter"}, Extent::step_parameter},
       {{"step", "layer"}, Extent::step_layer},
       {{"step", "layer", "matrix"}, Extent::step_layer_matrix}};
   const Names axes = dataset == "loss" ? Names{"train_step"} : file.axes(dataset);
@@ -39,6 +40,7 @@ Extent extent_of(const store::Reader& file, const std::string& dataset) {
 }
 
 ExportTable table_of(Extent extent) {
+  if (extent == Extent::step_parameter) return ExportTable::parameters;
   return extent == Extent::train_step || extent == Extent::step ? ExportTable::steps
                                                                 : ExportTable::layers;
 }
@@ -152,6 +154,9 @@ class Survey {
       });
       std::ranges::stable_sort(
           all, {}, [](const StatColumn& column) { return column.extent == Extent::step; });
+      if (all.empty() && request_.table == ExportTable::parameters) {
+        throw InputError("--table parameters needs runs with --stats all+parameters");
+      }
       return all;
     }
 
@@ -162,7 +167,7 @@ class Survey {
         if (column.name != name && column.dataset != name) continue;
         if (table_of(column.extent) != request_.table) {
           throw InputError(fmt::format("--stat {} is not in this table; use --table {}", name,
-                                       request_.table == ExportTable::steps ? "layers" : "steps"));
+                                       kTableNames[size_t(table_of(column.extent))]));
         }
         if (std::ranges::count(chosen, column.name, &StatColumn::name) == 0) {
           chosen.push_back(column);
@@ -196,7 +201,7 @@ class Survey {
 }  // namespace
 
 std::vector<int64_t> steps_of(const store::Reader& file, ExportTable table) {
-  if (table == ExportTable::layers) {
+  if (table != ExportTable::steps) {
     return file.has("step") ? file.read<int64_t>("step") : std::vector<int64_t>();
   }
   std::vector<int64_t> steps(file.shape("loss").at(0));

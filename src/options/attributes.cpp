@@ -43,9 +43,11 @@ std::string changes_of(const RunSpec& branch) {
   std::vector<std::string> flags;
   const auto add = [&](const Choices::value_type& now) {
     const auto& [name, value] = now;
-    const bool is_as_typed = branch.typed.contains(name) == parent.typed.contains(name) &&
-                             (!branch.typed.contains(name) || branch.typed.at(name) == parent.typed.at(name));
-    if ((before.contains(name) && before.at(name) == value) || (is_as_typed && name != "scheme")) return;
+    const bool is_as_typed =
+        branch.typed.contains(name) == parent.typed.contains(name) &&
+        (!branch.typed.contains(name) || branch.typed.at(name) == parent.typed.at(name));
+    if ((before.contains(name) && before.at(name) == value) || (is_as_typed && name != "scheme"))
+      return;
     flags.push_back(as_flag(name, name == "scheme" ? branch.typed.at(name) : value));
   };
   const Choices after = setting_of(branch);

@@ -106,9 +106,9 @@ void check_accumulation(const RunOptions& run) {
                     run.data.accumulate, run.data.batch));
   }
   if (run.data.accumulate > 1 && (run.model.norm == Norm::batch || run.record.save_activations)) {
-    throw InputError(fmt::format("--accumulate cannot be used with {}, which needs the whole batch",
-                                 run.record.save_activations ? "--save-activations"
-                                                             : "--norm batch"));
+    throw InputError(
+        fmt::format("--accumulate cannot be used with {}, which needs the whole batch",
+                    run.record.save_activations ? "--save-activations" : "--norm batch"));
   }
 }
 
@@ -120,7 +120,8 @@ void check_branch(const RunOptions& run) {
                     run.branch_step, run.training.steps));
   }
   if (run.branch_step > 0 && run.record.replay) {
-    throw InputError("--replay describes a run from its initial weights, so a branch cannot have it");
+    throw InputError(
+        "--replay describes a run from its initial weights, so a branch cannot have it");
   }
 }
 

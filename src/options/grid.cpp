@@ -240,8 +240,8 @@ class Expansion {
     const bool runs_own = std::ranges::any_of(grid_.runs, [&](const RunSpec& run) {
       return sources_->catalogue.is_own(run.typed.at("scheme"));
     });
-    if (!study_.definitions.empty() && study_.parent == nullptr && study_.variants.empty() && !runs_own &&
-        !study_.top.axes.contains("scheme")) {
+    if (!study_.definitions.empty() && study_.parent == nullptr && study_.variants.empty() &&
+        !runs_own && !study_.top.axes.contains("scheme")) {
       grid_.notes.push_back(
           fmt::format("the scheme '{}' is defined, but will not run unless you list it in --scheme "
                       "or the key `scheme`",

@@ -35,7 +35,9 @@ class Inputs {
   // option was given.
   void load_data(const Choices& typed, const Choices& origins);
 
-  void add_digest(const OptionValue& named, std::string digest) { digests_[named] = std::move(digest); }
+  void add_digest(const OptionValue& named, std::string digest) {
+    digests_[named] = std::move(digest);
+  }
   const FileDigests& digests() const { return digests_; }
   const ReleasedModel* model_of(const Choices& typed) const;  // null if it names none
 

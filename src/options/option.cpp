@@ -112,7 +112,8 @@ void store_value(const Option& option, const std::string& text, RunOptions& opti
 std::string allowed_values(const Domain& domain) {
   if (domain.type == Type::count) {
     const std::string word = domain.word_for_zero + domain.word_to_look_up;
-    return fmt::format("{}{}a whole number from {:.0f} to {:.0f}", word, word.empty() ? "" : " or ", domain.least, domain.most);
+    return fmt::format("{}{}a whole number from {:.0f} to {:.0f}", word, word.empty() ? "" : " or ",
+                       domain.least, domain.most);
   }
   if (domain.type == Type::number) {
     return fmt::format("a number {} {:g} and {} {:g}", domain.least_excluded ? "above" : "at least",

@@ -157,7 +157,7 @@ struct RunOptions {
   int64_t loss_scale = 0;  // a power of two; 0: dynamic
   int64_t loss_scale_window = 2000;
   uint64_t seed = 0;
-  bool is_branch = false;  // it takes the weights of another run,
+  bool is_branch = false;   // it takes the weights of another run,
   int64_t branch_step = 0;  // after this many updates
 
   // Those that were asked for, those that the diagnosis reads, and those that the precision brings.

@@ -143,7 +143,9 @@ std::string readable_name(const Choices& changed) {
   };
   for (const Option& option : option_table()) {
     const auto found = changed.find(option.name);
-    if (found == changed.end() || option.name == "scheme" || option.name == "seed" || option.name == "from" || option.name == "at") continue;
+    if (found == changed.end() || option.name == "scheme" || option.name == "seed" ||
+        option.name == "from" || option.name == "at")
+      continue;
     if (option.domain.type == Domain::Type::count || option.domain.type == Domain::Type::number) {
       add(option.flag() + found->second);
     } else if (option.domain.type == Domain::Type::choice) {

@@ -24,7 +24,7 @@ struct Parent;
 struct Sources {
   scheme::Catalogue catalogue;
   Inputs inputs = {};
-  std::set<std::string> varying = {};  // the options in which they differ
+  std::set<std::string> varying = {};              // the options in which they differ
   std::shared_ptr<const Parent> parent = nullptr;  // if they are branches
 };
 

@@ -43,7 +43,7 @@ struct Study {
   Variant top;  // the top-level keys; its label may be empty
   std::vector<Variant> variants;
   std::vector<scheme::Definition> definitions;
-  std::map<std::string, Setting> settings;  // by flag name
+  std::map<std::string, Setting> settings;         // by flag name
   std::shared_ptr<const Parent> parent = nullptr;  // the run that `from` names
   bool is_to_be_run = true;  // else its runs are only described, and may be of any size
 };

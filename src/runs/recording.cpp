@@ -82,6 +82,8 @@ Recording::Recording(const std::filesystem::path& path, const AddedStatistics& a
   const store::Shape whole{std::ssize(steps_), layers_, std::ssize(matrices)};
   for (const std::string& dataset : file_.datasets()) {
     const store::Shape shape = file_.shape(dataset);
+    if (shape.size() == 2 && axes_of(file_, header_, dataset) == stats::Axes::step_parameter)
+      continue;
     if (shape == whole) {
       for (size_t m = 0; m < matrices_; ++m) {
         sources_[dataset + "_" + matrices[m]] = {dataset, Axes::matrix, m};
@@ -145,7 +147,8 @@ std::vector<double> Recording::row(const std::string& stat, int64_t step) const 
 }
 
 std::vector<double> Recording::whole_row(const std::string& dataset, int64_t step) const {
-  const auto source = std::ranges::find(sources_, dataset, [](const auto& one) { return one.second.dataset; });
+  const auto source =
+      std::ranges::find(sources_, dataset, [](const auto& one) { return one.second.dataset; });
   if (source == sources_.end() || source->second.axes != Axes::matrix) return row(dataset, step);
   const auto [first, last] = std::equal_range(steps_.begin(), steps_.end(), step);
   return first == last ? std::vector<double>() : file_.read_row(dataset, first - steps_.begin());

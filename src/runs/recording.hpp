@@ -32,8 +32,8 @@ class Recording {
   // All of a dataset at a step, such as [layer, matrix]; likewise empty.
   std::vector<double> whole_row(const std::string& dataset, int64_t step) const;
   std::vector<std::string> labels(const std::string& dataset) const;  // empty if there are none
-  std::vector<double> series(const std::string& dataset) const;  // empty if there is none
-  std::vector<stats::Vitals> vitals() const;                     // for each training step
+  std::vector<double> series(const std::string& dataset) const;       // empty if there is none
+  std::vector<stats::Vitals> vitals() const;                          // for each training step
 
  private:
   enum class Axes { train_step, step, layer, matrix };  // a dataset's last axis

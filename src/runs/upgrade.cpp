@@ -123,8 +123,9 @@ void complete_vitals(const Recording& recording, std::vector<stats::Vitals>& vit
 
 void track_departures(const Recording& recording, std::vector<stats::Vitals>& vitals) {
   const double proxy_width = recording.header().number("proxy_width");
-  stats::DepartureTracker tracker(recording.stacks(), std::ssize(recording.labels("matrix")),
-                                  proxy_width > 0 ? proxy_width : recording.header().number("width"));
+  stats::DepartureTracker tracker(
+      recording.stacks(), std::ssize(recording.labels("matrix")),
+      proxy_width > 0 ? proxy_width : recording.header().number("width"));
   std::optional<int64_t> previous;
   std::vector<double> values;
   for (const int64_t step : recording.steps()) {

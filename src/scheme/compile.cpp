@@ -48,7 +48,8 @@ class Compiler {
     for (size_t matrix = 0; matrix < kMatrixNames.size(); ++matrix) {
       program_.gains[matrix] = setting(fmt::format("gain.{}", kMatrixNames[matrix]));
       program_.weight_stds[matrix] = setting(fmt::format("std.{}", kMatrixNames[matrix]));
-      program_.matrix_lr_scales[matrix] = setting(fmt::format("matrix_lr_scale.{}", kMatrixNames[matrix]));
+      program_.matrix_lr_scales[matrix] =
+          setting(fmt::format("matrix_lr_scale.{}", kMatrixNames[matrix]));
     }
     program_.embedding_gain = setting("gain.embedding");
     program_.inner_norm = setting("inner_norm");

@@ -20,7 +20,8 @@ using Names = std::vector<std::string>;
 const Names kFormulaKeys{"update",     "final",    "observe",       "stream_count",
                          "inner_norm", "lr_scale", "adam_eps_scale"};
 const Names kOptionKeys{"norm", "activation", "positions", "qk_norm", "dropout", "bias"};
-const Names kOtherKeys{"base", "description", "source", "let", "learn", "streams", "gain", "std", "matrix_lr_scale"};
+const Names kOtherKeys{"base", "description", "source",         "let", "learn", "streams",
+                       "gain", "std",         "matrix_lr_scale"};
 constexpr size_t kMaxSchemeNameLength = 64;
 
 // A TOML value that knows its file and dotted key.

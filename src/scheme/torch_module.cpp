@@ -86,14 +86,15 @@ class Module {
     if (scheme_.has_norm() && !norm_class(options_).empty()) parts.push_back(norm_class(options_));
     parts.push_back(place_class());
     using namespace torch_pieces;
-    for (const auto& [needed, piece] : {std::pair(!program_.learned.empty(), kParameter),
-                                        {has_gains() || program_.inner_norm || scheme_.scales_lr_by_matrix(), kMatrices},
-                                        {has_gains(), kStart},
-                                        {program_.inner_norm.has_value(), kOutProj},
-                                        {python_.uses("per_token"), kPerToken},
-                                        {python_.uses("rms"), kRms},
-                                        {python_.uses("sinkhorn"), kSinkhorn},
-                                        {python_.uses("append"), kAppend}}) {
+    for (const auto& [needed, piece] :
+         {std::pair(!program_.learned.empty(), kParameter),
+          {has_gains() || program_.inner_norm || scheme_.scales_lr_by_matrix(), kMatrices},
+          {has_gains(), kStart},
+          {program_.inner_norm.has_value(), kOutProj},
+          {python_.uses("per_token"), kPerToken},
+          {python_.uses("rms"), kRms},
+          {python_.uses("sinkhorn"), kSinkhorn},
+          {python_.uses("append"), kAppend}}) {
       if (needed) parts.emplace_back(piece);
     }
     extend(parts, classes);
@@ -286,11 +287,10 @@ class Module {
     for (size_t matrix = 0; matrix < kMatrixNames.size() && &rule == &program_.update; ++matrix) {
       const std::optional<Checked>& own = program_.matrix_lr_scales[matrix];
       if (!own) continue;
-      extend(lines,
-             {fmt::format(R"(layer = layer_of(self.f, "{}") if p.kind {} "ffn" else None)",
-                          kMatrixNames[matrix], Matrix(matrix) <= Matrix::o ? "!=" : "=="),
-              "if layer is not None and self.get_parameter(name) is layer.weight:",
-              "    lr *= " + python_.number(*own)});
+      extend(lines, {fmt::format(R"(layer = layer_of(self.f, "{}") if p.kind {} "ffn" else None)",
+                                 kMatrixNames[matrix], Matrix(matrix) <= Matrix::o ? "!=" : "=="),
+                     "if layer is not None and self.get_parameter(name) is layer.weight:",
+                     "    lr *= " + python_.number(*own)});
     }
     lines.emplace_back("return lr, eps");
     return method("scales(self, name)", with_place(lines));

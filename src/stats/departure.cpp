@@ -23,12 +23,12 @@ int64_t course_count(int64_t layers, int64_t matrices) {
   return 2 * (layers * matrices + std::ssize(kOuterUpdates)) + 2 * layers + 1;
 }
 
+bool is_forward(Signal signal) { return signal >= Signal::logits && signal <= Signal::stream; }
+
 // In a forward pass, the earlier layer is the cause.
 bool comes_before(const Departure& one, const Departure& other) {
-  const auto is_forward = [](const Departure& d) {
-    return d.signal == Signal::logits || d.signal == Signal::stream;
-  };
-  if (is_forward(one) && is_forward(other) && one.layer != other.layer) return one.layer < other.layer;
+  if (is_forward(one.signal) && is_forward(other.signal) && one.layer != other.layer)
+    return one.layer < other.layer;
   return one.signal != other.signal ? one.signal < other.signal : one.factor > other.factor;
 }
 
@@ -59,7 +59,9 @@ std::span<double> DepartureTracker::logs_of(std::span<const double> values, doub
   return logs;
 }
 
-std::span<double> DepartureTracker::outer_logs(const RowOf& row, std::span<const std::string_view> names, double floor) {
+std::span<double> DepartureTracker::outer_logs(const RowOf& row,
+                                               std::span<const std::string_view> names,
+                                               double floor) {
   std::array<double, kOuterUpdates.size()> values{};
   std::ranges::transform(names, values.begin(), [&](std::string_view name) {
     const std::span<const double> value = row(name);
@@ -83,10 +85,12 @@ std::span<double> DepartureTracker::amplifications(const RowOf& row, double leas
     double entering = 0;
     for (int64_t i = 0; i < stack.blocks * stack.layers_per_block; ++i) {
       const int64_t layer = stack.first_layer + i;
-      const double variance = has_overflowed && std::isnan(variances[layer]) ? HUGE_VAL : variances[layer];
+      const double variance =
+          has_overflowed && std::isnan(variances[layer]) ? HUGE_VAL : variances[layer];
       const double leaving = std::log(std::max(variance, least)) / 2;
       const double largest = std::fmax(leaving, logs[layer] - std::log(width_) / 2);
-      logs[layer] = std::max(largest - (i < stack.layers_per_block ? std::max(entering, 0.0) : entering), 0.0);
+      logs[layer] = std::max(
+          largest - (i < stack.layers_per_block ? std::max(entering, 0.0) : entering), 0.0);
       entering = leaving;
     }
   }
@@ -94,7 +98,8 @@ std::span<double> DepartureTracker::amplifications(const RowOf& row, double leas
 }
 
 // The larger of the two finite ones, so that a smooth profile over the depth has no outlier.
-double DepartureTracker::of_neighbours(std::span<const double> logs, int64_t layer, int64_t cell, int64_t per_layer) const {
+double DepartureTracker::of_neighbours(std::span<const double> logs, int64_t layer, int64_t cell,
+                                       int64_t per_layer) const {
   const Stack& stack = layer < stacks_.back().first_layer ? stacks_.front() : stacks_.back();
   double largest = NAN;
   for (const int64_t shift : {-stack.layers_per_block, stack.layers_per_block}) {
@@ -106,7 +111,8 @@ double DepartureTracker::of_neighbours(std::span<const double> logs, int64_t lay
   return largest;
 }
 
-void DepartureTracker::follow(const Cells& cells, std::span<const double> logs, bool asks_neighbours) {
+void DepartureTracker::follow(const Cells& cells, std::span<const double> logs,
+                              bool asks_neighbours) {
   const auto [signal, per_layer, courses] = cells;
   if (per_layer > 0 && std::ssize(logs) != layers_ * per_layer) return;
   for (int64_t cell = 0; cell < std::ssize(logs); ++cell) {
@@ -120,12 +126,13 @@ void DepartureTracker::follow(const Cells& cells, std::span<const double> logs, 
     if (std::isnan(usual) && asks_neighbours) usual = of_neighbours(logs, layer, cell, per_layer);
     if (std::isnan(usual) && signal == Signal::stream && asks_neighbours) usual = 0;
     if (!(value > usual)) continue;
-    const bool is_of_matrix = signal != Signal::logits && signal != Signal::stream;
+    const bool is_of_matrix = !is_forward(signal);
     const Departure found{signal, std::exp(value - usual), double(layer),
                           is_of_matrix ? double(per_layer > 0 ? cell % per_layer : cell) : NAN};
     if (signal != Signal::gradient) {
       offer(found);
-    } else if (const double added = std::exp(2 * value) - std::exp(2 * usual); added > most_added_) {
+    } else if (const double added = std::exp(2 * value) - std::exp(2 * usual);
+               added > most_added_) {
       std::tie(of_gradient_, most_added_) = std::pair(found, added);
     }
   }
@@ -153,15 +160,22 @@ Departure DepartureTracker::next(const RowOf& row, int64_t gap) {
   }
   follow(cells(Signal::update, 0), outer_logs(row, kOuterUpdates, kLeastUpdateRatio), false);
   follow(cells(Signal::logits, 1), logs_of(row("attention_max_logit"), kLeastLogit), is_first);
-  if (is_first) follow({Signal::stream, 1, {}}, amplifications(row, kLeastFirstVariance), true);
+  if (is_first) {
+    const std::span<double> sizes = logs_of(row("branch_variance"), 0);
+    for (double& size : sizes) size /= 2;
+    follow({Signal::branch, 1, {}}, sizes, true);
+    follow({Signal::stream, 1, {}}, amplifications(row, kLeastFirstVariance), true);
+  }
   follow(cells(Signal::stream, 1), amplifications(row, 1), false);
 
   double& whole = courses_.back();
   const double floor = kLeastGradientShare * std::exp(whole);
   const Cells gradients = cells(Signal::gradient, matrices_);
-  if (const std::span<const double> norm = row("grad_norm"); !norm.empty() && std::isnormal(norm.back())) {
+  if (const std::span<const double> norm = row("grad_norm");
+      !norm.empty() && std::isnormal(norm.back())) {
     const double least = std::isnan(floor) ? kLeastGradientShare * norm.back() : floor;
-    whole = std::isnan(whole) ? std::log(norm.back()) : whole + pull_ * (std::log(norm.back()) - whole);
+    whole =
+        std::isnan(whole) ? std::log(norm.back()) : whole + pull_ * (std::log(norm.back()) - whole);
     if (matrices_ > 0) follow(gradients, logs_of(row("matrix_grad_norm"), least), false);
     follow(cells(Signal::gradient, 0), outer_logs(row, kOuterGradients, least), false);
   }

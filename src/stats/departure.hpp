@@ -16,11 +16,11 @@ namespace depthscope::stats {
 using RowOf = std::function<std::span<const double>(std::string_view)>;
 
 // In the order of cause and effect within a step. Their numbers are stored in run files.
-enum class Signal { weights, update, logits, stream, gradient };
+enum class Signal { weights, update, logits, branch, stream, gradient };
 
 // The factors that healthy runs hardly reach. They were set on the tuning half of
 // experiments/onset.
-inline constexpr std::array kClearDeparture{4.0, 8.0, 10.0, 3.0, 9.0};
+inline constexpr std::array kClearDeparture{4.0, 8.0, 10.0, 10.0, 3.0, 9.0};
 
 struct Departure {
   static constexpr double kNowhere = std::numeric_limits<double>::quiet_NaN();
@@ -28,7 +28,7 @@ struct Departure {
   Signal signal = Signal::weights;
   double factor = kNowhere;
   double layer = kNowhere;   // −1 outside the blocks
-  double matrix = kNowhere;  // on the file's axis, or one of Outer; none for the stream
+  double matrix = kNowhere;  // on the file's axis, or one of Outer; none for an output
 
   // 1 for a clear departure, and 1/2 for the square root of that factor.
   double strength() const;
@@ -59,9 +59,11 @@ class DepartureTracker {
     std::span<double> courses;
   };
   std::span<double> logs_of(std::span<const double> values, double floor);
-  std::span<double> outer_logs(const RowOf& row, std::span<const std::string_view> names, double floor);
+  std::span<double> outer_logs(const RowOf& row, std::span<const std::string_view> names,
+                               double floor);
   std::span<double> amplifications(const RowOf& row, double least);
-  double of_neighbours(std::span<const double> logs, int64_t layer, int64_t cell, int64_t per_layer) const;
+  double of_neighbours(std::span<const double> logs, int64_t layer, int64_t cell,
+                       int64_t per_layer) const;
   void follow(const Cells& cells, std::span<const double> logs, bool asks_neighbours);
   void offer(const Departure& found);
 

@@ -26,6 +26,8 @@ struct StepRange {
 
 // A failed run also records every step from shortly before its onset, where `--at onset` starts.
 inline constexpr int64_t kStepsBeforeOnset = 5, kDenseSteps = 16;
-inline int64_t shortly_before(int64_t onset) { return std::max<int64_t>(onset - kStepsBeforeOnset, 0); }
+inline int64_t shortly_before(int64_t onset) {
+  return std::max<int64_t>(onset - kStepsBeforeOnset, 0);
+}
 
 }  // namespace depthscope::stats

@@ -138,7 +138,8 @@ struct SkippedBlock {
 };
 
 template <class T>
-using Piece = std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change,
-                           Output<T>, Step, ValidationLoss, SkippedBlock, BesideFloat32<T>, CriticalRate>;
+using Piece =
+    std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change, Output<T>,
+                 Step, ValidationLoss, SkippedBlock, BesideFloat32<T>, CriticalRate>;
 
 }  // namespace depthscope::stats

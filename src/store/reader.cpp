@@ -357,17 +357,17 @@ void Reader::read_pieces(const std::string& path,
     const Dataset& dataset = file_->open(path);
     h5::for_each_chunk(dataset.id, [&](hid_t in_memory, hid_t in_file, size_t first) {
       piece.resize(dataset.shape.empty() ? 1 : check(H5Sget_select_npoints(in_file)));
-      check(H5Dread(dataset.id, h5::native_type<T>(), in_memory, in_file, H5P_DEFAULT,
-                    piece.data()));
+      check(
+          H5Dread(dataset.id, h5::native_type<T>(), in_memory, in_file, H5P_DEFAULT, piece.data()));
       take(int64_t(first), piece);
     });
   });
 }
 
-template void Reader::read_pieces(const std::string&,
-                                  const std::function<void(int64_t, std::span<const float>)>&) const;
-template void Reader::read_pieces(const std::string&,
-                                  const std::function<void(int64_t, std::span<const double>)>&) const;
+template void Reader::read_pieces(
+    const std::string&, const std::function<void(int64_t, std::span<const float>)>&) const;
+template void Reader::read_pieces(
+    const std::string&, const std::function<void(int64_t, std::span<const double>)>&) const;
 template std::vector<float> Reader::read(const std::string&) const;
 template std::vector<double> Reader::read(const std::string&) const;
 template std::vector<int32_t> Reader::read(const std::string&) const;

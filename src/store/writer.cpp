@@ -202,7 +202,8 @@ void Writer::axis(const std::string& name, const std::vector<std::string>& value
 }
 
 void Writer::strings(const std::string& path, const std::vector<std::string>& values) {
-  file_->locked([&] { file_->write<const char*>(path, {std::ssize(values)}, pointers_to(values)); });
+  file_->locked(
+      [&] { file_->write<const char*>(path, {std::ssize(values)}, pointers_to(values)); });
 }
 
 void Writer::coordinate(const std::string& name, const std::string& axis,

@@ -74,7 +74,9 @@ class Attempt {
     return {around_.settings, around_.progress, job_.budget, job_.max_threads,
             [this] { return around_.scheduler.threads_for(job_); }};
   }
-  bool looks_for_onset() const { return around_.settings.steps_around_onset != nullptr && steps_ > 1; }
+  bool looks_for_onset() const {
+    return around_.settings.steps_around_onset != nullptr && steps_ > 1;
+  }
 
   // Returns false if it was stopped.
   bool begin() {
@@ -210,11 +212,14 @@ class Attempt {
   void keep_earlier_state() const {
     if (!looks_for_onset() || stop_requested() || !fs::exists(folder_.checkpoint(spec_))) return;
     const std::vector<double> loss = run_->course().loss;
-    const auto level_before = [&](int64_t end) { return stats::final_loss_of(std::span(loss).first(end)); };
+    const auto level_before = [&](int64_t end) {
+      return stats::final_loss_of(std::span(loss).first(end));
+    };
     if (!(level_before(steps_done_) < level_before(saved_steps_))) return;
     std::error_code only_a_shortcut;
     fs::remove(folder_.earlier_checkpoint(spec_), only_a_shortcut);
-    fs::create_hard_link(folder_.checkpoint(spec_), folder_.earlier_checkpoint(spec_), only_a_shortcut);
+    fs::create_hard_link(folder_.checkpoint(spec_), folder_.earlier_checkpoint(spec_),
+                         only_a_shortcut);
   }
 
   // The state goes first: once the run file is complete, nothing comes back for this run.
@@ -242,7 +247,9 @@ class Attempt {
   Outcome conclude(const std::string& end) {
     around_.scheduler.watch(job_, [] { return 1.0; });
     run_.reset();
-    if (looks_for_onset() && !record_densely(spec_, around_.settings.steps_around_onset(folder_.run_file(spec_)), means())) {
+    if (looks_for_onset() &&
+        !record_densely(spec_, around_.settings.steps_around_onset(folder_.run_file(spec_)),
+                        means())) {
       return Outcome::interrupted;
     }
     folder_.tidy(spec_);

@@ -90,7 +90,8 @@ void Folder::prepare() const {
 
 void remove_unless_kept(const fs::path& checkpoint) {
   try {
-    if (is_there(checkpoint) && store::Reader(checkpoint).integer("kept") == 0) fs::remove(checkpoint);
+    if (is_there(checkpoint) && store::Reader(checkpoint).integer("kept") == 0)
+      fs::remove(checkpoint);
   } catch (const std::runtime_error&) {
     return;  // nothing depends on it, and the folder may be read-only
   }

@@ -85,7 +85,8 @@ bool make_branch_point(const options::RunSpec& branch, const Means& means) {
   if (holds_step(path, step)) return true;
 
   std::vector<fs::path> checkpoints = checkpoints_in(settings.folder, parent.run);
-  if (std::error_code absent; !equivalent(parent.file.parent_path(), settings.folder.path(), absent)) {
+  if (std::error_code absent;
+      !equivalent(parent.file.parent_path(), settings.folder.path(), absent)) {
     std::ranges::copy(checkpoints_in(Folder(parent.file.parent_path()), parent.run),
                       std::back_inserter(checkpoints));
   }
@@ -120,8 +121,8 @@ bool make_branch_point(const options::RunSpec& branch, const Means& means) {
   return run->steps_done() == step;
 }
 
-std::unique_ptr<train::Run> start_run(const options::RunSpec& run, const train::Resources& resources,
-                                      const Means& means) {
+std::unique_ptr<train::Run> start_run(const options::RunSpec& run,
+                                      const train::Resources& resources, const Means& means) {
   if (run.options.branch_step == 0) return train::Run::create(run.options, resources);
   if (!make_branch_point(run, means)) return nullptr;
   const fs::path point = means.settings.folder.branch_point(run);
@@ -150,8 +151,9 @@ bool record_densely(const options::RunSpec& spec, stats::StepRange steps, const 
   const int64_t end = spec.options.record.replay ? spec.options.training.steps + 1 : steps.end;
   constexpr double kWorthSaying = 10;  // seconds
   if (double(end - run->steps_done()) * complete.number("seconds_per_step") > kWorthSaying) {
-    means.progress.tell(fmt::format("{}: repeating steps {} to {}, to record those around its onset",
-                                    spec.name, run->steps_done(), end - 1));
+    means.progress.tell(
+        fmt::format("{}: repeating steps {} to {}, to record those around its onset", spec.name,
+                    run->steps_done(), end - 1));
   }
   while (run->steps_done() < end && !run->finished()) {
     if (stop_requested()) return false;

@@ -23,8 +23,8 @@ bool make_branch_point(const options::RunSpec& branch, const Means& means);
 
 // The run before its first own step. That of a branch has its parent's weights and statistics, and
 // is null if making those was stopped.
-std::unique_ptr<train::Run> start_run(const options::RunSpec& run, const train::Resources& resources,
-                                      const Means& means);
+std::unique_ptr<train::Run> start_run(const options::RunSpec& run,
+                                      const train::Resources& resources, const Means& means);
 
 // Writes the run's complete file again, with these steps recorded too. Returns false if it was
 // stopped.

@@ -111,12 +111,15 @@ class StudyRun {
     std::set<std::filesystem::path> made;
     for (const Job* job : jobs) {
       const options::RunSpec& branch = *job->run;
-      if (branch.options.branch_step == 0 || !made.insert(settings_.folder.branch_point(branch)).second) continue;
+      if (branch.options.branch_step == 0 ||
+          !made.insert(settings_.folder.branch_point(branch)).second)
+        continue;
       std::vector<Job> parent = make_jobs({&branch.sources->parent->run, 1}, 1);
       give_budgets(parent, memory_, settings_.threads);
       require_fit(parent, memory_);
       const int threads = parent.front().max_threads;
-      if (!make_branch_point(branch, {settings_, progress_, parent.front().budget, threads, [=] { return threads; }})) {
+      if (!make_branch_point(branch, {settings_, progress_, parent.front().budget, threads,
+                                      [=] { return threads; }})) {
         saved_work_ = true;
         return false;
       }
@@ -131,7 +134,8 @@ class StudyRun {
     };
     if (std::ranges::any_of(runs, is_pending)) return;
     for (const options::RunSpec& run : runs) {
-      for (const auto* branch = &run; branch->options.branch_step > 0; branch = &branch->sources->parent->run)
+      for (const auto* branch = &run; branch->options.branch_step > 0;
+           branch = &branch->sources->parent->run)
         remove_unless_kept(settings_.folder.branch_point(*branch));
     }
   }

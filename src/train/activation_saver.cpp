@@ -49,7 +49,8 @@ template <class T>
 bool ActivationSaver<T>::is_due(const History& history) const {
   if (!options_.record.save_activations || folder_.empty()) return false;
   const options::IndexSet& steps = options_.record.activation_steps;
-  return steps.empty() ? history.due() : steps.contains(history.steps_done(), options_.training.steps);
+  return steps.empty() ? history.due()
+                       : steps.contains(history.steps_done(), options_.training.steps);
 }
 
 template <class T>

@@ -77,7 +77,7 @@ double effort_of(const RunOptions& options, const model::Model<T>& model, const 
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   // Leaving a block out takes, on average, half a forward pass.
   const double passes = (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0) +
- (chosen.reads(stats::Reads::critical_rate) ? kCriticalRatePasses : 0) +
+                        (chosen.reads(stats::Reads::critical_rate) ? kCriticalRatePasses : 0) +
                         (chosen.reads(stats::Reads::skipped_block) ? double(stages) / 2 : 0);
   const double recording = passes * forward + recording_effort(options, model.stages());
 
@@ -85,8 +85,8 @@ double effort_of(const RunOptions& options, const model::Model<T>& model, const 
   const double update =
       kUpdate * double(model.parameters().values()) + update_flops(options, model);
   const double of_micro_batch = double(steps + 1) * step +
-                       double(History::recorded_count(options)) * recording +
-                       (steps >= stats::kStepsToJudge ? stats::kEvalBatches * forward : 0);
+                                double(History::recorded_count(options)) * recording +
+                                (steps >= stats::kStepsToJudge ? stats::kEvalBatches * forward : 0);
   const double total = double(options.data.accumulate) * of_micro_batch + double(steps) * update +
                        (streamed ? 0 : kDraw * double(model.parameters().values()));
   const double precision = is_16_bit(model.shape().formats.products) ? 1.2 : double(sizeof(T)) / 4;

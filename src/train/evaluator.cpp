@@ -139,15 +139,16 @@ bool Evaluator<T>::skip_each_block(const autodiff::Worker<T>& worker, model::Pas
 template <class T>
 std::optional<Loss> Evaluator<T>::loss(const Crew& crew, const Request& request,
                                        const SkippedBlock& skipped) {
-  return add_up(
-      crew, request,
-      [&](const autodiff::Worker<T>& worker, Pass& pass, double) -> std::optional<Loss> {
-        const std::optional<double> value = chain_.forward(worker, pass, skipped != nullptr);
-        if (!value) return std::nullopt;
-        const Loss loss = pass.loss(worker, *value);
-        if (skipped && !skip_each_block(worker, pass.settings(), *value, skipped)) return {};
-        return loss;
-      });
+  return add_up(crew, request,
+                [&](const autodiff::Worker<T>& worker, Pass& pass, double) -> std::optional<Loss> {
+                  const std::optional<double> value =
+                      chain_.forward(worker, pass, skipped != nullptr);
+                  if (!value) return std::nullopt;
+                  const Loss loss = pass.loss(worker, *value);
+                  if (skipped && !skip_each_block(worker, pass.settings(), *value, skipped))
+                    return {};
+                  return loss;
+                });
 }
 
 template <class T>
@@ -185,7 +186,8 @@ void Evaluator<T>::visit_parameters(int threads, const Request& request) {
 }
 
 template <class T>
-void Evaluator<T>::draw_weights(int threads, const MicroBatches& batch, const model::ParameterStore<T>& weights) {
+void Evaluator<T>::draw_weights(int threads, const MicroBatches& batch,
+                                const model::ParameterStore<T>& weights) {
   const data::Batch& any = batch.parts().front();
   team_.run(threads, nullptr, [&](const autodiff::Worker<T>& worker) {
     ModelPass<T> pass(model_, {&any, &weights});

@@ -52,10 +52,12 @@ class Evaluator {
   // There is none if an observer has seen the forward pass fail.
   std::optional<Loss> gradient(const Crew& crew, const Request& request, int scale_exponent = 0);
 
-  // Computes nothing, but makes the observers' `gradients` calls at each stage. It cannot be stopped.
+  // Computes nothing, but makes the observers' `gradients` calls at each stage. It cannot be
+  // stopped.
   void visit_parameters(int threads, const Request& request);
   // Gives resident weights their initial values. Any batch will do.
-  void draw_weights(int threads, const MicroBatches& batch, const model::ParameterStore<T>& weights);
+  void draw_weights(int threads, const MicroBatches& batch,
+                    const model::ParameterStore<T>& weights);
 
  private:
   class Pass;

@@ -97,7 +97,8 @@ double GradientNorms<T>::of_all_uses(int64_t stage, autodiff::Tensor<T> paramete
 
 template <class T>
 double GradientNorms<T>::of_streamed_head() const {
-  return std::sqrt(std::abs(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0)));
+  return std::sqrt(
+      std::abs(std::accumulate(streamed_squares_.begin(), streamed_squares_.end(), 0.0)));
 }
 
 // The parts are divided by the largest, whose square may be beyond a double.

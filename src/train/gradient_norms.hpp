@@ -16,7 +16,9 @@ class GradientNorms final : public Observer<T> {
 
   // It comes after the GradientSums. The gradient of a streamed head exists only as the sums that
   // it asks the pass for.
-  void begin_pass(model::Pass<T>& pass) override { pass.streamed_squares = streamed_squares_.data(); }
+  void begin_pass(model::Pass<T>& pass) override {
+    pass.streamed_squares = streamed_squares_.data();
+  }
   void gradients_done(const Visit<T>& at) override;
   void gradients_shared(const Visit<T>& at) override;
 

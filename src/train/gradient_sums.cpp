@@ -60,7 +60,7 @@ void GradientSums<T>::gradients_done(const Visit<T>& at) {
       } else if (!is_zero(more, slab.size)) {
         const int common = std::max(exponent, use.tensor->exponent);
         at.worker.kernels.combine(slab.size, std::ldexp(T(1), exponent - common), sum,
-                               std::ldexp(T(1), use.tensor->exponent - common), more, sum);
+                                  std::ldexp(T(1), use.tensor->exponent - common), more, sum);
         exponent = common;
       }
     });

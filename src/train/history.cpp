@@ -58,8 +58,10 @@ std::vector<Series> series_of(const RunOptions& options, const model::ParameterT
       continue;
     }
     const int64_t per_layer = axes == Axes::step_layer_matrix ? stages.matrices() : 1;
-    series.push_back({name, &entry, 0, axes >= Axes::step_layer ? stages.layers() * per_layer
-                      : axes == Axes::step_parameter ? table.tensors() : 1});
+    series.push_back({name, &entry, 0,
+                      axes >= Axes::step_layer       ? stages.layers() * per_layer
+                      : axes == Axes::step_parameter ? table.tensors()
+                                                     : 1});
   }
   return series;
 }
@@ -96,7 +98,8 @@ int64_t History::bytes(const RunOptions& options, const model::ParameterTable& t
   return static_cast<int64_t>(std::min(values * sizeof(double), 0x1p60));
 }
 
-History::History(const RunOptions& options, const model::ParameterTable& table, stats::StepRange dense)
+History::History(const RunOptions& options, const model::ParameterTable& table,
+                 stats::StepRange dense)
     : last_step_(options.training.steps),
       record_every_(options.record.record_every),
       added_steps_(added_steps(options)),
@@ -104,7 +107,8 @@ History::History(const RunOptions& options, const model::ParameterTable& table, 
   for (int64_t step = dense.begin; step < dense.end; ++step) added_steps_.insert(step);
   recorded_.reserve(most_recorded(options, dense.size()));
   for (Series& series : series_) {
-    series.values.assign(series.step_size * steps_held(series, options, dense.size()), std::nan(""));
+    series.values.assign(series.step_size * steps_held(series, options, dense.size()),
+                         std::nan(""));
     series.of_last_update.assign(waiting_values(series), std::nan(""));
   }
 }

@@ -17,7 +17,8 @@ std::string shape_text(const model::Parameter& p) {
 
 std::string why_weights_do_not_fit(const RunOptions& parent, const RunOptions& branch) {
   const model::Model<float> old_model(parent), new_model(branch);
-  const model::ParameterTable &old_table = old_model.parameters(), &new_table = new_model.parameters();
+  const model::ParameterTable &old_table = old_model.parameters(),
+                              &new_table = new_model.parameters();
   std::map<std::string, const model::Parameter*> places;
   new_table.for_homes(
       [&](const model::Home& home) { places[new_table.name(home).text()] = home.parameter; });

@@ -10,8 +10,8 @@
 #include "train/activation_saver.hpp"
 #include "train/critical_rate_probe.hpp"
 #include "train/effort.hpp"
-#include "train/named_tensors.hpp"
 #include "train/float32_reference.hpp"
+#include "train/named_tensors.hpp"
 #include "train/recorder.hpp"
 #include "train/run.hpp"
 #include "train/run_file.hpp"
@@ -27,9 +27,11 @@ namespace {
 constexpr double kFlopsPerKeptByte = 16, kFlopsPerFreshByte = 184;
 
 // What writing the run file needs at once: labels, and one array of a replay.
-int64_t writing_bytes(const RunOptions& options, const model::ParameterTable& table, int64_t element) {
-  const bool names_tensors = options.training.steps > 0 || options.record.stats.has("parameter_grad_norm") ||
-     options.record.stats.has("parameter_update_ratio");
+int64_t writing_bytes(const RunOptions& options, const model::ParameterTable& table,
+                      int64_t element) {
+  const bool names_tensors = options.training.steps > 0 ||
+                             options.record.stats.has("parameter_grad_norm") ||
+                             options.record.stats.has("parameter_update_ratio");
   const int64_t bytes = 64 * table.stages().layers() + 8 * options.training.steps +
                         (names_tensors ? tensor_index_bytes(table) : 0);
   if (!options.record.replay) return bytes;
@@ -47,9 +49,12 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
          GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options)) +
          GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
          History::bytes(options, model.parameters()) + VitalsLog::bytes(options, model.stages()) +
-         Recorder<T>::bytes(options, model, threads) + Evaluator<T>::bytes(options, model, threads) +
-         model.bytes() + data::task_bytes(options) + 3 * MicroBatches::bytes(options) +
- (CriticalRateProbe<T>::is_needed(options) ? CriticalRateProbe<T>::bytes(model, groups, threads) : 0) +
+         Recorder<T>::bytes(options, model, threads) +
+         Evaluator<T>::bytes(options, model, threads) + model.bytes() + data::task_bytes(options) +
+         3 * MicroBatches::bytes(options) +
+         (CriticalRateProbe<T>::is_needed(options)
+              ? CriticalRateProbe<T>::bytes(model, groups, threads)
+              : 0) +
          ActivationSaver<T>::bytes(options, model.stages()) +
          writing_bytes(options, model.parameters(), sizeof(T));
 }
@@ -94,16 +99,16 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
       chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
   const int at_recorded_steps =
       (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0) +
- (CriticalRateProbe<T>::is_needed(options) ? kCriticalRatePasses : 0);
+      (CriticalRateProbe<T>::is_needed(options) ? kCriticalRatePasses : 0);
   const int64_t passes = 4 * (steps + 1) + at_recorded_steps * History::recorded_count(options) +
                          (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
   // Leaving a block out takes, on average, half a forward pass.
   const double skipping = chosen.reads(stats::Reads::skipped_block)
                               ? double(History::recorded_count(options)) * double(shape.stages) / 2
                               : 0;
-  estimate.work =
-      (pass * double(options.data.accumulate) * (double(passes) + skipping) + update_flops(options, model) * double(steps)) *
-      double(sizeof(T)) / 4;
+  estimate.work = (pass * double(options.data.accumulate) * (double(passes) + skipping) +
+                   update_flops(options, model) * double(steps)) *
+                  double(sizeof(T)) / 4;
   estimate.activation_bytes = ActivationSaver<T>::disk_bytes(options, model.stages());
   estimate.effort = effort_of(options, model, plan);
 
@@ -150,7 +155,8 @@ Estimate estimate(const RunOptions& options, int64_t budget_bytes, int threads) 
 }
 
 int64_t bytes_of_distinct_blocks(const RunOptions& options) {
-  const model::StageMap stages(architecture_of(options), {options.data.micro_batch(), options.data.seq});
+  const model::StageMap stages(architecture_of(options),
+                               {options.data.micro_batch(), options.data.seq});
   const autodiff::ChainShape& shape = stages.shape();
   const int64_t lists = stages.scheme().shapes_vary_by_block() ? shape.stages : 0;
   // Each row of `earlier` is kept for every token, with its gradient.

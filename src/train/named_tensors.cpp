@@ -101,8 +101,8 @@ void load_tensors(const store::Reader& file, const model::ParameterTable& table,
     }
     weights.push_back({stored[kWeights], {store.values(home), size_t(p.size())}});
     const bool goes_on =
-        stored[kUpdates] > 0 && optimizer_of(file.text("state_optimizer"), p).name ==
-                                    optimizer_of(groups.option(), p).name;
+        stored[kUpdates] > 0 &&
+        optimizer_of(file.text("state_optimizer"), p).name == optimizer_of(groups.option(), p).name;
     groups.set_missed_updates(home, goes_on ? updates - stored[kUpdates] : updates);
     for (int i = 0; goes_on && i < groups.optimizer(p).state_tensors(); ++i) {
       if (stored[kState + i] < 0) continue;

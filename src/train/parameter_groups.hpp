@@ -75,7 +75,7 @@ class ParameterGroups {
 
   const TrainOptions& options_;
   Optimizers from_the_start_;
-  std::map<int64_t, Optimizers> late_;                  // by the updates that they missed
+  std::map<int64_t, Optimizers> late_;                 // by the updates that they missed
   std::map<std::pair<int64_t, int>, int64_t> missed_;  // by stage and position
 };
 

@@ -44,9 +44,7 @@ Recorder<T>::Recorder(const RunOptions& options, const model::Model<T>& model, H
       composite_(model.stages()) {
   for (const stats::Definition* definition : definitions_of(options.recorded_statistics())) {
     // A statistic has no series if the scheme lacks what it measures.
-    if (reductions_.emplace_back(*definition, options, model, history)
-            .series()
-            .empty())
+    if (reductions_.emplace_back(*definition, options, model, history).series().empty())
       reductions_.pop_back();
   }
   for (auto& readers : active_) readers.reserve(reductions_.size());  // steps allocate nothing

@@ -24,7 +24,8 @@ bool concerns(const model::StageMap& stages, const model::StageInfo& info, stats
 // The elements of a step that one parameter's statistic goes to. A value that is learned once a
 // block is shown at each of the block's sublayers, and one of `final` at the stack's last.
 autodiff::Range cells_of(const model::ParameterTable& table, const model::StageInfo& info,
-                         stats::Axes axes, const model::Home& home, const model::ParameterKey& key) {
+                         stats::Axes axes, const model::Home& home,
+                         const model::ParameterKey& key) {
   const model::StageMap& stages = table.stages();
   if (axes == stats::Axes::step_parameter) return {table.number(home), table.number(home) + 1};
   if (info.part == model::Part::end) {
@@ -143,15 +144,17 @@ void Recorder<T>::add_up_gradients(const Visit<T>& at, const GradientNorms<T>& n
           const int64_t first = use.tensor->first_slab;
           reduction.merge_into_total(sublayer, stage, {first, first + use.tensor->slabs()});
         });
-    add_up_parameters(
-        Reads::gradient_norms, at, sublayer, [&](Reduction<T>& reduction, const model::Use<T>& use) {
-          double norm = reduction.definition().axes >= stats::Axes::step_layer
-                            ? norms.of_use(stage, use.tensor)
-                            : norms.of_all_uses(stage, use.tensor);
-          if (use.parameter.key.role == of_head) norm = std::hypot(norm, norms.of_streamed_head());
-          reduction.add_to_total(
-              sublayer, stats::GradientNorm{norm, outer_part_of(at.taps.info, use.parameter)});
-        });
+    add_up_parameters(Reads::gradient_norms, at, sublayer,
+                      [&](Reduction<T>& reduction, const model::Use<T>& use) {
+                        double norm = reduction.definition().axes >= stats::Axes::step_layer
+                                          ? norms.of_use(stage, use.tensor)
+                                          : norms.of_all_uses(stage, use.tensor);
+                        if (use.parameter.key.role == of_head)
+                          norm = std::hypot(norm, norms.of_streamed_head());
+                        reduction.add_to_total(
+                            sublayer,
+                            stats::GradientNorm{norm, outer_part_of(at.taps.info, use.parameter)});
+                      });
   });
 }
 
@@ -175,11 +178,14 @@ template void Recorder<float>::read_backward(const Visit<float>&, const Taps&);
 template void Recorder<float>::add_up_backward(const Visit<float>&);
 template void Recorder<float>::read_weights(const Visit<float>&);
 template void Recorder<float>::add_up_gradients(const Visit<float>&, const GradientNorms<float>&);
-template void Recorder<float>::add_up_changes(const Visit<float>&, const SlabResults<optim::Change>&);
+template void Recorder<float>::add_up_changes(const Visit<float>&,
+                                              const SlabResults<optim::Change>&);
 template void Recorder<double>::read_backward(const Visit<double>&, const Taps&);
 template void Recorder<double>::add_up_backward(const Visit<double>&);
 template void Recorder<double>::read_weights(const Visit<double>&);
-template void Recorder<double>::add_up_gradients(const Visit<double>&, const GradientNorms<double>&);
-template void Recorder<double>::add_up_changes(const Visit<double>&, const SlabResults<optim::Change>&);
+template void Recorder<double>::add_up_gradients(const Visit<double>&,
+                                                 const GradientNorms<double>&);
+template void Recorder<double>::add_up_changes(const Visit<double>&,
+                                               const SlabResults<optim::Change>&);
 
 }  // namespace depthscope::train

@@ -92,7 +92,8 @@ void Recorder<T>::read_forward(const Visit<T>& at, const Taps& reference) {
   const Worker& worker = at.worker;
   const Taps& taps = at.taps;
   if (taps.head_input != nullptr) {
-    read_own_chunks(at, Reads::output, 0, [&](Range rows) { return output_of(worker, taps, rows); });
+    read_own_chunks(at, Reads::output, 0,
+                    [&](Range rows) { return output_of(worker, taps, rows); });
   }
   if (taps.info.part != model::Part::block) return;
   StreamRows streams;
@@ -162,7 +163,8 @@ template <class T>
 void Recorder<T>::add_up_forward(const Visit<T>& at) {
   const model::StageInfo& info = at.taps.info;
   const int64_t stage = at.stage.index();
-  if (at.taps.head_input != nullptr && at.worker.index == 0) add_up_parts(Reads::output, stage, 0, 0);
+  if (at.taps.head_input != nullptr && at.worker.index == 0)
+    add_up_parts(Reads::output, stage, 0, 0);
   if (info.part != model::Part::block) return;
   for_sublayers_to_add_up(at.worker, stage, info, [&](int sublayer) {
     const int64_t layer = info.first_layer + sublayer;

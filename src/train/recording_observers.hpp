@@ -41,8 +41,8 @@ class TrainingRecording final : public Observer<T> {
   }
 
   void forward_done(const Visit<T>& at) override {
-    recorder_.read_forward(at,
-                           is_followed_ ? reference_->forward(at.worker, at.stage.index()) : at.taps);
+    recorder_.read_forward(
+        at, is_followed_ ? reference_->forward(at.worker, at.stage.index()) : at.taps);
   }
   void forward_shared(const Visit<T>& at) override { recorder_.add_up_forward(at); }
   bool has_seen_failure(double objective) const override {

@@ -33,8 +33,10 @@ class Reduction {
   }
 
   // The accumulators keep a fresh one besides their slots.
-  static int64_t bytes(const stats::Definition& definition, const RunOptions& options, const model::Model<T>& model) {
-    return (slots_of(definition, options, model) + 1) * definition.bytes_per_slot(sizes_of(options, model));
+  static int64_t bytes(const stats::Definition& definition, const RunOptions& options,
+                       const model::Model<T>& model) {
+    return (slots_of(definition, options, model) + 1) *
+           definition.bytes_per_slot(sizes_of(options, model));
   }
 
   const stats::Definition& definition() const { return definition_; }
@@ -86,9 +88,11 @@ class Reduction {
     return model.stages().most_sublayers() *
            (definition.reads == stats::Reads::sequences ? tokens.groups : tokens.chunks());
   }
-  static int64_t slots_of(const stats::Definition& definition, const RunOptions& options, const model::Model<T>& model) {
+  static int64_t slots_of(const stats::Definition& definition, const RunOptions& options,
+                          const model::Model<T>& model) {
     const bool outlasts = options.data.accumulate > 1 && stats::is_of_activations(definition.reads);
-    return kSets * parts_of(definition, model) + (outlasts ? model.stages().layers() : model.stages().most_sublayers());
+    return kSets * parts_of(definition, model) +
+           (outlasts ? model.stages().layers() : model.stages().most_sublayers());
   }
   int64_t part_slot(int64_t stage, int64_t part) const { return set_of(stage) * parts_ + part; }
   int64_t total_slot(int64_t total) const { return kSets * parts_ + total; }

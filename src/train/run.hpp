@@ -42,7 +42,7 @@ struct Resources {
   int64_t budget_bytes = 0;
   int max_threads = 1;
   std::filesystem::path activation_folder = {};  // for --save-activations; none saves none
-  stats::StepRange dense_steps = {};  // are recorded too; at most stats::kDenseSteps
+  stats::StepRange dense_steps = {};             // are recorded too; at most stats::kDenseSteps
 };
 
 // The instruction set that a run uses and records, where `chosen` is one, or empty for the best.

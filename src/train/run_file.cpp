@@ -82,7 +82,8 @@ void write_batch_field(store::Writer& file, const data::Task& task, data::Split 
 
 }  // namespace
 
-void write_statistics(store::Writer& file, const model::ParameterTable& table, const History& history) {
+void write_statistics(store::Writer& file, const model::ParameterTable& table,
+                      const History& history) {
   const model::StageMap& stages = table.stages();
   write_axes(file, stages, history);
   if (std::ranges::any_of(history.series(), [](const Series& series) {

@@ -11,7 +11,8 @@
 namespace depthscope::train {
 
 // Axes, coordinates, the scheme's constants and the statistics of the finished steps.
-void write_statistics(store::Writer& file, const model::ParameterTable& table, const History& history);
+void write_statistics(store::Writer& file, const model::ParameterTable& table,
+                      const History& history);
 
 // A bound on the elements of any one parameter.
 inline int64_t largest_parameter(const RunOptions& options) {

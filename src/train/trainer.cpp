@@ -28,7 +28,9 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       vitals_(options, model_.parameters()),
       recorder_(options, model_, history_, max_threads_),
       scaler_(options),
-      reference_(plan_.reference ? std::make_unique<Float32Reference<T>>(model_, *plan_.reference, max_threads_) : nullptr),
+      reference_(plan_.reference
+                     ? std::make_unique<Float32Reference<T>>(model_, *plan_.reference, max_threads_)
+                     : nullptr),
       sums_(model_.parameters(), Updater<T>::waits_for_norm(options)),
       norms_(model_, sums_),
       recording_(recorder_, history_, norms_, reference_.get()),
@@ -137,7 +139,8 @@ bool Trainer<T>::train(const Crew& crew) {
 template <class T>
 void Trainer<T>::evaluate_next_batch(Evaluation& evaluation, const Crew& crew) {
   batch_.fill(*task_, data::Split::eval, evaluation.batches, model_);
-  const std::optional<Loss> loss = evaluator_.loss(crew, {batch_, parameters_, steps_done(), false});
+  const std::optional<Loss> loss =
+      evaluator_.loss(crew, {batch_, parameters_, steps_done(), false});
   if (!loss) return;
   evaluation.total += loss->plain;
   if (++evaluation.batches < stats::kEvalBatches) return;

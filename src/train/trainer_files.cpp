@@ -48,7 +48,8 @@ void Trainer<T>::write_results(store::Writer& file) const {
   if (!options_.record.replay || !finished()) return;
   write_replay_batches(file, options_, *task_, steps_done());
   if (options_.model.is_pretrained) return;  // whoever repeats the run has those weights
-  write_replay_weights<T>(file, "initial", options_, model_.parameters(), evaluator_.kernels(), nullptr);
+  write_replay_weights<T>(file, "initial", options_, model_.parameters(), evaluator_.kernels(),
+                          nullptr);
   if (failure_) return;
   const bool is_held = parameters_.source() == model::Source::resident;
   write_replay_weights<T>(file, "final", options_, model_.parameters(), evaluator_.kernels(),
@@ -65,7 +66,8 @@ void Trainer<T>::save_state(store::Writer& file) const {
   file.attribute("state_timed_rows", timed_steps_);
   if (updates == 0) return;
   vitals_.write(file, updates);
-  save_tensors(file, model_.parameters(), parameters_, groups_, updates - scaler_.skipped_updates());
+  save_tensors(file, model_.parameters(), parameters_, groups_,
+               updates - scaler_.skipped_updates());
   file.attribute("state_held_out_batch", held_out_batch_.digest());
   const std::vector<int64_t>& recorded = history_.recorded_steps();
   save<int64_t>(file, "step", {recorded.begin(), std::ranges::lower_bound(recorded, updates)});
@@ -96,7 +98,8 @@ void Trainer<T>::load_state(const store::Reader& file) {
   if (scales_loss(options_.precision)) {
     const auto scales = history_.finished(history_.basic("loss_scale"));
     const auto skipped = history_.finished(history_.basic("update_skipped"));
-    for (int64_t step = 0; step < updates; ++step) scaler_.follow_update(scales[step], skipped[step] == 1);
+    for (int64_t step = 0; step < updates; ++step)
+      scaler_.follow_update(scales[step], skipped[step] == 1);
   }
   // model_update means nothing if a branch has another held-out batch.
   const bool is_comparable = !file.attributes().contains("state_held_out_batch") ||
@@ -107,7 +110,8 @@ void Trainer<T>::load_state(const store::Reader& file) {
   // Only a branch can have parameters that the file lacks.
   if (options_.is_branch) initialise(1);
   initialised_ = true;
-  load_tensors(file, model_.parameters(), parameters_, groups_, updates - scaler_.skipped_updates());
+  load_tensors(file, model_.parameters(), parameters_, groups_,
+               updates - scaler_.skipped_updates());
   const kernels::NumberFormat format = weight_format(options_.precision);
   for (const std::span<T> values : {parameters_.all_values(), parameters_.all_state()})
     evaluator_.kernels().round_in_place(format, std::ssize(values), values.data());

@@ -81,7 +81,8 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   const model::Parameter& parameter = use.parameter;
   const model::StageMap& stages = model_.stages();
   const model::StageInfo info = stages.info(use.home.stage);
-  optim::Update<T> update(worker.kernels, worker.workspace,
+  optim::Update<T> update(
+      worker.kernels, worker.workspace,
       measures_vectors_ || parameter.is_block_matrix() || info.part != model::Part::block);
   update.rows = parameter.rows;
   update.cols = parameter.cols;
@@ -137,7 +138,8 @@ void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const mod
               (rests != 0 ||
                std::all_of(update.state.begin(), update.state.begin() + state_tensors, is_clear));
       if (rests != 0) {
-        changes[slab.number] = {true, worker.kernels.sum_squares(slab.size, update.weights), 0, slab.size, slab.size};
+        changes[slab.number] = {true, worker.kernels.sum_squares(slab.size, update.weights), 0,
+                                slab.size, slab.size};
         return;
       }
     }

@@ -47,8 +47,10 @@ VitalsLog::VitalsLog(const RunOptions& options, const model::ParameterTable& tab
 }
 
 int64_t VitalsLog::bytes(const RunOptions& options, const model::StageMap& stages) {
-  return (std::ssize(kVitals) * (options.training.steps + 1) + stages.layers() * (1 + stages.matrices())) *
-         int64_t{sizeof(double)} + 2 * stats::DepartureTracker::bytes(stages.layers(), stages.matrices());
+  return (std::ssize(kVitals) * (options.training.steps + 1) +
+          stages.layers() * (1 + stages.matrices())) *
+             int64_t{sizeof(double)} +
+         2 * stats::DepartureTracker::bytes(stages.layers(), stages.matrices());
 }
 
 void VitalsLog::note(const History& history, bool has_overflowed) {
@@ -60,9 +62,11 @@ void VitalsLog::note(const History& history, bool has_overflowed) {
   };
   stats::Vitals vitals = stats::vitals_of(stacks_, row, history.at_milestone(), scratch_);
   // After an overflow, only the steps that every run records are sure to have been repeated.
-  if (has_overflowed && step > 1 && step < last_step_) vitals.gradient_reach = stats::Vitals::kUnknown;
+  if (has_overflowed && step > 1 && step < last_step_)
+    vitals.gradient_reach = stats::Vitals::kUnknown;
   // A longer run computes the last step again, from the courses that were before it.
-  if (step == last_step_) courses_before_last_.assign(tracker_.courses().begin(), tracker_.courses().end());
+  if (step == last_step_)
+    courses_before_last_.assign(tracker_.courses().begin(), tracker_.courses().end());
   vitals.track(tracker_, row, step == 0 ? 0 : 1);
   for (size_t i = 0; i < kVitals.size(); ++i) {
     values_[i][step] = vitals.*kVitals[i].field;
@@ -85,7 +89,8 @@ void VitalsLog::write(store::Writer& file, int64_t steps) const {
 
 void VitalsLog::load(const store::Reader& file, int64_t steps) {
   for (size_t i = 0; i < kVitals.size(); ++i) {
-    if (file.has(kVitals[i].path)) file.read_into<double>(kVitals[i].path, std::span(values_[i]).first(steps));
+    if (file.has(kVitals[i].path))
+      file.read_into<double>(kVitals[i].path, std::span(values_[i]).first(steps));
   }
 }
 

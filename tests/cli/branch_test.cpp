@@ -95,9 +95,11 @@ TEST_CASE("a branch's changes begin at its step, and its identity includes its p
   CHECK((bits_of(again) == bits_of(branch)));
 }
 
-TEST_CASE("new parameters and a new optimiser start fresh, and weights that do not fit are refused") {
+TEST_CASE(
+    "new parameters and a new optimiser start fresh, and weights that do not fit are refused") {
   const ScratchFolder folder;
-  const fs::path parent = made_by(folder, kParent + "--optimizer sgd --bias off --record-every 1", "out");
+  const fs::path parent =
+      made_by(folder, kParent + "--optimizer sgd --bias off --record-every 1", "out");
   const std::vector<double> old = Reader(parent).read<double>("loss");
 
   // Biases start at 0, so the first loss is the parent's, and Adam's first step is lr × sign(g).
@@ -140,14 +142,16 @@ TEST_CASE("a planted fault is found, whatever is recorded, and a branch that rem
   folder.write("study.toml", kFaulty);
   const fs::path sound = made_by(folder, "run study.toml --width 16 " + recording, "out");
   CHECK(cell(folder, sound, "onset_step") == "null");
-  const fs::path failed = made_by(folder, fmt::format("run --from out --at {} --set {}", at, fault), "out");
+  const fs::path failed =
+      made_by(folder, fmt::format("run --from out --at {} --set {}", at, fault), "out");
   CHECK(cell(folder, failed, "onset_step") == std::to_string(onset));
   CHECK(cell(folder, failed, "onset_block") == block);
   CHECK(cell(folder, failed, "onset_matrix") == matrix);
 
   const std::string from = "run --from " + word(failed);
-  expect(0, folder, fmt::format("{} --set {}=1,{}", from, fault.substr(0, fault.find('=')),
-                                fault.substr(fault.find('=') + 1)));
+  expect(0, folder,
+         fmt::format("{} --set {}=1,{}", from, fault.substr(0, fault.find('=')),
+                     fault.substr(fault.find('=') + 1)));
   const std::string table = expect(0, folder, "compare out --table branches --format json").out;
   std::vector<std::string> rescued = json_column(table, "rescued");
   std::ranges::sort(rescued);
@@ -165,7 +169,8 @@ TEST_CASE("the steps around an onset are recorded, also if that is interrupted",
   REQUIRE(onset > 20);
   CHECK(cell(folder, all.path(), "onset") == cell(folder, sparse, "onset"));
   const std::vector<int64_t> steps = some.read<int64_t>("step");
-  for (int64_t step = onset - 5; step <= onset + 10; ++step) CHECK(std::ranges::count(steps, step) == 1);
+  for (int64_t step = onset - 5; step <= onset + 10; ++step)
+    CHECK(std::ranges::count(steps, step) == 1);
   CHECK(steps.back() == 200);
   for (int64_t row = 0; row < std::ssize(steps); ++row) {
     for (const char* name : {"angular_distance", "stream_grad_norm", "model_update"})

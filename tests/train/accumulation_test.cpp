@@ -18,7 +18,8 @@ TEST_CASE("micro-batches give the update and every statistic of the whole batch"
   const auto [scheme, keys] = GENERATE(table<const char*, const char*>(
       {{"pre-ln", "steps = 21\ndropout = 0.2\nz_loss = 0.01\nclip = 0.5"},
        {"hc", "steps = 5\noptimizer = 'muon'\nstats = 'all+skip_loss+effective_rank+parameters'"},
-       {"deepnorm", "steps = 5\narch = 'encoder-decoder'\nunique_blocks = 2\ntie_embeddings = true"},
+       {"deepnorm",
+        "steps = 5\narch = 'encoder-decoder'\nunique_blocks = 2\ntie_embeddings = true"},
        // So few tokens are masked that some micro-batches have no target.
        {"post-ln", "steps = 5\narch = 'encoder'\noptimizer = 'sgd'\nstats = 'all+critical_lr'"},
        {"attn-res", "steps = 5\ntask = 'regression'"},

@@ -31,8 +31,9 @@ TEST_CASE("the search finds the end of a parabola's dip from any start") {
 TEST_CASE("under gradient descent on a quadratic, critical_lr is 2 gᵀg / gᵀHg") {
   using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   RunOptions options = testing::builtin_options(
-      "pre-ln", "depth = 1\ntask = 'regression'\noptimizer = 'sgd'\nsteps = 1\nlr = 0.01\n"
-                "stats = 'basic+critical_lr'");
+      "pre-ln",
+      "depth = 1\ntask = 'regression'\noptimizer = 'sgd'\nsteps = 1\nlr = 0.01\n"
+      "stats = 'basic+critical_lr'");
   options.model.scheme = testing::own_scheme("update = 'x + 0*f(x)'");
   options.seed = GENERATE(0, 1, 2);
   data::Batch batch;
@@ -54,7 +55,8 @@ TEST_CASE("under gradient descent on a quadratic, critical_lr is 2 gᵀg / gᵀH
 TEST_CASE("critical_lr changes no bit of the run", "[threads]") {
   const std::string optimizer = GENERATE("adam", "muon", "sgd");
   RunOptions options = testing::builtin_options(
-      "pre-ln", "depth = 2\nsteps = 6\nlr = 0.01\nweight_decay = 0.1\noptimizer = '" + optimizer + "'");
+      "pre-ln",
+      "depth = 2\nsteps = 6\nlr = 0.01\nweight_decay = 0.1\noptimizer = '" + optimizer + "'");
   options.precision = GENERATE(Precision::float32, Precision::bf16_true, Precision::fp16);
   options.loss_scale = 64;
   options.training.clip = GENERATE(0.0, 0.1);

@@ -35,8 +35,9 @@ TEST_CASE("the parts outside the blocks make up the rest of the gradient's norm"
 
 TEST_CASE("each parameter has its own gradient's norm, and under SGD the update that follows") {
   RunOptions options = testing::builtin_options(
-      "keel", "depth = 5\nunique_blocks = 2\nsteps = 1\noptimizer = 'sgd'\nlr = 0.1\n"
-              "stats = 'all+parameters'");
+      "keel",
+      "depth = 5\nunique_blocks = 2\nsteps = 1\noptimizer = 'sgd'\nlr = 0.1\n"
+      "stats = 'all+parameters'");
   options.training.clip = GENERATE(0.0, 1e9);
   testing::ModelHarness harness(options);
   data::make_task(options)->fill(data::Split::train, 0, harness.batch);

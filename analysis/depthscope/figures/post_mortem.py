@@ -67,14 +67,15 @@ def onset_map(
     ax.figure.colorbar(mesh, ax=ax, label="Factor", format=FuncFormatter(lambda v, _: brief(v)))
 
     outer = {"embedding": -(band + 1) / 2, "head": count + (band - 1) / 2}
+    outer = outer if stat in _OUTER else {}
     place = outer.get(failed.onset_matrix.replace("final_norm", "head"), np.nan)
     place = blocks[int(failed.onset_layer)] if failed.onset_layer >= 0 else place
     ax.plot([before], [place], "o", mfc="none", mec="black", ms=11, mew=1.5, clip_on=False)
     ticks = MaxNLocator(4, integer=True).tick_values(0, count - 1)
     labels = {tick: f"{tick:,.0f}" for tick in ticks if 0 <= tick < count}
-    labels |= {height: name for name, height in outer.items() if stat in _OUTER}
+    labels |= {height: name for name, height in outer.items()}
     ax.set_yticks(list(labels), list(labels.values()))
-    ax.set_ylim(*(y[[0, -1]] if stat in _OUTER else y[[1, -2]]))
+    ax.set_ylim(*(y[[0, -1]] if outer else y[[1, -2]]))
     marked = range(before % 3, len(steps), 3)
     ax.set_xticks(marked, [str(steps[index]) for index in marked])
     return finish(ax, "Training step (recorded steps only)", "Block")

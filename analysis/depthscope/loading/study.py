@@ -34,9 +34,9 @@ class Study:
 
     The tables of `depthscope compare` are the pandas DataFrames `groups`, `runs`, `fits`, `points`,
     `rates`, `deepest`, `pairs`, `best_pairs`, `stats`, `branches`, `pretrained` and `rounding`. In
-    them, options other than `depth`, `steps` and `lr` are text. `search` and `forecast` have the answers
-    of those commands, `notes` has the remarks of `compare`, and `unreadable` names the files that
-    were left out.
+    them, options other than `depth`, `steps` and `lr` are text. `search` and `forecast` have the
+    answers of those commands, `notes` has the remarks of `compare`, and `unreadable` names the
+    files that were left out.
     """
 
     groups: pd.DataFrame

@@ -41,8 +41,8 @@ def onset_sheet(study: Study) -> Iterator[Sheet]:
             (
                 run.onset,
                 "The dashed line and the rings mark it. Each map shows a block's value as a factor "
-                "on its median in the five recorded steps before the onset, or on that of all blocks if "
-                "there are no such steps. Red cells are not finite.",
+                "on its median in the five recorded steps before the onset, or on that of all "
+                "blocks if there are no such steps. Red cells are not finite.",
             ),
         )
         yield from of_panels("onset", caption, panels, size=(4.0, 2.7), columns=2)

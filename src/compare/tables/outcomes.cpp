@@ -61,7 +61,8 @@ void add_onset(Row& row, const RunSummary& run) {
   const std::optional<diagnosis::Onset>& onset = run.diagnosis.onset;
   row.add(column::onset_step, onset ? double(onset->step) : kNone)
       .add(column::onset_block, onset ? onset->block : kNone)
-      .add(column::onset_layer, onset && onset->departure.layer >= 0 ? onset->departure.layer : kNone)
+      .add(column::onset_layer,
+           onset && onset->departure.layer >= 0 ? onset->departure.layer : kNone)
       .add(column::onset_matrix, onset ? onset->matrix : "")
       .add(column::onset, run.account.onset);
 }
