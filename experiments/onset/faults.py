@@ -6,7 +6,7 @@ from typing import Any
 
 Setting = dict[str, Any]
 
-SEEDS = {"tuning": 0, "held-out": 4}
+SEEDS = {"tuning": 0, "held-out": 5}
 SETTINGS, RAMPS = 300, 120  # in each half
 SIZES = [10, 100, 1e3, 1e4, 1e5, 1e6]
 TEXT = "/usr/share/games/fortunes/cookie"

@@ -17,7 +17,7 @@ from watch_gpt import GPT
 import depthscope
 
 RESULTS = Path(__file__).resolve().parents[2] / "results" / "onset"
-SEEDS = {"tuning": 0, "held-out": 4}
+SEEDS = {"tuning": 0, "held-out": 5}
 FAULTS, STEPS, VOCAB, SEQ = 60, 80, 16, 16
 SIZES = (1e2, 1e4, 1e6)
 # The example fuses q, k and v, which a fault cannot tell apart.

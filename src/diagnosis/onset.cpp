@@ -15,6 +15,7 @@ using stats::Departure, stats::Signal;
 constexpr double kNoticeable = 0.5;   // a Departure::strength()
 constexpr double kSmallShare = 0.05;  // of the first loss
 constexpr double kGrownLogits = 5;    // times their first value
+constexpr double kLeastHint = 1.5;    // a factor; less is the noise of any step
 constexpr int64_t kSlack = 3;         // by which noise in the loss may date the trouble too early
 constexpr int64_t kLongestPause = 2;  // between the steps of one episode
 
@@ -27,7 +28,7 @@ const Sign* trouble_of(const Symptoms& run, const Diagnosis& diagnosis) {
   for (const Sign& sign : diagnosis.signs) {
     const bool counts = diagnosis.health() == Health::dead
                             ? sign.kind >= token_collapse && sign.kind <= gradient_underflow
-                            : sign.kind >= skipped_updates;
+                            : sign.kind >= loss_spike;
     if (counts || sign.kind == loss_rise)
       return first != nullptr && first->step <= sign.step ? first : &sign;
   }
@@ -160,9 +161,13 @@ std::optional<Onset> find_onset(const Symptoms& run, const Diagnosis& diagnosis)
   const std::optional<int64_t> near = strongest(run, step - kSlack, shortly_after(run, step));
   if (near && departure_at(run, *near).strength() >= kNoticeable) return sudden(run, *near);
   if (step == run.failure_step && run.failure_layer >= 0) {
-    return placed(run, step, {Signal::stream, HUGE_VAL, run.failure_layer}, true);
+    const Signal signal = run.failure_pass == "forward"  ? Signal::stream
+                          : run.failure_pass == "update" ? Signal::update
+                                                         : Signal::gradient;
+    return placed(run, step, {signal, HUGE_VAL, run.failure_layer}, true);
   }
-  return placed(run, step, near ? departure_at(run, *near) : Departure{}, false);
+  const Departure hint = near ? departure_at(run, *near) : Departure{};
+  return placed(run, step, hint.factor > kLeastHint ? hint : Departure{}, false);
 }
 
 std::string onset_text(const Onset& onset) {
@@ -186,7 +191,12 @@ std::string onset_text(const Onset& onset) {
   const std::string opening =
       is_outside ? sentence("The onset is at step {}, when", onset.step)
                  : sentence("The onset is at step {} in {}, where", onset.step, onset.block_name);
-  if (std::isinf(factor)) return sentence("{} {} overflows.", opening, name);
+  if (std::isinf(factor)) {
+    const char* const what = signal == Signal::update     ? "update"
+                             : signal == Signal::gradient ? "gradient"
+                                                          : "output";
+    return sentence("{} the {} of {} overflows.", opening, what, name);
+  }
   constexpr std::array kClauses{"{0} starts {1} times as large as {2}",
                                 "the update of {0} is {1} times as large as {2}",
                                 "{0} makes the attention logits {1} times as large as {2}",
