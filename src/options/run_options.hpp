@@ -164,6 +164,9 @@ struct RunOptions {
   stats::Selection recorded_statistics() const {
     stats::Selection recorded = record.stats;
     for (const char* name : stats::kSourcesOfVitals) recorded.add(name);
+    for (const char* name : stats::kSourcesInTraining) {
+      if (training.steps > 0) recorded.add(name);
+    }
     if (precision == Precision::bf16_true) recorded.add("weights_unchanged");
     return scales_loss(precision) ? recorded.add(stats::Tier::loss_scaling) : recorded;
   }

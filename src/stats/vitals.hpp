@@ -53,15 +53,11 @@ inline constexpr std::array<Vital, 15> kVitals{
      {"vitals/departure_matrix", &Vitals::departure_matrix}}};
 
 // The statistics beyond `basic` from which they come, and which every run therefore has.
-inline constexpr std::array kSourcesOfVitals{"attention_max_logit",
-                                             "head_token_similarity",
-                                             "probe_loss",
-                                             "token_similarity",
-                                             "update_ratio",
-                                             "matrix_update_ratio",
-                                             "embedding_update_ratio",
-                                             "final_norm_update_ratio",
-                                             "head_update_ratio"};
+inline constexpr std::array kSourcesOfVitals{"attention_max_logit", "head_token_similarity",
+                                             "probe_loss", "token_similarity", "update_ratio"};
+// A run that trains also has these, for its departures.
+inline constexpr std::array kSourcesInTraining{"matrix_update_ratio", "embedding_update_ratio",
+                                               "final_norm_update_ratio", "head_update_ratio"};
 
 // The stack under the head comes last. It allocates nothing if `scratch` has room for a row.
 Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milestone,

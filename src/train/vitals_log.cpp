@@ -42,7 +42,7 @@ VitalsLog::VitalsLog(const RunOptions& options, const model::ParameterTable& tab
       initial_stds_(initial_stds_in(table)),
       last_step_(options.training.steps) {
   scratch_.reserve(table.stages().layers());
-  courses_before_last_.reserve(tracker_.courses().size());
+  if (last_step_ > 0) courses_before_last_.reserve(tracker_.courses().size());
   for (auto& values : values_) values.assign(options.training.steps + 1, stats::Vitals::kUnknown);
 }
 
@@ -50,7 +50,8 @@ int64_t VitalsLog::bytes(const RunOptions& options, const model::StageMap& stage
   return (std::ssize(kVitals) * (options.training.steps + 1) +
           stages.layers() * (1 + stages.matrices())) *
              int64_t{sizeof(double)} +
-         2 * stats::DepartureTracker::bytes(stages.layers(), stages.matrices());
+         (options.training.steps > 0 ? 2 : 1) *
+             stats::DepartureTracker::bytes(stages.layers(), stages.matrices());
 }
 
 void VitalsLog::note(const History& history, bool has_overflowed) {
@@ -65,7 +66,7 @@ void VitalsLog::note(const History& history, bool has_overflowed) {
   if (has_overflowed && step > 1 && step < last_step_)
     vitals.gradient_reach = stats::Vitals::kUnknown;
   // A longer run computes the last step again, from the courses that were before it.
-  if (step == last_step_)
+  if (step == last_step_ && step > 0)
     courses_before_last_.assign(tracker_.courses().begin(), tracker_.courses().end());
   vitals.track(tracker_, row, step == 0 ? 0 : 1);
   for (size_t i = 0; i < kVitals.size(); ++i) {

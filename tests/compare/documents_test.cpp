@@ -86,6 +86,8 @@ TEST_CASE("every table has every layout, and one seed is promised no interval") 
   study.add({.given = {{"precision", "bf16"}, {"pretrained", "gpt2#0"}},
              .attributes = {{"precision", "bf16"}},
              .stats = {{"rounding_error", [](int64_t, int64_t) { return 0.01; }}}});
+  study.add({.given = {{"from", "gone.h5#1"}, {"at", "5"}},
+             .attributes = {{"from_hash", "1"}, {"changes", "--clip 1"}}});
   for (const std::string& table : table_names()) {
     for (const auto& [layout, rule] :
          {std::pair(&kLatex, "\\midrule"), {&kMarkdown, "| :-- |"}, {&kTerminal, "--  --"}}) {

@@ -59,11 +59,12 @@ TEST_CASE("every option's value when it is absent is frozen") {
       "rope_low_freq_factor=1 rope_high_freq_factor=4 max_positions=0 token_types=0 "
       "pad_token=-1 embedding_scale=by-init embedding_norm=off head=linear logit_softcap=0 "
       "data= text_field=text target_data= tokens= token_type=auto tokenizer= mask_token=-1 "
-      "task=markov vocab=64 batch=8 seq=32 steps=0 optimizer=adam lr=0.0002 warmup=0 "
+      "task=markov vocab=64 batch=8 seq=32 accumulate=1 steps=0 optimizer=adam lr=0.0002 warmup=0 "
       "schedule=constant decay_fraction=0.2 min_lr_ratio=0 momentum=0 muon_scale=rms "
       "adam_beta1=0.9 adam_beta2=0.98 adam_eps=1e-08 weight_decay=0 "
       "independent_weight_decay=off z_loss=0 clip=0 train=all precision=float32 "
-      "loss_scale=dynamic loss_scale_window=2000 seed=0 stats=all record_every=0 replay=off "
+      "loss_scale=dynamic loss_scale_window=2000 seed=0 from= at=0 stats=all record_every=0 "
+      "replay=off "
       "activation_layers=all activation_steps=recorded save_activations=off ";
   const Resolved run = resolve({{"scheme", "pre-ln"}, {"depth", "6"}}, *run_with("").sources);
   std::string found;
@@ -134,6 +135,7 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"rope_high_freq_factor", llama3_rope + "rope_low_freq_factor = 0.1\n"},
       {"max_positions", "positions = 'learned'\nseq = 8\n"},
       {"kv_heads", "heads = 32\n"},
+      {"accumulate", "batch = 32\n"},
       {"token_type", tokens},
       {"mask_token", tokens + "arch = 'encoder'\n"},
       {"decay_fraction", "schedule = 'wsd'\n"},
@@ -147,6 +149,7 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
     const Domain::Type type = option.domain.type;
     if (option.domain.names_files() || option.name == "scheme" || option.name == "depth") continue;
     if (option.name == "text_field") continue;  // a table needs Python, and is tested there
+    if (option.name == "at") continue;  // it needs a parent, and is tested in cli/branch_test.cpp
     CAPTURE(option.name);
     std::string value = type == Domain::Type::count ? "16" : "0.25";
     if (type == Domain::Type::stats) value = "basic";

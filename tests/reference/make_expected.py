@@ -15,7 +15,7 @@ from typing import Any
 import h5py
 import numpy as np
 import torch
-from measures import measure, norm_of, token_similarity
+from measures import MATRICES, measure, norm_of, token_similarity
 from torch import Tensor
 from training import ParameterOptimizer, is_block_matrix, schedule
 from transformer import Batch, Forward, Options, unpadded
@@ -29,13 +29,32 @@ def batch_of(replay: h5py.Group, prefix: str, index: Any) -> Batch:
     return {name: torch.tensor(replay[prefix + name][index]).long() for name in present}
 
 
-def update_ratios(done: Forward, old: dict[str, Tensor], new: dict[str, Tensor]) -> list[float]:
-    ratios = []
-    for sublayer in done.sublayers:
-        names = [name for name in sublayer.homes.values() if old[name].dim() == 2]
+def outer_part(name: str) -> str | None:
+    if ".blocks." in name:
+        return None
+    return "head" if name.startswith("head") else "embedding" if "embed" in name else "final_norm"
+
+
+def of_parameters(done: Forward, old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str, Any]:
+    """`old` has the weights that the last update has moved, as they were before it."""
+
+    def ratio(names: list[str]) -> float:
+        if not (names := [name for name in names if name in old]):
+            return math.nan
         change = norm_of([new[name].detach() - old[name] for name in names])
-        ratios.append(change / norm_of([old[name] for name in names]))
-    return ratios
+        return change / norm_of([old[name] for name in names])
+
+    homes = [sublayer.homes for sublayer in done.sublayers]
+    by_matrix = [[own.get(f"{matrix}.weight", "") for matrix in MATRICES] for own in homes]
+    row: dict[str, Any] = {
+        "update_ratio": [ratio(names) for names in by_matrix],
+        "matrix_update_ratio": [[ratio([name]) for name in names] for names in by_matrix],
+    }
+    for part in ("embedding", "final_norm", "head"):
+        names = [name for name in new if outer_part(name) == part]
+        row[f"{part}_grad_norm"] = norm_of([new[n].grad for n in names]) if names else math.nan
+        row[f"{part}_update_ratio"] = ratio(names)
+    return row
 
 
 def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
@@ -43,11 +62,8 @@ def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
     weights = {
         name: torch.tensor(w[()], requires_grad=True) for name, w in replay["initial"].items()
     }
-    optimizers = [
-        ParameterOptimizer(options, name, values)
-        for name, values in weights.items()
-        if options["train"] == "all" or is_block_matrix(name, values)
-    ]
+    trained = [n for n, w in weights.items() if options["train"] == "all" or is_block_matrix(n, w)]
+    optimizers = [ParameterOptimizer(options, name, weights[name]) for name in trained]
     held_out_batch = batch_of(replay, "probe_", ())
     first_head_input = Forward(options, weights, held_out_batch).head_input
     history: dict[str, list[Any]] = defaultdict(list)
@@ -70,13 +86,11 @@ def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
             "model_update": moved.square().mean().sqrt().item(),
             "head_token_similarity": token_similarity(at_head, real.sum()[None]),
             "output_max_logit": done.logits[unpadded(done.lengths, options["seq"])].max().item(),
-            "update_ratio": update_ratios(done, old, weights)
-            if old
-            else [math.nan] * len(by_layer),
+            **of_parameters(done, old, weights),
         }
         for name, value in row.items():
             history[name].append(value)
-        old = {name: values.detach().clone() for name, values in weights.items()}
+        old = {name: weights[name].detach().clone() for name in trained}
         for optimizer in optimizers:
             optimizer.weights.grad *= min(1, options["clip"] / grad_norm) if options["clip"] else 1
             optimizer.step(share)

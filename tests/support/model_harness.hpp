@@ -52,12 +52,11 @@ class ModelHarness {
         field->push_back(int32_t(random_() % options.data.vocab));
     }
     model.index_batch(batch);
-    if (options.data.task != TaskName::regression) return;
-    batch.target.clear();
     for (auto* field : {&batch.input_vectors, &batch.target_vectors}) {
       for (int64_t i = 0; i < tokens * options.model.width; ++i)
         field->push_back(float(normal_(random_)));
     }
+    options.data.task == TaskName::regression ? batch.target.clear() : batch.target_vectors.clear();
   }
 
   // Gates that start at 0 would let a gradient check pass for nothing.
