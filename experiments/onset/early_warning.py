@@ -10,7 +10,7 @@ RISE = 0.08  # of the no-context loss
 
 
 def _first(alarm: "pd.Series[bool]") -> int | None:
-    return int(alarm.idxmax()) if alarm.any() else None
+    return int(alarm.argmax()) if alarm.any() else None
 
 
 def warning_steps(file: str) -> dict[str, int | None]:

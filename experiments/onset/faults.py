@@ -59,7 +59,7 @@ def draw_ramps(half: str) -> list[Setting]:
     draws = random.Random(SEEDS[half] + len(SEEDS))
     ramps = []
     for _ in range(RAMPS):
-        setting = _setting(draws, is_fragile=False) | {"schedule": "constant", "width": 32}
+        setting: Setting = _setting(draws, is_fragile=False) | {"schedule": "constant", "width": 32}
         rate = setting["lr"] * draws.choice([3, 10, 30, 100])
         ramps.append(setting | {"lr": float(f"{rate:.2g}"), "warmup": setting["steps"]})
     return ramps

@@ -39,7 +39,7 @@ def plant(folder: Path, fault: Fault) -> Row:
     sound = run(folder, **(fault.setting | {"scheme": fault.scheme()}))
     row = {name: fault.setting[name] for name in SHOWN} | {
         "sound_run_learns": int(sound["eval_loss"] < 0.95 * sound["baseline_loss"]),
-        "sound_run_has_onset": int(pd.notna(sound["onset_step"])),
+        "sound_run_has_onset": int(sound["onset"] != ""),
         "fault": fault.kind,
         "step": fault.step,
         "block": fault.block,

@@ -74,7 +74,7 @@ def watched_run(fault: TorchFault, size: float, out: Path) -> Any:
             optimizer.step()
             optimizer.zero_grad()
             watch.log(loss)
-    return depthscope.load(watch.path).runs.iloc[0]
+    return depthscope.load(out).runs.iloc[0]
 
 
 def outcome(fault: TorchFault, folder: Path) -> dict[str, Any]:

@@ -44,6 +44,7 @@ std::string parent_name(const Branching& from) {
 
 Finding finding_of(const Branching& from) {
   std::vector<const RunSummary*> runs;
+  runs.reserve(from.branches.size());
   for (const Branch& branch : from.branches) runs.push_back(branch.run);
   std::ranges::stable_sort(runs, {}, [](const RunSummary* run) {
     return std::isnan(run->eval_loss) ? HUGE_VAL : run->eval_loss;

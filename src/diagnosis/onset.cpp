@@ -73,21 +73,24 @@ int64_t first_above_best(const Symptoms& run, const Sign& rise) {
   return start;
 }
 
+bool learns_between(const Symptoms& run, int64_t begin, int64_t end) {
+  const double lower = run.level_at(begin - 1) - kSmallShare * std::abs(run.loss[0]);
+  for (int64_t step = begin + 1; step < end; ++step) {
+    if (run.level_at(step) < lower) return true;
+  }
+  return false;
+}
+
 // The first clear departure up to `last`, unless the run learnt on after it and then had another.
 // Healthy runs have spikes of the gradient, so those do not count.
 std::optional<int64_t> first_clear(const Symptoms& run, int64_t last) {
   std::optional<int64_t> first;
   int64_t latest = 0;
-  const auto has_learnt_before = [&](int64_t end) {
-    const double lower = run.level_at(*first - 1) - kSmallShare * std::abs(run.loss[0]);
-    while (--end > *first && !(run.level_at(end) < lower)) {
-    }
-    return end > *first;
-  };
   for (int64_t step = 0; step <= last; ++step) {
     const Departure departure = departure_at(run, step);
     if (!(departure.strength() >= 1) || departure.signal == Signal::gradient) continue;
-    if (!first || (*first > 1 && step - latest > kLongestPause && has_learnt_before(step)))
+    if (!first ||
+        (*first > 1 && step - latest > kLongestPause && learns_between(run, *first, step)))
       first = step;
     latest = step;
   }

@@ -77,7 +77,8 @@ class Expansion {
       : study_(study),
         sources_(std::make_shared<Sources>(Sources{scheme::Catalogue(study.definitions)})) {
     // A parent counts by its hash, since its file also holds such things as timings.
-    if ((sources_->parent = study.parent)) {
+    sources_->parent = study.parent;
+    if (study.parent != nullptr) {
       sources_->inputs.add_digest({"from", study.parent->file.string()}, study.parent->run.hash);
     }
   }

@@ -25,22 +25,25 @@ class Float32Reference {
       : model_(model),
         chain_(shape_of(model), plan, max_threads),
         streamed_squares_(model.stages().streamed_squares()),
-        followers_(max_threads) {}
+        max_threads_(max_threads) {
+    followers_.reserve(max_threads);
+  }
 
   void begin_pass(model::Pass<T> pass) {
     pass.streamed_squares = streamed_squares_.data();
-    for (std::optional<Follower>& follower : followers_) follower.emplace(model_, pass);
+    followers_.clear();
+    for (int i = 0; i < max_threads_; ++i) followers_.emplace_back(model_, pass);
   }
 
   // Each call computes a stage, and returns its tensors. A request to stop is left to the run's own
   // chain, which meets it at its next barrier.
   const model::Taps<T>& forward(const autodiff::Worker<T>& worker, int64_t stage) {
-    Follower& own = followers_[worker.index].value();
+    Follower& own = followers_[worker.index];
     chain_.forward_stage(worker, own, stage, true, own.walk);
     return own.taps();
   }
   const model::Taps<T>& backward(const autodiff::Worker<T>& worker, int64_t stage) {
-    Follower& own = followers_[worker.index].value();
+    Follower& own = followers_[worker.index];
     chain_.backward_stage(worker, own, stage, false, own.walk);
     return own.taps();
   }
@@ -57,7 +60,8 @@ class Float32Reference {
   const model::Model<T>& model_;
   autodiff::Chain<T> chain_;
   std::vector<double> streamed_squares_;  // which a streamed head writes, and nothing reads
-  std::vector<std::optional<Follower>> followers_;
+  int max_threads_;
+  std::vector<Follower> followers_;  // one a worker
 };
 
 }  // namespace depthscope::train

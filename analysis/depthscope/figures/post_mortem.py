@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -58,10 +59,12 @@ def onset_map(
     y = np.array([-band, *edges, count + band]) - 0.5
     cells = np.vstack([embedding, np.fmax.reduceat(factors, edges[:-1], axis=1).T, head])
     x = np.arange(len(steps) + 1) - 0.5
-    shown = np.ma.masked_invalid(cells).clip(1 / _WIDEST_FACTOR, _WIDEST_FACTOR)
-    widest = float(np.exp(abs(np.log(shown.compressed())).max(initial=np.log(10))))
+    finite = np.where(np.isfinite(cells), cells, np.nan).clip(1 / _WIDEST_FACTOR, _WIDEST_FACTOR)
+    widest = float(np.exp(np.nanmax(abs(np.log(finite)), initial=np.log(10))))
     scale = LogNorm(1 / widest, widest)
-    mesh = ax.pcolormesh(x, y, shown, norm=scale, cmap="PuOr_r", rasterized=True)
+    mesh = ax.pcolormesh(
+        x, y, np.ma.masked_invalid(finite), norm=scale, cmap="PuOr_r", rasterized=True
+    )
     broken = np.ma.masked_where(~np.isinf(cells), np.ones_like(cells))
     ax.pcolormesh(x, y, broken, cmap=ListedColormap([NON_FINITE]), rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label="Factor", format=FuncFormatter(lambda v, _: brief(v)))
@@ -83,16 +86,12 @@ def onset_map(
 
 def _factors(values: Values, before: int, kinds: list[str]) -> Values:
     """Over each layer's median before the onset, or without one over that of its kind of layer."""
-    positive = np.ma.masked_less_equal(np.ma.masked_invalid(values), 0)
-    usual = np.full(values.shape[1], np.nan)
-    if (latest := positive[max(before - _USUAL_STEPS, 0) : before]).count():
-        usual = np.ma.median(latest, axis=0).filled(np.nan)
-    elif positive.count():
-        first = positive[np.flatnonzero(positive.count(axis=1))[0]]
-        for own in (np.array(kinds) == kind for kind in set(kinds)):
-            usual[own] = np.ma.median(first[own]) if first[own].count() else np.nan
+    positive = pd.DataFrame(values).where(np.isfinite(values) & (values > 0))
+    usual = positive[max(before - _USUAL_STEPS, 0) : before].median()
+    if usual.isna().all() and len(known := positive.dropna(how="all")):
+        usual = known.iloc[0].groupby(kinds).transform("median")
     with np.errstate(all="ignore"):
-        return np.where(np.isinf(values), np.inf, values.clip(min=0) / usual)
+        return np.where(np.isinf(values), np.inf, values.clip(min=0) / usual.to_numpy())
 
 
 def _by_block(factors: Values, blocks: list[int]) -> Values:
@@ -121,10 +120,10 @@ def onset_loss(study: Study, run: str | None = None, ax: Axes | None = None) -> 
 
 def branch_curves(study: Study, parent: str | None = None, ax: Axes | None = None) -> Axes:
     """The training loss of a run and of its first nine branches: by default the first parent's."""
-    parents = study.branches.get("parent", [])
-    if parent not in {*parents} and (parent is not None or not len(parents)):
+    parents = [row.parent for row in rows(study.branches) if parent in (None, row.parent)]
+    if not parents:
         raise KeyError(f"the study has no branches of {parent or 'any run'}")
-    own = study.branches[parents == (parent or next(iter(parents)))]
+    own = study.branches[study.branches["parent"] == parents[0]]
     is_branch = own["branch_step"].notna()
     ax = prepare(ax)
     for row in rows(own[~is_branch]):

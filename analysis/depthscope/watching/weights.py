@@ -72,6 +72,8 @@ class Weights:
         for module, name in anatomy.outside().items():
             is_embedding = isinstance(module, nn.Embedding) or _EMBEDDING.search(name)
             self.places[module] = "head" if _HEAD.search(name) else "embedding"
+            if name.rpartition(".")[2] == "final":  # A printed scheme's last rule has this name.
+                self.places[module] = "final_norm"
             if self.places[module] == "head" or not is_embedding:
                 self.unplaced += [module] * (is_norm(module) or _owns_matrix(module))
         # A tied weight counts where it is used first, which is never the head.
