@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compare/grouping.hpp"
-#include "render/printer.hpp"
 
 namespace depthscope::compare {
 
@@ -22,9 +21,11 @@ void add_branch_groups(std::vector<Group>& groups, std::span<const RunSummary> b
 
 std::vector<Branching> branchings_of(const std::vector<Group>& groups);
 
-// A row for each parent, followed by one for each of its branches.
-Table branch_table(const std::vector<Branching>& branchings);
-void print_branches(render::Printer& printer, const Table& branches);
-std::vector<render::Finding> branch_findings(const std::vector<Branching>& branchings);
+// A branch's label, or else its flags.
+std::string changes_of(const RunSummary& branch);
+std::string parent_name(const Branching& from);  // for a sentence
+// 1 or 0, or none if the parent has not failed or the branch leaves that open. A shorter branch may
+// only have stopped before the failure.
+double is_rescued(const Branching& from, const RunSummary& branch);
 
 }  // namespace depthscope::compare

@@ -29,10 +29,6 @@ void add_released_models(const Evidence& study, Findings& findings) {
   }
 }
 
-void add_branches(const Evidence& study, Findings& findings) {
-  std::ranges::move(branch_findings(study.branchings), std::back_inserter(findings));
-}
-
 // Of the sweeps at the greatest depth, each series' longest.
 std::vector<Sweep> deepest_sweeps(const Evidence& study) {
   std::vector<Sweep> sweeps;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compare/answer/series.hpp"
-#include "compare/branches.hpp"
 #include "compare/tables/tables.hpp"
 #include "render/sheet.hpp"
 
@@ -23,8 +22,9 @@ struct Evidence {
 
 Findings answer(const Evidence& study);
 
-// Its parts, from failures.cpp and losses.cpp.
+// Its parts, from failures.cpp, branches.cpp and losses.cpp.
 void add_failures(const Evidence& study, Findings& findings);
+void add_branches(const Evidence& study, Findings& findings);
 void add_what_trains(const Evidence& study, Findings& findings);
 void add_baseline_differences(const Evidence& study, Findings& findings);
 void add_trends(const Evidence& study, Findings& findings);

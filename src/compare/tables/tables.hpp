@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/branches.hpp"
 #include "compare/sweep.hpp"
 
 namespace depthscope::compare {
@@ -15,6 +16,9 @@ Table run_table(const std::vector<Group>& groups);
 Table deepest_table(const std::vector<Group>& groups);
 void add_onset(Row& row, const RunSummary& run);
 void add_depth_limit(Row& row, const Family& family);
+
+// branches.cpp
+Table branch_table(const std::vector<Branching>& branchings);
 
 // rates.cpp
 Table rate_table(const std::vector<Group>& groups);

@@ -27,6 +27,8 @@ void print_groups(Printer& printer, const Table& groups);
 // The shortest tables that support the answer. Of a long study they show the best rates only.
 void print_summary(Printer& printer, const Table& groups, const Table& rounding);
 void print_runs(Printer& printer, const Table& runs, bool with_healthy);
+// branches.cpp
+void print_branches(Printer& printer, const Table& branches);
 // limits.cpp
 void print_rates(Printer& printer, const Table& rates);
 void print_deepest(Printer& printer, const Table& deepest);
