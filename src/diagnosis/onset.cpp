@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "base/brief.hpp"
 #include "diagnosis/diagnosis.hpp"
@@ -207,7 +208,7 @@ std::string onset_text(const Onset& onset) {
                                 "{0} enlarges the stream {1} times as much as {2}",
                                 "the gradient of {0} is {1} times as large as {2}"};
   const bool is_first_value = onset.step <= (signal == Signal::update ? 1 : 0);
-  const double rounded = std::stod(fmt::format("{:.1e}", factor));
+  const double rounded = std::strtod(fmt::format("{:.1e}", factor).c_str(), nullptr);
   return opening + " " +
          sentence(kClauses[size_t(signal)], name, rounded,
                   is_first_value ? "in the neighbouring blocks" : "in the steps before") +

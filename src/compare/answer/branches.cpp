@@ -22,18 +22,20 @@ Finding finding_of(const Branching& from) {
     return std::isnan(run->eval_loss) ? HUGE_VAL : run->eval_loss;
   });
   const bool has_failed = from.parent != nullptr && from.parent->diagnosis.is_failure();
+  const bool start_together = has_one_step(from);
+  const auto is_well = [&](const RunSummary* run) {
+    return has_failed ? is_rescued(from, *run) == 1 : run->healthy();
+  };
   const auto is_acquired = [](const diagnosis::Sign& sign) { return sign.step > 0; };
   std::vector<std::string> well, failing, open, warned;
   for (const RunSummary* run : runs) {
     const std::string name =
-        changes_of(*run) + (has_one_step(from) ? "" : sentence(" from step {}", run->number("at")));
-    const bool is_well = has_failed ? is_rescued(from, *run) == 1 : run->healthy();
-    (is_well ? well : run->diagnosis.is_failure() ? failing : open).push_back(name);
-    if (is_well && std::ranges::any_of(run->diagnosis.signs, is_acquired)) warned.push_back(name);
+        changes_of(*run) + (start_together ? "" : sentence(" from step {}", run->number("at")));
+    (is_well(run) ? well : run->diagnosis.is_failure() ? failing : open).push_back(name);
+    if (is_well(run) && std::ranges::any_of(run->diagnosis.signs, is_acquired))
+      warned.push_back(name);
   }
-  const auto best = std::ranges::find_if(runs, [&](const RunSummary* run) {
-    return has_failed ? is_rescued(from, *run) == 1 : run->healthy();
-  });
+  const auto best = std::ranges::find_if(runs, is_well);
   const auto about = [](const char* text, const std::vector<std::string>& names) {
     constexpr size_t kMostNamed = 4;
     std::vector<std::string> named(names.begin(),
@@ -42,7 +44,7 @@ Finding finding_of(const Branching& from) {
     return names.empty() ? "" : sentence(text, joined(named, "; "));
   };
   const std::string since =
-      has_one_step(from) ? sentence(" from step {}", runs.front()->number("at")) : "";
+      start_together ? sentence(" from step {}", runs.front()->number("at")) : "";
   const std::string which = runs.size() == 1 ? "The branch"
                             : well.empty()
                                 ? sentence("None of the {} branches", runs.size())
