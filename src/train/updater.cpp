@@ -131,17 +131,17 @@ void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const mod
     update.weights = use.tensor->data + slab.first;
     for (int i = 0; i < state_tensors; ++i) update.state[i] = state[i] + slab.first;
     auto [gradient, exponent] = sums_.total(use, slab);
+    std::optional<double> squares;
     if (use.tensor->used_slabs != nullptr) {
       uint8_t& rests = resting_slabs_[stack * use.tensor->slabs() + slab.number];
       const auto is_clear = [&](const T* values) { return is_zero(values, slab.size); };
       rests = gradient == nullptr && optimizer.rests_without_gradient(update) &&
               (rests != 0 ||
                std::all_of(update.state.begin(), update.state.begin() + state_tensors, is_clear));
-      if (rests != 0) {
-        changes[slab.number] = {true, worker.kernels.sum_squares(slab.size, update.weights), 0,
-                                slab.size, slab.size};
-        return;
-      }
+      // One kernel measures the weights whether or not they rest, so that resting changes no bit.
+      squares = worker.kernels.sum_squares(slab.size, update.weights);
+      changes[slab.number] = {true, *squares, 0, slab.size, slab.size};
+      if (rests != 0) return;
     }
     if (gradient == nullptr) {
       gradient = use.tensor->grad + slab.first;
@@ -150,6 +150,7 @@ void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const mod
     update.set_gradient(gradient,
                         exponent == 0 ? clip_factor_ : std::ldexp(clip_factor_, exponent));
     changes[slab.number] = optimizer.apply(update);
+    if (squares) changes[slab.number].old_squares = *squares;
   });
 }
 
