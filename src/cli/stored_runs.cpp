@@ -18,8 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::shared_ptr<const options::Parent> parent_in(const fs::path& path) {
-  options::Study study = study_of_run_file(path);
+std::shared_ptr<const options::Parent> parent_in(const fs::path& path, options::Study study) {
   if (study.top.axes.contains("from")) study = branch_studies(study, true).front();
   options::RunSpec run = options::expand(study).runs.front();
   require_same_files(path, run.sources->inputs.digests());
@@ -133,7 +132,7 @@ options::Study study_of_run_file(const fs::path& path, bool keeps_scheme) {
                     "be the same run; the file's attribute `definition` holds the old one",
                     path.string(), file.text("scheme")));
   }
-  if (std::ranges::count(kernels::isa_names(), file.text("isa")) > 0) {
+  if (kernels::has_isa(file.text("isa"))) {
     study.settings["isa"] = {path.string(), file.text("isa")};
   } else {
     note(
@@ -167,11 +166,12 @@ std::vector<options::Study> branch_studies(const options::Study& study, bool is_
   for (const fs::path& file :
        parent_files(from, std::ranges::count(at.values, options::kOnset) > 0)) {
     options::Study& branch = studies.emplace_back(study);
-    branch.parent = parent_in(file);
+    const options::Study stored = study_of_run_file(file);
+    branch.parent = parent_in(file, stored);
     branch.top.axes["from"].values = {file.string()};
     options::Axis& steps = branch.top.axes["at"] = at;
     for (std::string& step : steps.values) step = step_of(step, at.origin, *branch.parent);
-    if (!is_whole) inherit(branch, study_of_run_file(file));
+    if (!is_whole) inherit(branch, stored);
     branch.settings.try_emplace("out", options::Setting{from.origin, file.parent_path().string()});
   }
   return studies;

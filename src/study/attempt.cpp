@@ -110,8 +110,7 @@ class Attempt {
 
   void adopt_isa(const std::string& saved) {
     if (saved == isa_) return;
-    const std::vector<std::string> here = kernels::isa_names();
-    if (std::find(here.begin(), here.end(), saved) == here.end()) {
+    if (!kernels::has_isa(saved)) {
       around_.progress.warn(fmt::format(
           "{}: was started with the instruction set {}, which this CPU does not support; it "
           "continues with {}, so its last digits may differ from those of an uninterrupted run",

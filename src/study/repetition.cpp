@@ -15,8 +15,7 @@ namespace fs = std::filesystem;
 
 // The run's own, if this CPU has it.
 std::string isa_to_repeat(const store::Reader& file, const RunOptions& options) {
-  const bool is_here = std::ranges::count(kernels::isa_names(), file.text("isa")) > 0;
-  return is_here ? file.text("isa") : train::isa_of(options, "");
+  return kernels::has_isa(file.text("isa")) ? file.text("isa") : train::isa_of(options, "");
 }
 
 // The run as near before `step` as these checkpoints bring it. It is null if it was stopped.

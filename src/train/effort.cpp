@@ -54,6 +54,15 @@ double update_flops(const RunOptions& options, const model::Model<T>& model) {
 }
 
 template <class T>
+int measuring_passes(const RunOptions& options) {
+  const stats::Selection chosen = options.recorded_statistics();
+  const bool validates =
+      chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
+  return (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0) +
+         (chosen.reads(stats::Reads::critical_rate) ? kCriticalRatePasses : 0);
+}
+
+template <class T>
 double effort_of(const RunOptions& options, const model::Model<T>& model, const MemoryPlan& plan) {
   const autodiff::ChainPlan& chain = plan.chain;
   const int64_t stages = model.shape().stages;
@@ -72,13 +81,9 @@ double effort_of(const RunOptions& options, const model::Model<T>& model, const 
   const double step = (chain.stride > 1 ? 2 : 1) * forward + reading + recomputing + 2 * computing +
                       kKeptByte * double(chain.kept) + kStep;
 
-  const stats::Selection chosen = options.recorded_statistics();
-  const bool validates =
-      chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
+  const bool skips_blocks = options.recorded_statistics().reads(stats::Reads::skipped_block);
   // Leaving a block out takes, on average, half a forward pass.
-  const double passes = (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0) +
-                        (chosen.reads(stats::Reads::critical_rate) ? kCriticalRatePasses : 0) +
-                        (chosen.reads(stats::Reads::skipped_block) ? double(stages) / 2 : 0);
+  const double passes = measuring_passes<T>(options) + (skips_blocks ? double(stages) / 2 : 0);
   const double recording = passes * forward + recording_effort(options, model.stages());
 
   const int64_t steps = options.training.steps;
@@ -96,6 +101,8 @@ double effort_of(const RunOptions& options, const model::Model<T>& model, const 
 
 template double update_flops(const RunOptions&, const model::Model<float>&);
 template double update_flops(const RunOptions&, const model::Model<double>&);
+template int measuring_passes<float>(const RunOptions&);
+template int measuring_passes<double>(const RunOptions&);
 template double effort_of(const RunOptions&, const model::Model<float>&, const MemoryPlan&);
 template double effort_of(const RunOptions&, const model::Model<double>&, const MemoryPlan&);
 

@@ -10,6 +10,10 @@ namespace depthscope::train {
 template <class T>
 double update_flops(const RunOptions& options, const model::Model<T>& model);
 
+// The forward passes that statistics add to a recorded step, but for those that leave out a block.
+template <class T>
+int measuring_passes(const RunOptions& options);
+
 template <class T>
 double effort_of(const RunOptions& options, const model::Model<T>& model, const MemoryPlan& plan);
 

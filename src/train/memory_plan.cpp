@@ -94,16 +94,11 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const double pass = model.forward_flops() + 100 * elements + 30 * model.values_read() +
                       2e5 * double(shape.stages);
   const int64_t steps = options.training.steps;
-  const stats::Selection chosen = options.recorded_statistics();
-  const bool validates =
-      chosen.reads(stats::Reads::validation_loss) || chosen.reads(stats::Reads::validation_output);
-  const int at_recorded_steps =
-      (validates ? 1 : 0) + (Float32Reference<T>::is_needed(options) ? 4 : 0) +
-      (CriticalRateProbe<T>::is_needed(options) ? kCriticalRatePasses : 0);
-  const int64_t passes = 4 * (steps + 1) + at_recorded_steps * History::recorded_count(options) +
+  const int64_t passes = 4 * (steps + 1) +
+                         measuring_passes<T>(options) * History::recorded_count(options) +
                          (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
   // Leaving a block out takes, on average, half a forward pass.
-  const double skipping = chosen.reads(stats::Reads::skipped_block)
+  const double skipping = options.recorded_statistics().reads(stats::Reads::skipped_block)
                               ? double(History::recorded_count(options)) * double(shape.stages) / 2
                               : 0;
   estimate.work = (pass * double(options.data.accumulate) * (double(passes) + skipping) +
