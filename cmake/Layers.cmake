@@ -9,13 +9,14 @@ function(depthscope_layer name)
   target_link_libraries(depthscope_${name} PUBLIC ${ARGN})
 endfunction()
 
-# depthscope_definitions(NAME): each file definitions/X.cpp of the layer defines `Definition X()`.
-# This lists them as DEPTHSCOPE_DEFINITION(X) in NAME/definitions.inc, in alphabetical order.
-function(depthscope_definitions name)
-  file(GLOB sources CONFIGURE_DEPENDS definitions/*.cpp)
+# depthscope_definitions(NAME FOLDER): each file X.cpp of the folder defines a function X(). This
+# lists them for the layer NAME as DEPTHSCOPE_DEFINITION(X) in NAME/FOLDER.inc, in alphabetical order.
+function(depthscope_definitions name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(TRANSFORM sources REPLACE ".*/(.*)\\.cpp" "DEPTHSCOPE_DEFINITION(\\1)\n")
   string(JOIN "" lines ${sources})
-  file(CONFIGURE OUTPUT ${name}/definitions.inc CONTENT "@lines@" @ONLY)
+  cmake_path(GET folder FILENAME list_name)
+  file(CONFIGURE OUTPUT ${name}/${list_name}.inc CONTENT "@lines@" @ONLY)
   target_include_directories(depthscope_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 

@@ -10,8 +10,8 @@ Chain<T>::Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads)
       plan_(plan),
       arena_(plan.bytes),
       saved_(arena_.data() + plan.largest.scratch),
-      encoder_memory_(saved_ + plan.largest.saved),
-      streams_(shape, plan, encoder_memory_ + (shape.has_encoder_memory ? 2 * plan.stream : 0)),
+      published_(saved_ + plan.largest.saved),
+      streams_(shape, plan, published_ + plan.published.back()),
       kept_(arena_.data() + plan.bytes - plan.kept),
       bank_(Bank<T>::in(kept_ - plan.bank, shape.rows.count(), shape.bank_slots, shape.width)),
       loss_(shape.rows),
@@ -47,9 +47,10 @@ Stage<T>& Chain<T>::record(const Worker<T>& worker, StageVisitor<T>& visitor, in
     ports.out[s] = {streams_.values(sets.out, s, Side::out),
                     streams_.gradient(passing_set(index + 1), s)};
   }
-  if (shape_.has_encoder_memory) {
-    ports.in.back() = ports.out.back() = {reinterpret_cast<T*>(encoder_memory_),
-                                          reinterpret_cast<T*>(encoder_memory_ + plan_.stream)};
+  for (int slot = 0; slot < kMaxPublished; ++slot) {
+    ports.in[kMaxStreams + slot] = ports.out[kMaxStreams + slot] = {
+        reinterpret_cast<T*>(published_ + plan_.published[2 * slot]),
+        reinterpret_cast<T*>(published_ + plan_.published[2 * slot + 1])};
   }
   Stage<T>& stage = *stages_[worker.index];
   if (stage.builder_ == &visitor && stage.tape().can_rewind() && visitor.rebind(stage, index)) {
@@ -240,7 +241,7 @@ void Chain<T>::differentiate(const Worker<T>& worker, Stage<T>& stage, Walk& wal
   };
   auto& [in, out] = stage.ports_;
   for (size_t port = 0; port < out.size(); ++port) resume(out[port].tensor, gradients[port]);
-  resume(in.back().tensor, gradients.back());
+  for (int port = kMaxStreams; port < kMaxPorts; ++port) resume(in[port].tensor, gradients[port]);
   if (stage.index() + 1 == shape_.stages) clear_bank_gradients(worker);
   for (Tensor<T> slot : stage.kept_) resume(slot, {true, -walk.loss_scale_exponent});
   LossSum<T>::seed_gradient(worker, stage, walk.loss_scale_exponent);
@@ -258,7 +259,9 @@ void Chain<T>::differentiate(const Worker<T>& worker, Stage<T>& stage, Walk& wal
     if (rescales && flowing(port)) range_.rescale_own_rows(worker, port, in[port].tensor);
     gradients[port] = flowing(port) ? Carried{true, in[port].tensor->exponent} : Carried{};
   }
-  if (flowing(Stage<T>::kEncoderMemory)) gradients.back() = {true, in.back().tensor->exponent};
+  for (int port = kMaxStreams; port < kMaxPorts; ++port) {
+    if (flowing(port)) gradients[port] = {true, in[port].tensor->exponent};
+  }
   if (walk.differentiates_parameters) stage.tape().backward_parameters(worker);
 }
 

@@ -27,7 +27,7 @@ class Chain {
     std::optional<double> loss = std::nullopt;
     int loss_scale_exponent = 0;
     bool differentiates_parameters = true;  // else their gradients are left undefined
-    std::array<Carried, kMaxStreams + 1> gradients = {};
+    std::array<Carried, kMaxPorts> gradients = {};
   };
 
   Chain(const ChainShape& shape, const ChainPlan& plan, int max_threads);
@@ -84,9 +84,9 @@ class Chain {
 
   ChainShape shape_;
   ChainPlan plan_;
-  // Scratch, one stage's saved values, the encoder memory, streams, the bank, kept activations.
+  // Scratch, one stage's saved values, what is published, streams, the bank, kept activations.
   Arena arena_;
-  std::byte *saved_, *encoder_memory_;
+  std::byte *saved_, *published_;
   StreamSets<T> streams_;
   std::byte* kept_;
   Bank<T> bank_;

@@ -37,10 +37,14 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
   const double bank =
       Bank<float>::bytes(shape.rows.count(), shape.bank_slots, shape.width, element);
   plan.bank = whole_lines(static_cast<int64_t>(std::min(bank, 0x1p61)));
+  for (int i = 0; i < 2 * kMaxPublished; ++i) {
+    plan.published[i + 1] =
+        plan.published[i] +
+        whole_lines(shape.rows.count() * shape.published_widths[i / 2] * element);
+  }
   const auto bytes_at = [&](int64_t stride) {
-    const int64_t encoder_memory = shape.has_encoder_memory ? 2 * plan.stream : 0;
     return stream_set_bytes(shape, stride, plan.stream) +
-           double(plan.bank + encoder_memory + plan.largest.saved + plan.largest.scratch);
+           double(plan.bank + plan.published.back() + plan.largest.saved + plan.largest.scratch);
   };
   const auto root = static_cast<int64_t>(std::ceil(std::sqrt(double(shape.stages))));
   if (bytes_at(1) > double(budget.bytes) && bytes_at(root) < bytes_at(1)) plan.stride = root;

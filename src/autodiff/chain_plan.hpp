@@ -27,6 +27,8 @@ struct ChainPlan {
   // Those stages keep only their matrix products, and run their other ops again.
   bool products_only = false;
   int64_t bank = 0;  // bytes
+  // The offsets in bytes of each published tensor and of its gradient, and then their end.
+  std::array<int64_t, 2 * kMaxPublished + 1> published = {};
 };
 
 struct ChainBudget {

@@ -72,15 +72,21 @@ Tensor<T> Stage<T>::output(Tensor<T> x, int stream) {
 }
 
 template <class T>
-Tensor<T> Stage<T>::publish(Tensor<T> x) {
-  if (!shape_.has_encoder_memory) throw std::invalid_argument("the chain has no encoder memory");
-  return send(x, kEncoderMemory);
+int Stage<T>::port_of_published(int slot) const {
+  if (slot < 0 || slot >= kMaxPublished || shape_.published_widths[slot] == 0) {
+    throw std::invalid_argument("the chain publishes no tensor " + std::to_string(slot));
+  }
+  return kMaxStreams + slot;
 }
 
 template <class T>
-Tensor<T> Stage<T>::encoder_memory() {
-  if (!shape_.has_encoder_memory) throw std::invalid_argument("the chain has no encoder memory");
-  return receive(kEncoderMemory);
+Tensor<T> Stage<T>::publish(Tensor<T> x, int slot) {
+  return send(x, port_of_published(slot));
+}
+
+template <class T>
+Tensor<T> Stage<T>::published(int slot) {
+  return receive(port_of_published(slot));
 }
 
 template <class T>

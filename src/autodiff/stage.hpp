@@ -9,7 +9,8 @@
 
 namespace depthscope::autodiff {
 
-inline constexpr int kMaxStreams = 8;
+inline constexpr int kMaxStreams = 8, kMaxPublished = 3;
+inline constexpr int kMaxPorts = kMaxStreams + kMaxPublished;  // the streams come first
 
 // `stages` stages hand on up to `streams` tensors [rows, width].
 struct ChainShape {
@@ -17,14 +18,17 @@ struct ChainShape {
   Rows rows;
   int64_t width = 1;
   int streams = 1;
-  // Whether one stage publishes a tensor [rows, width] that any later stage may read, as a
-  // decoder's blocks read the encoder's output. The gradients of all its readers add up.
-  bool has_encoder_memory = false;
+  // The widths of the tensors that one stage publishes and any later stage may read, as a decoder's
+  // blocks read the encoder's output; 0 where there is none. The gradients of all readers add up.
+  std::array<int64_t, kMaxPublished> published_widths = {};
   Formats formats = {};  // of every stage's tape; the streams are in that of the activations
   int64_t copies = 1;    // stream 0 holds this many vectors side by side: [rows, copies × width]
   int64_t bank_slots = 0;
 
-  int64_t width_of(int stream) const { return stream == 0 ? copies * width : width; }
+  int64_t width_of(int port) const {
+    if (port >= kMaxStreams) return published_widths[port - kMaxStreams];
+    return port == 0 ? copies * width : width;
+  }
   int64_t vectors() const { return copies + streams - 1; }  // of a row, in all streams
 };
 
@@ -51,9 +55,10 @@ class Stage {
   // These return the tensor that is handed on: x, or a copy where x has another role already,
   // or another format.
   Tensor<T> output(Tensor<T> x, int stream = 0);
-  Tensor<T> publish(Tensor<T> x);
+  Tensor<T> publish(Tensor<T> x, int slot = 0);
   // What an earlier stage gave to publish().
-  Tensor<T> encoder_memory();
+  Tensor<T> published(int slot = 0);
+  bool has_published(int slot) const { return ports_.out[kMaxStreams + slot].tensor != nullptr; }
   // Writes x [rows, width] to a slot of the bank, for later ops and stages to read as Vectors.
   void keep(Tensor<T> x, int64_t slot);
   const Bank<T>& bank() const { return bank_; }
@@ -66,20 +71,20 @@ class Stage {
  private:
   friend class Chain<T>;
   friend class LossSum<T>;
-  static constexpr int kEncoderMemory = kMaxStreams;  // the encoder memory's place among the ports
 
   struct Port {
     T *data = nullptr, *grad = nullptr;
     Tensor<T> tensor = nullptr;
   };
   struct Ports {
-    std::array<Port, kMaxStreams + 1> in, out;
+    std::array<Port, kMaxPorts> in, out;
   };
 
   void begin(int64_t index, const Ports& ports);
   // Makes the ops that are on the tape those of another stage.
   void become(int64_t index, const Ports& ports);
   int checked(int port) const;
+  int port_of_published(int slot) const;
   Tensor<T> receive(int port);
   Tensor<T> send(Tensor<T> x, int port);
 

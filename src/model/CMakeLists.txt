@@ -1,2 +1,3 @@
 depthscope_layer(model depthscope_data depthscope_autodiff)
 target_link_libraries(depthscope_model PRIVATE Eigen3::Eigen)
+depthscope_definitions(model branches)

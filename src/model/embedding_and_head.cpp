@@ -60,10 +60,11 @@ Tensor<T> whole_head_loss(StageBuilder<T>& builder, Tensor<T> x, Tensor<T> weigh
   }
   builder.taps.logits = logits;
   const int32_t* const targets = builder.pass.batch->target.data();
-  if (builder.pass.z_loss == 0) return autodiff::cross_entropy(logits, targets);
+  if (builder.pass.z_loss == 0)
+    return builder.taps.task_loss = autodiff::cross_entropy(logits, targets);
   const auto [total, plain] =
       autodiff::cross_entropy_with_z_loss(logits, targets, builder.pass.z_loss);
-  builder.taps.unpenalised_loss = plain;
+  builder.taps.task_loss = plain;
   return total;
 }
 
@@ -83,7 +84,7 @@ Tensor<T> sliced_head_loss(StageBuilder<T>& builder, Tensor<T> x, Tensor<T> weig
                                .squares = pass.streamed_squares};
   const auto [total, plain, max_logit] = autodiff::sliced_cross_entropy(x, weight, bias, head);
   builder.taps.logits = max_logit;
-  if (pass.z_loss > 0) builder.taps.unpenalised_loss = plain;
+  builder.taps.task_loss = pass.z_loss > 0 ? plain : total;
   return total;
 }
 
@@ -128,7 +129,8 @@ void build_head(StageBuilder<T>& builder, Tensor<T> x) {
   if (model.modality == Modality::vectors) {
     x = autodiff::linear(x, builder.parameter({0, Role::head}, x->cols, x->cols));
     const auto target = autodiff::load(builder.stage.tape(), batch.target_vectors.data(), x->cols);
-    return builder.stage.loss(autodiff::squared_error(x, target), builder.taps.loss_weight);
+    builder.taps.task_loss = autodiff::squared_error(x, target);
+    return builder.stage.loss(builder.taps.task_loss, builder.taps.loss_weight);
   }
   const Tensor<T> weight = model.tie_embeddings ? embedding_table(builder)
                            : model.streams_vocabulary

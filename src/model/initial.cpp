@@ -10,10 +10,11 @@ namespace {
 
 using kernels::Distribution;
 
-// scale × a draw, or without a distribution the constant `scale`.
+// centre + scale × a draw, or without a distribution the constant `scale`.
 struct Start {
   double scale;
   std::optional<Distribution> distribution = std::nullopt;
+  double centre = 0;
 };
 
 // `given` is a standard deviation in place of that of --init. `shape` is the stored one.
@@ -33,7 +34,7 @@ Start weight_start(const Architecture& model, Fans shape, double gain,
 Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p) {
   const Architecture& model = stages.architecture();
   const scheme::Place place = stages.place(info, p.key.sublayer);
-  const Fans own = fans_at(widths_of(model), stages, place, p.key);
+  const Fans own = fans_at(model.own, stages, place, p.key);
   const Fans real = fans_at(model.real, stages, place, p.key);
   // A proxy draws as the real model does, and then makes up for the terms that each sum lacks.
   const auto drawn = [&](Fans shape, double gain = 1, std::optional<double> given = std::nullopt) {
@@ -43,16 +44,20 @@ Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p
       model.init == Init::normal_all ? model.init_std : 1 / std::sqrt(model.base.stream);
   switch (p.key.role) {
     case Role::weight: {
-      const auto matrix = static_cast<scheme::Matrix>(p.key.index);
-      return drawn(real, stages.scheme().gain(matrix, place),
-                   stages.scheme().weight_std(matrix, place));
+      const std::optional<scheme::Matrix> like = p.key.declared->like;
+      if (!like) return drawn(real);
+      return drawn(real, stages.scheme().gain(*like, place),
+                   stages.scheme().weight_std(*like, place));
     }
     case Role::head_dense:
       return drawn(real);
-    case Role::bias: {
+    case Role::bias:
       if (model.init != Init::torch) return {0};
-      const ParameterKey weight{p.key.sublayer, Role::weight, p.key.index};
-      return {1 / std::sqrt(fans_at(model.real, stages, place, weight).in), Distribution::uniform};
+      return {1 / std::sqrt(p.key.declared->in(model.real)), Distribution::uniform};
+    case Role::branch_values: {
+      const double least = p.key.declared->least, most = p.key.declared->most;
+      if (least == most) return {least};
+      return {(most - least) / 2, Distribution::uniform, (most + least) / 2};
     }
     case Role::norm_gain:
       return {is_length_norm(model, p.key.index) ? std::sqrt(own.out) : 1};
@@ -122,6 +127,7 @@ void draw_initial(const kernels::Kernels<T>& kernels, const ParameterTable& tabl
     if (start.distribution) {
       kernels.draw(*start.distribution, {seed, table.name(home).hash()}, first, count,
                    float(start.scale), to);
+      for (int64_t i = 0; start.centre != 0 && i < count; ++i) to[i] += T(start.centre);
     } else {
       std::fill_n(to, count, T(start.scale));
     }

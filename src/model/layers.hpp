@@ -1,5 +1,7 @@
-// The branches and norms of one sublayer, as ops on a tape.
+// The norms of one sublayer, and what its branch is built with, as ops on a tape.
 #pragma once
+
+#include <cmath>
 
 #include "autodiff/ops.hpp"
 #include "model/parameter_store.hpp"
@@ -41,27 +43,48 @@ class Layers {
   Layers(StageBuilder<T>& builder, int sublayer);
 
   const scheme::Place& place() const { return place_; }
+
+  // The one that this sublayer has, with its dropout.
   Tensor branch(Tensor x);
   // The run's kind of norm, with the same parameters for each of a row's equal parts. Notes what
   // entered it in `taps`, if given.
   Tensor norm(int number, const autodiff::Terms<T>& terms, SublayerTaps<T>* taps = nullptr,
-              int64_t parts = 1);
+              int64_t parts = 1) {
+    return norm({sublayer_, Role::norm_gain, number}, terms, taps, parts);
+  }
+
+  // The rest is for branches.
+  const Architecture& model() const { return model_; }
+  const BlockTraits& traits() const { return traits_; }
+  StageBuilder<T>& builder() const { return builder_; }
+  SublayerTaps<T>& taps() const { return builder_.taps.sublayers[sublayer_]; }
+  const int32_t* lengths() const { return builder_.taps.lengths; }
+  int64_t size(Size of) const { return std::llround(of(model_.own)); }
   autodiff::ActivationFunction activation() const;
 
+  Tensor project(const Declared& matrix, Tensor x);
+  // The same after the scheme's inner norm, if it has one.
+  Tensor last_projection(const Declared& matrix, Tensor x);
+  // Layer norm if `centred`, else RMS norm, of each run of `declared.out` columns.
+  Tensor norm_of_parts(const Declared& declared, Tensor x, bool centred);
+  // A parameter [in, out] that is no matrix, for an op to read.
+  Tensor values(const Declared& declared, Role role = Role::branch_values);
+  // Where attention is to summarise its heads for the statistics; null if they are not wanted.
+  kernels::HeadSummary* tap_attention_heads();
+
  private:
-  bool has_bias(scheme::Matrix matrix) const;
-  Tensor shared_by_heads(Tensor x) const;
-  Tensor project(scheme::Matrix matrix, Tensor x, int64_t cols);
-  Tensor attention(Tensor x);
-  Tensor feed_forward(Tensor x);
-  Tensor queries_or_keys(scheme::Matrix matrix, Tensor x);
-  Tensor repeated(Role role, int number, int64_t size, int64_t cols);
-  autodiff::Normalized<T> fused_norm(int number, const autodiff::Terms<T>& terms, int64_t parts);
+  Tensor norm(const ParameterKey& gain, const autodiff::Terms<T>& terms, SublayerTaps<T>* taps,
+              int64_t parts);
+  Tensor beside(ParameterKey gain, Role role, int64_t size);
+  Tensor repeated(const ParameterKey& gain, Role role, int64_t size, int64_t cols);
+  autodiff::Normalized<T> fused_norm(const ParameterKey& gain, const autodiff::Terms<T>& terms,
+                                     int64_t parts, bool centred);
 
   StageBuilder<T>& builder_;
   const Architecture& model_;
   int sublayer_;
   scheme::Place place_;
+  BlockTraits traits_;
 };
 
 }  // namespace depthscope::model

@@ -15,12 +15,13 @@ Model<T>::Model(const RunOptions& options)
       positions_(stages_.architecture(), options.data.micro_batch(), options.data.seq),
       seed_(options.seed),
       repeats_blocks_(!stages_.scheme().rule_reads_block() && !stages_.has_bank() &&
-                      stages_.architecture().dropout == 0 && stages_.architecture().window == 0) {
+                      stages_.architecture().dropout == 0) {
   const scheme::Scheme& scheme = stages_.scheme();
   scheme.check_finite(context_of(options));
   // Stages that agree in all of this have the same ops and parameters.
   // The last two are the rows of `earlier`, and the block if shapes change with it.
-  using Likeness = std::tuple<Part, int, std::array<uint64_t, kMaxSublayers>, int64_t, int64_t>;
+  using Likeness =
+      std::tuple<Part, int, std::array<uint64_t, kMaxSublayers>, BlockTraits, int64_t, int64_t>;
   std::map<Likeness, int32_t> known;
   variant_of_.reserve(shape().stages);
   for (int64_t stage = 0; stage < shape().stages; ++stage) {
@@ -28,6 +29,7 @@ Model<T>::Model(const RunOptions& options)
     Likeness likeness{info.part,
                       info.stack,
                       {},
+                      stages_.architecture().traits_of(info.block),
                       stages_.place(info, 0).earlier,
                       scheme.shapes_vary_by_block() ? info.block : 0};
     for (int i = 0; scheme.varies_by_block() && i < info.sublayers; ++i) {

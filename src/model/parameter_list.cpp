@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 namespace depthscope::model {
 
 const Parameter& ParameterList::add(const ParameterKey& key, int64_t rows, int64_t cols,
                                     int64_t streamed_rows) {
   parameters_.push_back({key, rows, cols, static_cast<int>(parameters_.size()), "", streamed_rows});
-  numbers_[slot(key)] = static_cast<int16_t>(parameters_.size());
+
   return parameters_.back();
 }
 
@@ -20,9 +22,12 @@ const Parameter* ParameterList::find(std::string_view name) const {
 
 // The norms of the rule that this sublayer has are "norm", "norm2", … in the order of their calls.
 std::string ParameterList::norm_name(const ParameterKey& key) const {
-  if (key.index >= kInnerNorm)
-    return std::array{"inner_norm", "q_norm", "k_norm", "embed_norm",
-                      "head_norm"}[key.index - kInnerNorm];
+  if (key.index == kDeclaredNorm) return std::string(key.declared->name);
+  if (key.index == kInnerNorm) {
+    const std::string_view matrix = key.declared->name;
+    return fmt::format("{}inner_norm", matrix.substr(0, matrix.rfind('.') + 1));
+  }
+  if (key.index > kInnerNorm) return key.index == kEmbeddingNorm ? "embed_norm" : "head_norm";
   int earlier = 0;
   for (int number = 0; number < key.index; ++number) {
     if (find(ParameterKey{key.sublayer, Role::norm_gain, number}) != nullptr) ++earlier;
@@ -38,8 +43,10 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
     switch (p.key.role) {
       case Role::weight:
       case Role::bias:
-        p.name = fmt::format("{}{}.{}", scope, scheme::kMatrixNames[p.key.index],
-                             p.key.role == Role::weight ? "weight" : "bias");
+      case Role::branch_values:
+        p.name = fmt::format("{}{}.{}", scope, p.key.declared->name,
+                             p.key.role == Role::bias ? "bias" : "weight");
+        p.copies = std::llround(p.key.declared->copies(stages.architecture().own));
         break;
       case Role::norm_gain:
         p.name = scope + norm_name(p.key) + ".weight";
@@ -77,6 +84,16 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
         p.name = "head_dense.bias";
         break;
     }
+  }
+}
+
+void ParameterList::place_matrices(std::vector<std::string>& labels) {
+  for (Parameter& p : parameters_) {
+    if (!p.is_block_matrix()) continue;
+    const Declared& declared = *p.key.declared;
+    const std::string_view label = declared.label.empty() ? declared.name : declared.label;
+    p.matrix = static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+    if (p.matrix == std::ssize(labels)) labels.emplace_back(label);
   }
 }
 

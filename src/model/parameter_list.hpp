@@ -1,10 +1,12 @@
 // The parameters that a stage uses. Stages that are alike share one list.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
 
+#include "model/declared.hpp"
 #include "model/stage_map.hpp"
 
 namespace depthscope::model {
@@ -15,6 +17,7 @@ enum class Role {
   norm_gain,
   norm_bias,
   norm_slope,
+  branch_values,  // of a branch, and neither a matrix nor a norm
   learned,
   embedding,
   head,
@@ -27,12 +30,12 @@ enum class Role {
 
 // Norms are numbered in the order of their calls in the rule. Those that are not the rule's follow.
 inline constexpr int kInnerNorm = scheme::kMaxNormSites;
-inline constexpr int kQueryNorm = kInnerNorm + 1, kKeyNorm = kInnerNorm + 2;
-inline constexpr int kEmbeddingNorm = kInnerNorm + 3, kHeadNorm = kInnerNorm + 4;
+inline constexpr int kEmbeddingNorm = kInnerNorm + 1, kHeadNorm = kInnerNorm + 2;
+inline constexpr int kDeclaredNorm = kInnerNorm + 3;
 
-// Queries and keys have layer norm or RMS norm whatever --norm is.
+// Those that a branch declares are layer norm or RMS norm whatever --norm is.
 inline bool is_length_norm(const Architecture& model, int number) {
-  return model.norm == Norm::scale && number != kQueryNorm && number != kKeyNorm;
+  return model.norm == Norm::scale && number != kDeclaredNorm;
 }
 
 // The row of a table that starts at 0 and gets no gradient from the input, or −1.
@@ -45,7 +48,9 @@ inline int32_t padding_row(const Architecture& model, Role role) {
 struct ParameterKey {
   int sublayer;
   Role role;
-  int index = 0;  // a scheme::Matrix, a norm's number, or an index into Scheme::learned()
+  int index = 0;  // a norm's number, or an index into Scheme::learned()
+  // Of a branch's parameter. An inner norm has that of the matrix that it precedes.
+  const Declared* declared = nullptr;
 
   bool operator==(const ParameterKey&) const = default;
 };
@@ -59,6 +64,8 @@ struct Parameter {
   // Of a streamed embedding, the tape has only the rows of the batch's tokens, and of a streamed
   // head one idle row. This is then the number of rows that the parameter has, and otherwise 0.
   int64_t streamed_rows = 0;
+  int64_t copies = 1;  // equal parts of the rows, each of which is one expert's
+  int matrix = -1;     // its place on the run file's axis `matrix`, if it has one
 
   bool operator==(const Parameter&) const = default;
 
@@ -67,6 +74,9 @@ struct Parameter {
   bool is_block_matrix() const { return key.role == Role::weight; }
   bool is_hidden_matrix() const { return is_block_matrix() || key.role == Role::head_dense; }
   bool is_projection() const { return is_hidden_matrix() || key.role == Role::head; }
+  bool is_transposed() const {
+    return is_projection() || (key.role == Role::branch_values && rows > 1);
+  }
   bool is_table() const {
     return key.role == Role::embedding || key.role == Role::position_embedding ||
            key.role == Role::type_embedding;
@@ -80,7 +90,8 @@ class ParameterList {
   const std::vector<Parameter>& parameters() const { return parameters_; }
   // Each is null if there is none.
   const Parameter* find(const ParameterKey& key) const {
-    return numbers_[slot(key)] > 0 ? &parameters_[numbers_[slot(key)] - 1] : nullptr;
+    const auto found = std::ranges::find(parameters_, key, &Parameter::key);
+    return found == parameters_.end() ? nullptr : &*found;
   }
   const Parameter* find(std::string_view name) const;
 
@@ -88,18 +99,13 @@ class ParameterList {
   int64_t bytes() const { return sizeof(*this) + parameters_.capacity() * sizeof(Parameter); }
   // Once all are added.
   void name_parameters(const StageMap& stages, const StageInfo& info);
+  // Gives each matrix its place among the labels, and appends those that are new.
+  void place_matrices(std::vector<std::string>& labels);
 
  private:
-  static constexpr int kRoles = static_cast<int>(Role::head_dense_bias) + 1,
-                       kIndices = kHeadNorm + 1;
-  static_assert(scheme::kMaxLearned <= kIndices);
-  static int slot(const ParameterKey& key) {
-    return (key.sublayer * kRoles + static_cast<int>(key.role)) * kIndices + key.index;
-  }
   std::string norm_name(const ParameterKey& key) const;
 
   std::vector<Parameter> parameters_;
-  std::array<int16_t, kMaxSublayers * kRoles * kIndices> numbers_{};  // position + 1
 };
 
 // A full name, such as "decoder.blocks.7.attn.q.weight", made without allocating.

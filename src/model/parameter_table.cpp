@@ -6,11 +6,14 @@
 
 namespace depthscope::model {
 
-ParameterTable::ParameterTable(const StageMap& stages) : stages_(stages) {
+ParameterTable::ParameterTable(const StageMap& stages)
+    : stages_(stages), matrix_labels_(scheme::kMatrixNames.begin(), scheme::kMatrixNames.end()) {
+  if (!stages.architecture().is_gated()) std::erase(matrix_labels_, "gate");
   entries_.reserve(stages.shape().stages);
 }
 
 int ParameterTable::add_list(ParameterList list) {
+  list.place_matrices(matrix_labels_);
   if (lists_.empty() || lists_.back().parameters() != list.parameters()) {
     list_bytes_ += lists_.emplace_back(std::move(list)).bytes();
   }

@@ -60,6 +60,9 @@ class ParameterTable {
   // In the order of for_homes().
   std::vector<std::string> names() const;
   int64_t number(const Home& home) const;
+  // The run file's axis `matrix`: those that schemes name, and then the branches' others.
+  const std::vector<std::string>& matrix_labels() const { return matrix_labels_; }
+  int64_t matrices() const { return std::ssize(matrix_labels_); }
   int64_t tensors() const { return tensors_; }
 
   int64_t values() const { return values_; }  // of all parameters, each counted once
@@ -81,6 +84,7 @@ class ParameterTable {
   const StageMap& stages_;
   std::deque<ParameterList> lists_;
   std::vector<Entry> entries_;
+  std::vector<std::string> matrix_labels_;
   int64_t tensors_ = 0, values_ = 0, list_bytes_ = 0;
   bool shares_any_ = false;
 };

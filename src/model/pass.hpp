@@ -41,7 +41,8 @@ struct SublayerTaps {
   autodiff::Tensor<T> norm_input = nullptr, norm_input_length = nullptr;
   // The rule's first sum of a term that comes from the branch and one that does not, if any.
   autodiff::Terms<T> residual_sum{0, nullptr};
-  bool branch_is_first = false;  // of those terms
+  bool branch_is_first = false;      // of those terms
+  bool has_attention_heads = false;  // see Pass::attention_heads
 };
 
 template <class T>
@@ -52,8 +53,9 @@ struct Taps {
   // These are set in the last stage only. A regression has no logits, and of a large vocabulary
   // there is only each token's largest.
   autodiff::Tensor<T> head_input = nullptr, logits = nullptr;
-  // With a z-loss: each token's cross-entropy alone, and the weight that makes their sum a mean.
-  autodiff::Tensor<T> unpenalised_loss = nullptr;
+  // Each token's loss on the task, and the weight that makes their sum a mean. Whatever else a
+  // stage adds to the objective, such as a z-loss, is auxiliary and no part of the recorded loss.
+  autodiff::Tensor<T> task_loss = nullptr;
   double loss_weight = 0;
 };
 

@@ -34,7 +34,7 @@ double rope_frequency(const Architecture& model, int64_t pair) {
 }
 
 template <class T>
-std::vector<T> rope_table(const Architecture& model, int64_t positions) {
+std::vector<T> angles(const Architecture& model, int64_t positions) {
   const int64_t features = model.rope_features();
   const bool halves = model.rope_layout == RopeLayout::halves;
   std::vector<T> table(positions * features);
@@ -54,7 +54,7 @@ std::vector<T> rope_table(const Architecture& model, int64_t positions) {
 template <class T>
 PositionTables<T>::PositionTables(const Architecture& model, int64_t batch, int64_t seq) {
   if (model.positions == Positions::sinusoidal) added = sinusoids<T>(seq, model.width);
-  if (model.positions == Positions::rope) rope = rope_table<T>(model, seq);
+  if (model.positions == Positions::rope) rope = angles<T>(model, seq);
   if (model.token_types > 0) types.resize(batch * seq);
 }
 

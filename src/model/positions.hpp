@@ -10,6 +10,7 @@ namespace depthscope::model {
 template <class T>
 struct PositionTables {
   PositionTables(const Architecture& model, int64_t batch, int64_t seq);
+  const T* rope_table(bool /*of_window*/) const { return rope.data(); }
   int64_t bytes() const {
     return (added.size() + rope.size()) * sizeof(T) + types.size() * sizeof(int32_t);
   }

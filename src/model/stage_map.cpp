@@ -12,7 +12,7 @@ StageMap::StageMap(Architecture architecture, const autodiff::Rows& tokens)
              tokens,
              architecture_.width,
              scheme().named_streams(),
-             architecture_.stacks.size() > 1,
+             {architecture_.stacks.size() > 1 ? architecture_.width : 0},
              formats_of(architecture_.precision)} {
   const scheme::Context context = architecture_.context();
   for (const scheme::StackShape& stack : architecture_.stacks) {

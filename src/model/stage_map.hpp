@@ -11,6 +11,9 @@ namespace depthscope::model {
 
 inline constexpr int kMaxSublayers = 3;  // in a block
 
+// A slot of the tensors that stages publish.
+inline constexpr int kEncoderOutput = 0;
+
 enum class Part { embedding, block, end };
 
 // Which part of the model a stage is.
@@ -34,7 +37,7 @@ class StageMap {
   int64_t layers() const { return layers_; }
   int most_sublayers() const;        // of any one block
   int64_t observed_streams() const;  // each of x's copies counts
-  int matrices() const { return architecture_.is_gated() ? 7 : 6; }
+
   // The size of Pass::streamed_squares.
   int64_t streamed_squares() const {
     return architecture_.streams_vocabulary ? architecture_.vocab + shape_.rows.count() : 0;

@@ -65,7 +65,7 @@ template <class T>
 void build_end(StageBuilder<T>& builder) {
   autodiff::Tensor<T> x = apply_final(builder, inputs(builder));
   if (!builder.stages.in_last_stack(builder.taps.info)) {
-    builder.stage.publish(x);
+    builder.stage.publish(x, kEncoderOutput);
     return;
   }
   build_head(builder, x);

@@ -3,49 +3,20 @@
 #include <cmath>
 
 namespace depthscope::model {
-namespace {
-
-using scheme::Matrix;
-
-Fans of_matrix(const Widths& widths, Matrix matrix) {
-  switch (matrix) {
-    case Matrix::q:
-      return {widths.stream, widths.queries};
-    case Matrix::k:
-    case Matrix::v:
-      return {widths.stream, widths.keys};
-    case Matrix::o:
-      return {widths.queries, widths.stream};
-    case Matrix::up:
-    case Matrix::gate:
-      return {widths.stream, widths.ffn};
-    case Matrix::down:
-      break;
-  }
-  return {widths.ffn, widths.stream};
-}
-
-double features_of_norm(const Widths& widths, const Architecture& model, scheme::Kind kind,
-                        int number) {
-  if (number == kInnerNorm) return kind == scheme::Kind::ffn ? widths.ffn : widths.queries;
-  if (number != kQueryNorm && number != kKeyNorm) return widths.stream;
-  if (model.qk_norm == QkNorm::on) return widths.head;
-  return number == kQueryNorm ? widths.queries : widths.keys;
-}
-
-}  // namespace
 
 Fans fans_at(const Widths& widths, const StageMap& stages, const scheme::Place& place,
              const ParameterKey& key) {
   const Architecture& model = stages.architecture();
   switch (key.role) {
     case Role::weight:
-      return of_matrix(widths, static_cast<Matrix>(key.index));
+      return {key.declared->in(widths), key.declared->out(widths)};
     case Role::bias:
-      return {1, of_matrix(widths, static_cast<Matrix>(key.index)).out};
+    case Role::branch_values:
+      return {1, key.declared->out(widths)};
     case Role::norm_gain:
     case Role::norm_bias:
-      return {1, features_of_norm(widths, model, place.kind, key.index)};
+      if (key.declared == nullptr) return {1, widths.stream};
+      return {1, (key.index == kInnerNorm ? key.declared->in : key.declared->out)(widths)};
     case Role::learned: {
       const auto [first, second, third] = stages.scheme().learned_sizes(
           key.index, std::llround(widths.stream), std::llround(widths.ffn), place);
@@ -78,7 +49,7 @@ double head_gain(const Architecture& model) {
 optim::WidthRatios ratios_to(const Widths& widths, const StageMap& stages, int64_t stage,
                              const ParameterKey& key) {
   const Architecture& model = stages.architecture();
-  const Widths trained = widths_of(model);
+  const Widths& trained = model.own;
   if (trained == widths) return {};
   const scheme::Place place = stages.place(stages.info(stage), key.sublayer);
   const Fans own = fans_at(trained, stages, place, key),
@@ -87,6 +58,8 @@ optim::WidthRatios ratios_to(const Widths& widths, const StageMap& stages, int64
   // The head's input is divided by `in`, so that it can share its weights with the embedding.
   if (key.role == Role::head) return {in, out, 1, 1 / (in * out)};
   if (key.role == Role::head_bias) return {};
+  // A logit matters as much at every width.
+  if (key.declared != nullptr && key.declared->is_readout) return {in, out, 1 / in, 1};
   const double from_head = head_gain(model);  // every other gradient passes through it
   // ScaleNorm's one gain is the length of the result, which grows as the root of its features.
   if (key.role == Role::norm_gain && is_length_norm(model, key.index)) {

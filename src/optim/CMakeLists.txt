@@ -1,2 +1,2 @@
 depthscope_layer(optim depthscope_kernels)
-depthscope_definitions(optim)
+depthscope_definitions(optim definitions)

@@ -20,6 +20,16 @@ scheme::StackShape stack_of(const ModelOptions& model, Stack stack, int64_t bloc
 
 }  // namespace
 
+BlockTraits Architecture::traits_of(int64_t block) const {
+  BlockTraits traits;
+  if (block_type == BlockType::ffn) return traits;
+  traits.has_other_mixer = mixer != "attention" && mixer_blocks.contains(block);
+  if (traits.has_other_mixer) return traits;
+  traits.slides = window > 0 && window_blocks.contains(block);
+  traits.rotates = positions == Positions::rope && rope_blocks.contains(block);
+  return traits;
+}
+
 int64_t Architecture::sublayers() const {
   int64_t count = 0;
   for (const scheme::StackShape& stack : stacks)
@@ -34,6 +44,7 @@ Architecture architecture_of(const RunOptions& options) {
       as_trained(model), {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
   architecture.precision = options.precision;
   architecture.tie_embeddings = model.tie_embeddings && tokens;
+  architecture.own = widths_of(architecture);
   architecture.real = widths_of(model);
   architecture.base = base_widths_of(model);
   if (const double head = architecture.real.head, base = architecture.base.head;

@@ -12,6 +12,14 @@ enum class Modality {
   vectors,  // vectors of the model's width, and the squared error
 };
 
+// How one block differs from others, apart from its scheme's rule.
+struct BlockTraits {
+  bool has_other_mixer = false;  // in the place of self-attention
+  bool slides = false, rotates = false;
+
+  auto operator<=>(const BlockTraits&) const = default;
+};
+
 // The model that is trained, and what follows from its options and the task. No size is left at 0.
 struct Architecture : ModelOptions {
   std::vector<scheme::StackShape> stacks;  // an encoder comes before a decoder
@@ -23,6 +31,7 @@ struct Architecture : ModelOptions {
   // Those of the model that a proxy stands for, and those at which the parametrisation is the
   // standard one. Without a proxy and μP, both are the model's own.
   Widths real = {}, base = {};
+  Widths own = {};  // those that it is built with
 
   // Past this size, the head works on a slice of the vocabulary at a time.
   bool has_large_vocabulary() const { return modality == Modality::tokens && vocab > 4096; }
@@ -32,6 +41,7 @@ struct Architecture : ModelOptions {
   }
   double width_multiplier() const { return double(width) / base.stream; }
 
+  BlockTraits traits_of(int64_t block) const;
   int64_t sublayers() const;  // of all stacks
 
   // What a scheme can know of the model alone.

@@ -43,7 +43,9 @@ void check_precision(const Resolved& run) {
 void check_against_weights(const Resolved& run) {
   for (const Option& option : option_table()) {
     const auto own = run.derived.find(option.name);
-    const std::string& needed = own != run.derived.end() ? own->second : option.fallback;
+    const std::string needed = own != run.derived.end()   ? own->second
+                               : option.follow != nullptr ? option.follow(run.options)
+                                                          : option.fallback;
     const std::string& value = run.values.at(option.name);
     // RoBERTa counts its positions from the padding token.
     const bool is_fixed =

@@ -85,6 +85,8 @@ std::string canonical(const Domain& domain, std::string_view typed, const std::s
     case Type::indices:
       return folded(typed) == domain.word_for_zero ? domain.word_for_zero
                                                    : IndexSet::parse(typed, origin).text();
+    case Type::blocks:
+      return BlockPattern::parse(typed, origin).text();
     case Type::scheme:
       return folded(typed);
     case Type::name:
@@ -119,6 +121,7 @@ std::string allowed_values(const Domain& domain) {
     return fmt::format("a number {} {:g} and {} {:g}", domain.least_excluded ? "above" : "at least",
                        domain.least, domain.most_excluded ? "below" : "at most", domain.most);
   }
+  if (domain.type == Type::blocks) return BlockPattern::kSyntax;
   if (domain.type == Type::indices) {
     return fmt::format("{}{}a list of whole numbers, ranges, first and last", domain.word_for_zero,
                        domain.word_for_zero.empty() ? "" : ", or ");

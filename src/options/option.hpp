@@ -25,6 +25,7 @@ struct Domain {
     choice,
     stats,
     indices,  // an IndexSet, which is one value although it has commas
+    blocks,   // a BlockPattern
     name,     // the user's own word, kept as typed
     path,
     scheme,

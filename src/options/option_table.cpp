@@ -45,6 +45,8 @@ void field(Run& run, const Value& value) {
     target = std::get<std::string>(value);
   } else if constexpr (std::is_same_v<Target, stats::Selection>) {
     target = chosen_statistics(std::get<std::string>(value), "--stats");
+  } else if constexpr (std::is_same_v<Target, BlockPattern>) {
+    target = BlockPattern::parse(std::get<std::string>(value), "");
   } else if constexpr (std::is_same_v<Target, IndexSet>) {
     const auto& text = std::get<std::string>(value);
     target = text == kAllLayers || text == kRecordedSteps ? IndexSet() : IndexSet::parse(text, "");
@@ -78,6 +80,12 @@ bool normal_init(const Run& run) {
 }
 bool can_slide(const Run& run) { return attends(run) && run.model.arch == Arch::decoder; }
 bool slides(const Run& run) { return can_slide(run) && run.model.window > 0; }
+BlockPattern regular_windows(const Run& run) {
+  return BlockPattern::from(run.model.window_from, run.model.full_attention_every);
+}
+bool slides_regularly(const Run& run) {
+  return slides(run) && run.model.window_blocks == regular_windows(run);
+}
 bool rotates(const Run& run) { return attends(run) && run.model.positions == Positions::rope; }
 bool scales_rope(const Run& run) { return rotates(run) && run.model.rope_factor != 1; }
 bool blends_rope(const Run& run) { return scales_rope(run) && run.model.rope_context > 0; }
@@ -108,6 +116,7 @@ bool may_skip_steps(const Run& run) { return run.training.steps > 2; }
 bool saves_activations(const Run& run) { return run.record.save_activations; }
 
 std::string the_depth(const Run& run) { return std::to_string(run.model.depth); }
+std::string the_regular_windows(const Run& run) { return regular_windows(run).text(); }
 std::string four_widths(const Run& run) { return std::to_string(4 * run.model.width); }
 std::string on_if_chosen(const Run& run) {
   return run.record.activation_layers.empty() && run.record.activation_steps.empty() ? "off" : "on";
@@ -156,8 +165,8 @@ Option scheme_chooses(Option option) {
 // Every option of the model must agree with pretrained weights, but for those named here.
 std::vector<Option> fix_model_by_weights(std::vector<Option> table) {
   const std::set<std::string> harmless{"config", "pretrained", "init_std", "pad_token"};
-  const std::set<std::string> ablations{"scheme", "dropout", "window", "window_from",
-                                        "full_attention_every"};
+  const std::set<std::string> ablations{
+      "scheme", "dropout", "window", "window_from", "full_attention_every", "window_blocks"};
   bool is_of_model = true;
   for (Option& option : table) {
     is_of_model &= option.name != "data";
@@ -194,7 +203,7 @@ const std::vector<Option>& option_table() {
        "Load a Hugging Face model with its trained weights, from a folder or a hub id.\n"
        "The weights must be safetensors in float32, bfloat16 or float16, and every tensor must "
        "be used. Pickle files and unmerged adapters are refused. Every option of the model must "
-       "agree with the weights, except for --window, --window-from, --full-attention-every, --dropout, and a "
+       "agree with the weights, except for --window and its blocks, --dropout, and a "
        "--scheme with the same parameters. Results with those are headed \"Altered by\". A tied "
        "model whose stored output layer differs from its embedding is not tied.",
        whether<&Run::model, &M::is_pretrained>},
@@ -316,11 +325,18 @@ const std::vector<Option>& option_table() {
        model<&M::window>, can_slide},
       {"window_from", count(0, kMostDepth), "0",
        "The first block that uses --window, counted from 0. Earlier blocks use full attention.",
-       model<&M::window_from>, slides},
+       model<&M::window_from>, slides_regularly},
       {"full_attention_every", count(0, kMostDepth), "0",
        "With a value of K, every Kth block uses full attention instead of --window. 0 makes no "
        "such exceptions.",
-       model<&M::full_attention_every>, slides},
+       model<&M::full_attention_every>, slides_regularly},
+      {"window_blocks", {Type::blocks}, "as --window-from and --full-attention-every say",
+       "The blocks that use --window. The others use full attention.",
+       model<&M::window_blocks>, slides, the_regular_windows,
+       {"window_from", "full_attention_every"}},
+      {"rope_blocks", {Type::blocks}, "all",
+       "The blocks that use RoPE. The others have no positions (NoPE).",
+       model<&M::rope_blocks>, rotates},
       {"rope_layout", choice({"pairs", "halves"}), "pairs",
        "Which dimensions of a head RoPE rotates together: neighbours (`pairs`), or one from each "
        "half, as in Hugging Face's LLaMA (`halves`).",

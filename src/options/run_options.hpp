@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "optim/optimizer.hpp"
+#include "options/block_pattern.hpp"
 #include "options/index_set.hpp"
 #include "options/precision.hpp"
 #include "scheme/scheme.hpp"
@@ -45,6 +46,8 @@ struct ModelOptions {
   int64_t ffn = 256;
   int64_t heads = 2;
   BlockType block_type = BlockType::transformer;
+  std::string mixer = "attention";  // a file in model/branches
+  options::BlockPattern mixer_blocks{}, rope_blocks{};
   Init init = Init::xavier;
   double init_std = 0.02;
   double eps = 1e-5;
@@ -61,6 +64,7 @@ struct ModelOptions {
   int64_t kv_heads = 0, head_size = 0;
   double attention_scale = 0, attention_softcap = 0;
   int64_t window = 0, window_from = 0, full_attention_every = 0;
+  options::BlockPattern window_blocks{};  // by default, what the two before it say
   RopeLayout rope_layout = RopeLayout::pairs;
   double rope_base = 10000, rope_fraction = 1, rope_factor = 1;
   int64_t rope_context = 0;

@@ -148,7 +148,8 @@ std::string readable_name(const Choices& changed) {
       continue;
     if (option.domain.type == Domain::Type::count || option.domain.type == Domain::Type::number) {
       add(option.flag() + found->second);
-    } else if (option.domain.type == Domain::Type::choice) {
+    } else if (option.domain.type == Domain::Type::choice ||
+               option.domain.type == Domain::Type::blocks) {
       add(option.flag() + "-" + found->second);
     } else if (option.name == "config" || option.name == "pretrained") {
       const std::string& model = found->second;

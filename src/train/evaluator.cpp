@@ -23,8 +23,7 @@ class Evaluator<T>::Pass : public ModelPass<T> {
 
   // Every worker calls this straight after the forward pass, whose value is `objective`.
   Loss loss(const Worker& worker, double objective) const {
-    const autodiff::Tensor<T> losses = this->taps_.unpenalised_loss;
-    if (losses == nullptr) return {objective, objective};
+    const autodiff::Tensor<T> losses = this->taps_.task_loss;
     double sum = 0;
     for (int64_t chunk = 0; chunk < worker.shape.chunks(); ++chunk) {
       const autodiff::Range rows = worker.shape.chunk(chunk);

@@ -20,7 +20,7 @@ struct Crew {
 };
 
 struct Loss {
-  double objective = 0;  // with the z-loss
+  double objective = 0;  // with the auxiliary losses
   double plain = 0;
 };
 
@@ -32,7 +32,7 @@ class Evaluator {
     const MicroBatches& batch;
     const model::ParameterStore<T>& weights;
     int64_t step;
-    bool training;  // with dropout and the z-loss
+    bool training;  // with dropout and the auxiliary losses
     Observers observers = {};
   };
   // One micro-batch's part of the loss, with all blocks and without this one.

@@ -57,7 +57,7 @@ std::vector<Series> series_of(const RunOptions& options, const model::ParameterT
       }
       continue;
     }
-    const int64_t per_layer = axes == Axes::step_layer_matrix ? stages.matrices() : 1;
+    const int64_t per_layer = axes == Axes::step_layer_matrix ? table.matrices() : 1;
     series.push_back({name, &entry, 0,
                       axes >= Axes::step_layer       ? stages.layers() * per_layer
                       : axes == Axes::step_parameter ? table.tensors()

@@ -48,7 +48,8 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
                                          groups.state_tensors()) +
          GradientSums<T>::bytes(model.parameters(), Updater<T>::waits_for_norm(options)) +
          GradientNorms<T>::bytes(model) + Updater<T>::bytes(model, groups, threads) +
-         History::bytes(options, model.parameters()) + VitalsLog::bytes(options, model.stages()) +
+         History::bytes(options, model.parameters()) +
+         VitalsLog::bytes(options, model.parameters()) +
          Recorder<T>::bytes(options, model, threads) +
          Evaluator<T>::bytes(options, model, threads) + model.bytes() + data::task_bytes(options) +
          3 * MicroBatches::bytes(options) +
@@ -153,11 +154,11 @@ int64_t bytes_of_distinct_blocks(const RunOptions& options) {
   const model::StageMap stages(architecture_of(options),
                                {options.data.micro_batch(), options.data.seq});
   const autodiff::ChainShape& shape = stages.shape();
+  constexpr int64_t kListBytes = 8 * sizeof(model::Parameter);  // of a small block
   const int64_t lists = stages.scheme().shapes_vary_by_block() ? shape.stages : 0;
   // Each row of `earlier` is kept for every token, with its gradient.
   const double bank = 2.0 * double(shape.bank_slots) * double(shape.rows.count() * shape.width);
-  return lists * int64_t{sizeof(model::ParameterList)} +
-         int64_t(std::min(bank * sizeof(float), 0x1p60));
+  return lists * kListBytes + int64_t(std::min(bank * sizeof(float), 0x1p60));
 }
 
 }  // namespace depthscope::train

@@ -25,8 +25,9 @@ bool concerns(const model::StageMap& stages, const model::StageInfo& info, stats
 // block is shown at each of the block's sublayers, and one of `final` at the stack's last.
 autodiff::Range cells_of(const model::ParameterTable& table, const model::StageInfo& info,
                          stats::Axes axes, const model::Home& home,
-                         const model::ParameterKey& key) {
+                         const model::Parameter& parameter) {
   const model::StageMap& stages = table.stages();
+  const model::ParameterKey& key = parameter.key;
   if (axes == stats::Axes::step_parameter) return {table.number(home), table.number(home) + 1};
   if (info.part == model::Part::end) {
     const int64_t end =
@@ -37,7 +38,7 @@ autodiff::Range cells_of(const model::ParameterTable& table, const model::StageI
   if (key.role == model::Role::learned) {
     return {layer, layer + (stages.scheme().learned()[key.index].shared ? info.sublayers : 1)};
   }
-  const int64_t cell = layer * stages.matrices() + key.index;
+  const int64_t cell = layer * table.matrices() + parameter.matrix;
   return {cell, cell + 1};
 }
 
@@ -123,7 +124,8 @@ void Recorder<T>::add_up_parameters(Reads reads, const Visit<T>& at, int sublaye
       if (key.sublayer != sublayer || !concerns(model_.stages(), info, axes, use)) return;
       add(reduction, use);
       if (axes == Axes::step_layer || axes == Axes::step) return;
-      reduction.finish_total(sublayer, cells_of(model_.parameters(), info, axes, use.home, key),
+      reduction.finish_total(sublayer,
+                             cells_of(model_.parameters(), info, axes, use.home, use.parameter),
                              axes == Axes::step_layer_learned ? key.index : 0);
       reduction.begin_total(sublayer);
     });

@@ -170,9 +170,7 @@ void Recorder<T>::add_up_forward(const Visit<T>& at) {
     const int64_t layer = info.first_layer + sublayer;
     for (const Reads reads : {Reads::tokens, Reads::stream_beside_float32, Reads::sequences})
       add_up_parts(reads, stage, sublayer, layer);
-    if (model_.stages().place(info, sublayer).kind != scheme::Kind::ffn) {
-      add_up_attention(stage, sublayer, layer);
-    }
+    if (at.taps.sublayers[sublayer].has_attention_heads) add_up_attention(stage, sublayer, layer);
   });
 }
 

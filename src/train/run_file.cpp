@@ -38,14 +38,13 @@ std::vector<std::string> axis_names(stats::Axes axes) {
   return {"step", "layer", "matrix"};
 }
 
-void write_axes(store::Writer& file, const model::StageMap& stages, const History& history) {
+void write_axes(store::Writer& file, const model::ParameterTable& table, const History& history) {
   using scheme::Place;
+  const model::StageMap& stages = table.stages();
   file.axis("train_step", counting(history.steps_done()), "updates made before this row");
   file.axis("step", history.recorded_steps(), "recorded training step");
   file.axis("layer", counting(stages.layers()), "sublayer, from 0, the encoder's first");
-  std::vector<const char*> matrices(stages.matrices());
-  for (size_t i = 0; i < matrices.size(); ++i) matrices[i] = scheme::kMatrixNames[i].data();
-  file.axis("matrix", matrices, "weight matrix of the branch");
+  file.axis("matrix", table.matrix_labels(), "weight matrix of the branch");
   file.coordinate("stack_name", "layer",
                   by_layer(stages,
                            [](const Place& p) {
@@ -85,7 +84,7 @@ void write_batch_field(store::Writer& file, const data::Task& task, data::Split 
 void write_statistics(store::Writer& file, const model::ParameterTable& table,
                       const History& history) {
   const model::StageMap& stages = table.stages();
-  write_axes(file, stages, history);
+  write_axes(file, table, history);
   if (std::ranges::any_of(history.series(), [](const Series& series) {
         return series.definition().axes == stats::Axes::step_parameter;
       })) {

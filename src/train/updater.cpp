@@ -98,9 +98,10 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   update.rate = rate_ * scales.rate[parameter.key.sublayer] * factor;
   update.eps_scale = scales.eps[parameter.key.sublayer] * ratios.gradient;
   bool decays = parameter.is_matrix();
-  if (parameter.is_block_matrix() && stages.scheme().scales_lr_by_matrix()) {
-    update.rate *= stages.scheme().matrix_lr_scale(scheme::Matrix(parameter.key.index),
-                                                   stages.place(info, parameter.key.sublayer));
+  const auto like = parameter.is_block_matrix() ? parameter.key.declared->like : std::nullopt;
+  if (like && stages.scheme().scales_lr_by_matrix()) {
+    update.rate *=
+        stages.scheme().matrix_lr_scale(*like, stages.place(info, parameter.key.sublayer));
   }
   if (is_learned) {
     const scheme::Place place = stages.place(info, parameter.key.sublayer);

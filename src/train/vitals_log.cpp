@@ -24,12 +24,12 @@ std::vector<stats::Stack> stacks_in(const model::StageMap& stages) {
 std::vector<double> initial_stds_in(const model::ParameterTable& table) {
   const model::StageMap& stages = table.stages();
   if (stages.architecture().is_pretrained) return {};
-  std::vector<double> stds(stages.layers() * stages.matrices(), std::nan(""));
+  std::vector<double> stds(stages.layers() * table.matrices(), std::nan(""));
   table.for_homes([&](const model::Home& home) {
     if (!home.parameter->is_block_matrix()) return;
     const model::ParameterKey& key = home.parameter->key;
     const int64_t layer = stages.info(home.stage).first_layer + key.sublayer;
-    stds[layer * stages.matrices() + key.index] = model::initial_std(table, home);
+    stds[layer * table.matrices() + home.parameter->matrix] = model::initial_std(table, home);
   });
   return stds;
 }
@@ -38,7 +38,7 @@ std::vector<double> initial_stds_in(const model::ParameterTable& table) {
 
 VitalsLog::VitalsLog(const RunOptions& options, const model::ParameterTable& table)
     : stacks_(stacks_in(table.stages())),
-      tracker_(stacks_, table.stages().matrices(), double(table.stages().shape().width)),
+      tracker_(stacks_, table.matrices(), double(table.stages().shape().width)),
       initial_stds_(initial_stds_in(table)),
       last_step_(options.training.steps) {
   scratch_.reserve(table.stages().layers());
@@ -46,12 +46,13 @@ VitalsLog::VitalsLog(const RunOptions& options, const model::ParameterTable& tab
   for (auto& values : values_) values.assign(options.training.steps + 1, stats::Vitals::kUnknown);
 }
 
-int64_t VitalsLog::bytes(const RunOptions& options, const model::StageMap& stages) {
+int64_t VitalsLog::bytes(const RunOptions& options, const model::ParameterTable& table) {
+  const model::StageMap& stages = table.stages();
   return (std::ssize(kVitals) * (options.training.steps + 1) +
-          stages.layers() * (1 + stages.matrices())) *
+          stages.layers() * (1 + table.matrices())) *
              int64_t{sizeof(double)} +
          (options.training.steps > 0 ? 2 : 1) *
-             stats::DepartureTracker::bytes(stages.layers(), stages.matrices());
+             stats::DepartureTracker::bytes(stages.layers(), table.matrices());
 }
 
 void VitalsLog::note(const History& history, bool has_overflowed) {

@@ -10,7 +10,7 @@ namespace depthscope::train {
 class VitalsLog {
  public:
   VitalsLog(const RunOptions& options, const model::ParameterTable& table);
-  static int64_t bytes(const RunOptions& options, const model::StageMap& stages);
+  static int64_t bytes(const RunOptions& options, const model::ParameterTable& table);
 
   // Takes them from the history's step in progress.
   void note(const History& history, bool has_overflowed);  // at its loss scale

@@ -31,7 +31,7 @@ struct Recurrence {
     const auto given = stage.tape().constant(data.data(), kWidth);
     auto push = activate(ActivationFunction::tanh, linear(i == 0 ? given : stage.input(0), w));
     if (i == 3) stage.publish(push);
-    if (i > 3) push = multiply(push, stage.encoder_memory());
+    if (i > 3) push = multiply(push, stage.published());
     const auto speed = i == 0 ? push : sum<double>({0.8, stage.input(1), 1, push});
     const auto x = i == 0 ? push : sum<double>({1, stage.input(0), 0.3, speed});
     if (i + 1 == kStages) return stage.loss(squared_error(x, given), 0.01);
@@ -40,7 +40,7 @@ struct Recurrence {
   }
 
   Objective<double> objective(const ObjectiveOptions& options = {}) {
-    return {{kStages, kRows, kWidth, 2, true},
+    return {{kStages, kRows, kWidth, 2, {kWidth}},
             weights,
             [this](Stage<double>& stage) { record(stage); },
             options};

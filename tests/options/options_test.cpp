@@ -55,6 +55,7 @@ TEST_CASE("every option's value when it is absent is frozen") {
       "norm=layer activation=gelu positions=sinusoidal qk_norm=off dropout=0 bias=on "
       "tie_embeddings=off unique_blocks=0 mup_base_width=0 kv_heads=0 head_size=0 "
       "attention_scale=0 attention_softcap=0 window=0 window_from=0 full_attention_every=0 "
+      "window_blocks=all rope_blocks=all "
       "rope_layout=pairs rope_base=10000 rope_fraction=1 rope_factor=1 rope_context=0 "
       "rope_low_freq_factor=1 rope_high_freq_factor=4 max_positions=0 token_types=0 "
       "pad_token=-1 embedding_scale=by-init embedding_norm=off head=linear logit_softcap=0 "
@@ -126,6 +127,8 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"init_std", "init = 'normal'\n"},
       {"window_from", "window = 4\n"},
       {"full_attention_every", "window = 4\n"},
+      {"window_blocks", "window = 4\n"},
+      {"rope_blocks", "positions = 'rope'\n"},
       {"rope_layout", "positions = 'rope'\n"},
       {"rope_base", "positions = 'rope'\n"},
       {"rope_fraction", "positions = 'rope'\n"},
@@ -153,6 +156,7 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
     CAPTURE(option.name);
     std::string value = type == Domain::Type::count ? "16" : "0.25";
     if (type == Domain::Type::stats) value = "basic";
+    if (type == Domain::Type::blocks) value = "1n+2y1n";
     if (type == Domain::Type::indices) value = "1,last";
     if (type == Domain::Type::choice)
       value = option.name == "bias" ? "off" : option.domain.choices.back();
