@@ -319,6 +319,10 @@ const std::vector<Option>& option_table() {
        "Soft-cap the attention logits at this value c, so that a logit z becomes c tanh(z / c). 0 "
        "means no cap.",
        model<&M::attention_softcap>, attends},
+      {"attention_gate", choice({"off", "on", "head"}), "off",
+       "Multiply the heads' output by sigmoid(W h) before the output projection, where h is the "
+       "branch's input. `on` has a gate for each feature, and `head` one for each head.",
+       model<&M::attention_gate>, attends},
       {"window", count(0, kMostSize), "0",
        "Use sliding-window attention in a decoder, where each token attends to this many tokens, "
        "including itself. 0 means full attention.",

@@ -32,7 +32,8 @@ enum class RopeLayout { pairs, halves };
 enum class Bias { off, on, qkv, attention, ffn };
 enum class EmbeddingScale { by_init, one, sqrt_width };
 enum class Head { linear, mlm };
-enum class QkNorm { off, on, width };  // on: each head by itself; width: all heads together
+enum class QkNorm { off, on, width };        // on: each head by itself; width: all heads together
+enum class AttentionGate { off, on, head };  // on: one for each feature
 enum class TaskName { markov, translate, text, regression, zipf };
 enum class Schedule { constant, inverse_sqrt, cosine, linear, wsd };
 enum class Trained { all, matrices };
@@ -65,6 +66,7 @@ struct ModelOptions {
   double attention_scale = 0, attention_softcap = 0;
   int64_t window = 0, window_from = 0, full_attention_every = 0;
   options::BlockPattern window_blocks{};  // by default, what the two before it say
+  AttentionGate attention_gate = AttentionGate::off;
   RopeLayout rope_layout = RopeLayout::pairs;
   double rope_base = 10000, rope_fraction = 1, rope_factor = 1;
   int64_t rope_context = 0;

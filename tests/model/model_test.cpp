@@ -68,6 +68,8 @@ TEST_CASE("every block option agrees with finite differences, with padding") {
       [](RunOptions& o) { o.model.bias = Bias::qkv, o.model.activation = Activation::geglu_tanh; },
       [](RunOptions& o) { o.model.heads = 4, o.model.kv_heads = 2, o.model.head_size = 3; },
       [](RunOptions& o) { o.model.attention_softcap = 1, o.model.logit_softcap = 1; },
+      [](RunOptions& o) { o.model.attention_gate = AttentionGate::on; },
+      [](RunOptions& o) { o.model.attention_gate = AttentionGate::head; },
       [](RunOptions& o) { o.model.mup_base_width = 2; },
       [](RunOptions& o) {
         o.model.positions = Positions::learned;

@@ -11,10 +11,14 @@ using scheme::Matrix;
 constexpr Size kQueries = kSize<&Widths::queries>, kKeys = kSize<&Widths::keys>,
                kHead = kSize<&Widths::head>;
 
+constexpr Size kHeads = [](const Widths& widths) { return widths.queries / widths.head; };
+
 constexpr Declared kQuery{"q", kStream, kQueries, Matrix::q, Bias::qkv};
 constexpr Declared kKey{"k", kStream, kKeys, Matrix::k, Bias::qkv};
 constexpr Declared kValue{"v", kStream, kKeys, Matrix::v, Bias::qkv};
 constexpr Declared kOutput{"o", kQueries, kStream, Matrix::o, Bias::attention};
+constexpr Declared kGate{"out_gate", kStream, kQueries, std::nullopt, Bias::qkv};
+constexpr Declared kHeadGate{"out_gate", kStream, kHeads, std::nullopt, Bias::qkv};
 // Under --qk-norm on, and under --qk-norm width.
 constexpr std::array<Declared, 2> kQueryNorms{
     {{"q_norm", kOne, kHead}, {"q_norm", kOne, kQueries}}};
@@ -40,6 +44,18 @@ template <class T>
 Tensor<T> shared_by_heads(const Architecture& model, Tensor<T> x) {
   const int64_t times = model.heads / model.kv_heads;
   return times > 1 ? autodiff::repeat_heads(x, model.head_size, times) : x;
+}
+
+// sigmoid(W x) ⊙ heads (Qiu et al. 2025, arXiv:2505.06708)
+template <class T>
+Tensor<T> gated_by(Layers<T>& layers, Tensor<T> x, Tensor<T> heads) {
+  const Architecture& model = layers.model();
+  if (model.attention_gate == AttentionGate::off) return heads;
+  const Tensor<T> gate = model.attention_gate == AttentionGate::on
+                             ? layers.project(kGate, x)
+                             : autodiff::expand(layers.project(kHeadGate, x), {model.heads, 1},
+                                                {model.heads, model.head_size});
+  return autodiff::gated(autodiff::ActivationFunction::sigmoid, gate, heads);
 }
 
 template <class T>
@@ -68,7 +84,8 @@ Tensor<T> build(Layers<T>& layers, Tensor<T> x) {
   const Tensor<T> k = shared_by_heads(
       model, normalised_and_rotated(layers, kKeyNorms, layers.project(kKey, memory)));
   const Tensor<T> v = shared_by_heads(model, layers.project(kValue, memory));
-  return layers.last_projection(kOutput, autodiff::attention(q, k, v, options_of(layers)));
+  const Tensor<T> heads = autodiff::attention(q, k, v, options_of(layers));
+  return layers.last_projection(kOutput, gated_by(layers, x, heads));
 }
 
 }  // namespace
