@@ -317,6 +317,21 @@ class Inline(nn.Module):
         return x + self.mix((q @ k.mT).softmax(-1) @ v)
 
 
+def test_logits_are_taken_before_their_largest_is_subtracted(tmp_path):
+    class Shifting(Inline):
+        def forward(self, x):
+            q, k, v = self.qkv(x).chunk(3, -1)
+            logits = q @ k.mT
+            return x + self.mix((logits - logits.amax(-1, True)).softmax(-1) @ v)
+
+    def run(kind):
+        model = gpt()
+        model.h = nn.ModuleList(kind().double() for _ in range(2))
+        return train(tmp_path, model=model, steps=1)
+
+    assert_same_statistics(run(Shifting), run(Inline))
+
+
 def test_blocks_whose_sublayers_cannot_be_told_apart(tmp_path):
     model = gpt()
     model.h = nn.ModuleList(Inline().double() for _ in range(3))

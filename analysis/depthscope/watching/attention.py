@@ -19,6 +19,7 @@ CPU_LOGITS, GPU_LOGITS = 2**21, 2**26
 _MASKED = -1e30  # a row whose largest logit is lower has no key at all
 _FAINTEST = -80  # exp of anything lower is subnormal in float32, and slow
 _SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
+_SUBTRACTIONS = (torch.sub, Tensor.sub, Tensor.__sub__)
 _MULTI_HEAD = inspect.signature(functional.multi_head_attention_forward)
 
 # Logits [batch, heads, queries, keys] of consecutive queries, which may be overwritten.
@@ -120,6 +121,7 @@ class AttentionMode(TorchFunctionMode):
         super().__init__()
         self._guard, self._sums, self._layer, self._kind = guard, sums, layer, kind
         self._batch, self._real = batch, real
+        self._shifted: tuple[object, Any] = None, None  # a difference, and what it was before
 
     def __torch_function__(
         self,
@@ -131,7 +133,12 @@ class AttentionMode(TorchFunctionMode):
         kwargs = kwargs or {}
         if not torch.compiler.is_compiling() and function in _ATTENDING:
             self._guard(self._measure, function, args, kwargs)
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        # Some models subtract each row's largest logit before the softmax.
+        if not torch.compiler.is_compiling() and function in _SUBTRACTIONS and len(args) == 2:
+            is_shift = isinstance(args[1], Tensor) and args[1].shape == (*result.shape[:-1], 1)
+            self._shifted = (result, args[0]) if is_shift else (None, None)
+        return result
 
     def _measure(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first = args[0] if args else next(iter(kwargs.values()))
@@ -145,7 +152,8 @@ class AttentionMode(TorchFunctionMode):
             elif first.dim() > 2 and (self._kind != "block" or first.shape[-1] == first.shape[-2]):
                 axis = args[1] if len(args) > 1 else kwargs.get("dim")
                 if axis in (-1, first.dim() - 1):
-                    self._add(_softmax_input(first, self._batch))
+                    shifted, unshifted = self._shifted
+                    self._add(_softmax_input(unshifted if first is shifted else first, self._batch))
 
     def _add(self, chunks: Chunks) -> None:
         real, columns = self._real, []
