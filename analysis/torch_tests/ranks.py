@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 from loops import adam, gpt, plain_step, train
+from mixtures import family_model, language_step, moe_gpt
 from torch import distributed
 from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
@@ -44,6 +45,18 @@ def sharded(mesh=None):
     return model
 
 
+def sharded_hybrid():
+    """The edge between the shards of its q_proj lies within a head."""
+    model, mesh = family_model("qwen3_5_moe_text"), init_device_mesh("cpu", (2,))
+    for part in (*model.model.layers, model):
+        fsdp.fully_shard(part, mesh=mesh)
+    return model
+
+
+def own_half_of_text(model, optimizer, batch, watch):
+    language_step(model, optimizer, batch.chunk(2)[RANK], watch)
+
+
 def weights(model):
     return [getattr(p, "to_local", lambda p=p: p)().tolist() for p in model.parameters()]
 
@@ -75,6 +88,8 @@ def main():
         ),
         "fsdp": (sharded, own_half),
         "hsdp": (lambda: sharded(hybrid), own_half),
+        "experts": (lambda: DistributedDataParallel(moe_gpt()), own_half),
+        "hybrid": (sharded_hybrid, own_half_of_text),
     }
     for name, (make, step) in cases.items():
         model, unwatched = make(), make()

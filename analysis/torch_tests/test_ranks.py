@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from loops import assert_same_statistics, attributes, train
+from loops import assert_same_statistics, attributes, datasets, train
+from mixtures import family_model, moe_gpt
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,24 @@ def test_two_ranks_are_one_batch(case, folder, tmp_path):
     assert attributes(path)["label"] == "GPT"
     assert results(folder, case) == [True, True]
     assert results(folder, "quiet") == ["", ""]
+
+
+@pytest.mark.parametrize("case", ["experts", "hybrid"])
+def test_two_ranks_route_as_two_micro_batches(case, folder, tmp_path):
+    def step(model, optimizer, batch, _):
+        for part in batch.chunk(2):
+            loss = model(part) if case == "experts" else model(part, labels=part).loss
+            (loss / 2).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    (path,) = (folder / case).iterdir()
+    model = moe_gpt() if case == "experts" else family_model("qwen3_5_moe_text")
+    assert "router_balance" in datasets(path)
+    # The run is too short for dead experts, and the hybrid's final norm starts from 0.
+    undefined = ["expert_dead_share", "final_norm_update_ratio"]
+    assert_same_statistics(path, train(tmp_path, step, model=model), 1e-3, undefined)
+    assert results(folder, case) == [True, True]
 
 
 def test_a_fault_on_one_rank_stops_the_recording_on_both_and_not_the_training(folder):

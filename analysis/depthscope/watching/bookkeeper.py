@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from depthscope.watching import identity, streams
 from depthscope.watching.anatomy import Anatomy
 from depthscope.watching.cadence import Cadence
+from depthscope.watching.experts import Experts
 from depthscope.watching.history import History
 from depthscope.watching.options import Options
 from depthscope.watching.ranks import Ranks
@@ -43,6 +44,7 @@ class Bookkeeper:
         planned = options.planned_steps or self._settings.get("steps")
         self.cadence = Cadence(options.every, planned if isinstance(planned, int) else None)
         self.targets = Targets()
+        self._experts = Experts(list(weights.routers))
         self._losses, self._logger = LossReader(), options.logger
         self.history: History | None = None
         self._estimates_level = options.no_context_loss is None
@@ -106,7 +108,8 @@ class Bookkeeper:
         with np.errstate(all="ignore"):
             # Each rank differentiates the mean over its own share of the batch.
             of_streams = streams.finish(totals, scale * self._ranks.count)
-            values: list[Value] = [(name, layer, "", value) for name, layer, value in of_streams]
+            of_layers = (*of_streams, *self._experts.finish(totals))
+            values: list[Value] = [(name, layer, "", value) for name, layer, value in of_layers]
             values += self._weights.finish(totals, scale)
         if is_skipped:
             values = [value for value in values if not value[0].endswith(_OF_GRADIENTS)]
@@ -114,6 +117,8 @@ class Bookkeeper:
         if not self._estimates_level:
             levels.pop("baseline_loss", None)
         self.history.learn({k: facts[k] for k in facts if k == "width"}, facts | levels)
+        if remark := self._experts.remark:
+            self.history.learn({}, {"remarks": f"{self._anatomy.remark} {remark}".strip()})
         self.history.add(step.index, series, self.history.record_of(values))
         if self.cadence.is_milestone(step.index) or self.cadence.is_dense(step.index):
             self.history.check(step.index, is_urgent=self.cadence.is_milestone(step.index))

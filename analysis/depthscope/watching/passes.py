@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from depthscope.watching import streams
 from depthscope.watching.anatomy import Anatomy, Unit, is_norm
@@ -15,6 +16,7 @@ from depthscope.watching.attention import AttentionMode
 from depthscope.watching.hooks import Guard, Hook, is_in_backward, measuring, tensors_in
 from depthscope.watching.matrices import output_module
 from depthscope.watching.padding import real_tokens
+from depthscope.watching.routing import RouterMode
 from depthscope.watching.streams import Tokens
 from depthscope.watching.sums import WHOLE_MODEL, Sums
 from depthscope.watching.visit import Pass, Visit
@@ -33,7 +35,7 @@ class Passes:
         self, anatomy: Anatomy, weights: Weights, guard: Guard, sequence_first: bool | None
     ) -> None:
         self._anatomy, self._places, self._guard = anatomy, weights.places, guard
-        self._unplaced = weights.unplaced
+        self._unplaced, self._routers = weights.unplaced, weights.routers
         parts = anatomy.units[0].module.modules()
         stated = [not part.batch_first for part in parts if isinstance(part, nn.MultiheadAttention)]
         self._sequence_first = any(stated) if sequence_first is None else sequence_first
@@ -46,7 +48,7 @@ class Passes:
         self._open: deque[Pass] = deque(maxlen=_MOST_OPEN_PASSES)
         self._pass: Pass | None = None
         self._visit: Visit | None = None
-        self._modes: list[tuple[nn.Module, AttentionMode]] = []
+        self._modes: list[tuple[nn.Module, TorchFunctionMode]] = []
         self._masks: list[Tensor | None] = []
         self._outer_calls = 0
         self._widths = {
@@ -214,8 +216,14 @@ class Passes:
         inputs = tensors_in(arguments)
         if visit := self._visit_of(unit, inputs):
             visit.enter_branch(kind, branch, inputs[0] if inputs else None)
-            if kind != "ffn" and not visit.is_repeat:
+            if visit.is_repeat:
+                return
+            if kind != "ffn":
                 self._begin_mode(branch, kind)
+            elif visit.router is None and (router := self._routers.get(unit.layers[kind])):
+                # It lasts to the end of the block, whose own code may choose the experts.
+                visit.router = RouterMode(self._guard, router)
+                self._modes.append((unit.module, visit.router.__enter__()))
 
     def _after_branch(self, layer: int, _args: object, _kwargs: object, output: object) -> None:
         if self._visit and (outputs := tensors_in(output)):
@@ -241,7 +249,7 @@ class Passes:
         self._modes.append((module, mode.__enter__()))
 
     def _end_mode(self, module: nn.Module, *_: object) -> None:
-        if self._modes and self._modes[-1][0] is module:
+        while self._modes and self._modes[-1][0] is module:
             self._modes.pop()[1].__exit__(None, None, None)
 
     def _after_outside(self, module: nn.Module, args: object, _: object, output: object) -> None:

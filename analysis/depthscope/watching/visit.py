@@ -5,9 +5,10 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from depthscope.watching import streams
+from depthscope.watching import experts, streams
 from depthscope.watching.anatomy import Unit, is_norm
 from depthscope.watching.hooks import Guard, measuring
+from depthscope.watching.routing import RouterMode
 from depthscope.watching.streams import Tokens
 from depthscope.watching.sums import WHOLE_MODEL, Sums
 from depthscope.watching.weights import Place
@@ -60,6 +61,7 @@ class Visit:
     ) -> None:
         self.unit, self.is_repeat = unit, is_repeat
         self.tokens = one.tokens[unit.stack]
+        self.router: RouterMode | None = None
         self._pass, self._input, self._places = one, stream, places
         self._layer = unit.first_layer  # the sublayer under way
         self._directions: Tensor | None = None  # of its input
@@ -112,6 +114,9 @@ class Visit:
         """The statistics see `x`, which is made of the streams `used`."""
         self._layer = self.unit.last_layer
         self._end_sublayer(x, used)
+        if self.router and (routing := self.router.routing()):
+            with measuring():
+                experts.add_routing(self._pass.sums, self.unit.layers["ffn"], routing, self.tokens)
         last_norms = {self._places[norm]: sums for norm, sums in self._norm_inputs}
         for layer, sums in last_norms.items():
             self._pass.sums.merge(sums, int(layer))

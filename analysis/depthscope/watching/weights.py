@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from depthscope.watching.anatomy import Anatomy, is_norm
-from depthscope.watching.matrices import USUAL, Matrix, matrices_of
+from depthscope.watching.matrices import USUAL, Matrix, matrices_of, router_of
 from depthscope.watching.sums import WHOLE_MODEL, Sums, Totals, rows_of, squares_of_each, stacked
 
 # An update is measured against a copy of the weights. Beyond this many, it has every kth row.
@@ -43,8 +43,10 @@ def _own_part(matrix: Matrix, tensor: Tensor) -> Tensor:
     if is_sharded(tensor) and matrix.axis == 0:
         mesh = tensor.device_mesh
         offset = math.ceil(len(tensor) / mesh.shape[-1]) * mesh.get_coordinate()[-1]
-    part = slice(max(matrix.start - offset, 0), max(matrix.stop - offset, 0))
-    return local[(*[slice(None)] * matrix.axis, part)]
+    shifts = range(-offset, len(tensor) - offset, matrix.period) if matrix.period else [-offset]
+    ranges = [slice(max(matrix.start + shift, 0), max(matrix.stop + shift, 0)) for shift in shifts]
+    parts = [local[(*[slice(None)] * matrix.axis, part)] for part in ranges]
+    return torch.cat(parts) if matrix.period else parts[0]
 
 
 class Weights:
@@ -65,6 +67,8 @@ class Weights:
             for kind, branch in unit.branches:
                 self.places |= dict.fromkeys(branch.modules(), unit.layers[kind])
             self.parts += [matrix for kind in unit.layers for matrix in matrices_of(unit, kind)]
+        routers = {unit: router_of(unit) for unit in anatomy.units}
+        self.routers = {u.layers["ffn"]: r for u, r in routers.items() if r is not None}
         roles = sorted({part.role for part in self.parts} - set(USUAL))
         self.matrix_names = [*USUAL, *roles]
 
