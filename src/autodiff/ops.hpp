@@ -50,6 +50,10 @@ Tensor<T> broadcast(Tensor<T> parameter, int64_t cols);
 template <class T>
 Tensor<T> stop_gradient(Tensor<T> x);
 
+// The columns of x, and then those of y.
+template <class T>
+Tensor<T> side_by_side(Tensor<T> x, Tensor<T> y);
+
 // The ops below read each row of x as a small matrix, of these sizes.
 struct TokenShape {
   int64_t rows = 1, cols = 1;
@@ -97,8 +101,8 @@ Tensor<T> activate(ActivationFunction function, Tensor<T> x);
 // function(gate) ⊙ x
 template <class T>
 Tensor<T> gated(ActivationFunction function, Tensor<T> gate, Tensor<T> x);
-// x + c, x^c, exp(x), log(x), |x|
-enum class Elementary { shift, power, exp, log, abs };
+// x + c, x^c, exp(x), log(x), |x|, log(1 + exp(x))
+enum class Elementary { shift, power, exp, log, abs, softplus };
 template <class T>
 Tensor<T> apply(Elementary function, Tensor<T> x, double c = 0);
 // Zeroes each element with probability `rate`, and scales the rest by 1/(1 − rate).
@@ -131,9 +135,20 @@ struct AttentionOptions {
   int64_t window = 0;
   double softcap = 0;  // above 0, a logit z becomes softcap·tanh(z/softcap)
 };
-// softmax(scale·q·kᵀ)·v within each group.
+// softmax(scale·q·kᵀ)·v within each group. With the parameter `sinks` [1, heads], each head's
+// softmax has one more logit, which is not scaled and has no value.
 template <class T>
-Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options);
+Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options,
+                    Optional<T> sinks = nullptr);
+
+// Each column by itself: out[t] = Σ weight[j] ⊙ x[t + j + 1 − taps] within each group, for a
+// parameter [taps, cols].
+template <class T>
+Tensor<T> causal_convolution(Tensor<T> x, Tensor<T> weight);
+
+// kernels::DeltaHead for each group and head. `gates` [rows, 2 × heads] has the rates, and then β.
+template <class T>
+Tensor<T> delta_rule(Tensor<T> q, Tensor<T> k, Tensor<T> v, Tensor<T> gates);
 // Turns neighbouring pairs of each head's features. `rope_table` [group_size, head_size] holds the
 // sine and the cosine of each pair's angle.
 template <class T>

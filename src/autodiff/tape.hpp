@@ -97,7 +97,7 @@ struct Op {
   std::array<Tensor<T>, kMaxInputs> spare{};  // for gradients that cannot be added in place
 
   bool is_kept = false;                         // its output is there without recomputing it
-  std::array<Tensor<T>, 2> kept_with_output{};  // what else forward() writes for the backward pass
+  std::array<Tensor<T>, 3> kept_with_output{};  // what else forward() writes for the backward pass
   // That to which it rounds all its inputs, and so their gradients. Only products have one.
   NumberFormat input_format = NumberFormat::full;
 

@@ -102,7 +102,8 @@ Products Tape<T>::keep_products(std::byte* room) {
       continue;
     }
     op->is_kept = room != nullptr;
-    for (Tensor<T> x : {op->out, op->kept_with_output[0], op->kept_with_output[1]}) {
+    for (Tensor<T> x :
+         {op->out, op->kept_with_output[0], op->kept_with_output[1], op->kept_with_output[2]}) {
       if (x == nullptr) continue;
       if (op->is_kept && is_16_bit(x->format)) {
         x->encoded = reinterpret_cast<uint16_t*>(room + kept.bytes);

@@ -57,6 +57,12 @@ std::string clause(const Symptoms& run, const Sign& sign) {
                       : sign.value < 1e-6
                           ? " (the output layer sees one vector)"
                           : sentence(" (their mean cosine is within {} of 1)", sign.value));
+    case SignKind::router_collapse:
+      return sentence("a router sends nearly all tokens to the same experts {}{}", since,
+                      place.empty() ? "" : ", first" + place);
+    case SignKind::dead_experts:
+      return sentence("up to {} of a block's experts get no tokens {}{}", percent(sign.value),
+                      since, place.empty() ? "" : ", first" + place);
     case SignKind::vanishing_gradient:
       return sentence(
           "the gradient fades on its way back {} (the first block's is {} of the last "

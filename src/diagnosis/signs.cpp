@@ -51,6 +51,8 @@ std::vector<Level> levels_of(const Symptoms& run) {
   const double variance = 3e3 * std::fmax(run.at_start(&Vitals::stream_variance), 1);
   return {{attention_logits, &Vitals::attention_logit, &Vitals::attention_layer, logit, true},
           {stream_growth, &Vitals::stream_variance, &Vitals::variance_layer, variance, true},
+          {router_collapse, &Vitals::router_collapse, &Vitals::router_layer, 0.8, true},
+          {dead_experts, &Vitals::dead_experts, &Vitals::dead_experts_layer, 0.249, true},
           {vanishing_gradient, &Vitals::gradient_reach, nullptr, 0.1, false},
           {exploding_gradient, &Vitals::gradient_reach, nullptr, 1e4, true}};
 }

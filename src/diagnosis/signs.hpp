@@ -15,6 +15,8 @@ enum class SignKind {
   attention_logits,
   stream_growth,
   token_collapse,
+  router_collapse,
+  dead_experts,
   vanishing_gradient,
   exploding_gradient,
   gradient_underflow,
@@ -41,6 +43,8 @@ inline constexpr SignText kSigns[] = {
     {"tokens alike",
      "The tokens have collapsed: `token_spread` is below 0.01, or the last sublayer's "
      "`token_similarity` is above 0.99."},
+    {"collapsed router", "In some block, `router_collapse` is above 0.8."},
+    {"dead experts", "In some block, `expert_dead_share` is a quarter or more."},
     {"vanishing gradient", "`gradient_reach` is below 0.1."},
     {"exploding gradient", "`gradient_reach` is above 10,000."},
     {"gradient underflow", "In 16 bits, the gradient of the first block is exactly 0."},

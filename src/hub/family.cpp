@@ -1,5 +1,7 @@
 #include "hub/family.hpp"
 
+#include <algorithm>
+
 #include "hub/family_summary.hpp"
 
 namespace depthscope::hub {
@@ -35,9 +37,28 @@ std::vector<std::string> family_names() {
 
 Json family(const std::string& name) {
   const Json& own = descriptions().at(name);
-  Json whole = own.contains("base") ? family(own["base"]) : Json();
+  Json whole;
+  for (const Json& base : own.value("base", Json::array())) inherit(whole, family(base));
   inherit(whole, own);
   return whole;
+}
+
+std::string nearest_family(const Json& config) {
+  const std::string type = shown(config.value("model_type", Json()));
+  const auto likeness = [&](const std::string& name) {
+    const Json keys = family(name).at("keys");
+    double score = 0;
+    for (const auto& [key, rule] : keys.items()) {
+      if (rule.is_null()) continue;
+      const bool is_given = config.contains(key) || config.contains(rule.value("alias", key));
+      score += is_given ? 1 : rule.contains("option") ? -0.5 : 0;
+    }
+    // Each three letters of the name that the type has too count as much as a key.
+    for (size_t i = 0; i + 3 <= name.size(); ++i)
+      score += type.find(name.substr(i, 3)) != std::string::npos ? 1 : -0.1;
+    return score;
+  };
+  return std::ranges::max(family_names(), {}, likeness);
 }
 
 std::vector<FamilySummary> family_summaries() {
@@ -47,7 +68,9 @@ std::vector<FamilySummary> family_summaries() {
     FamilySummary summary{name, descriptions().at(name).at("description"), {}, {}};
     whole.at("options").get_to(summary.options);
     for (const auto& key : whole.at("keys").items()) {
-      if (key.value().contains("option")) summary.keys[key.key()] = key.value().at("option");
+      for (const char* field : {"option", "blocks"}) {
+        if (key.value().contains(field)) summary.keys[key.key()] = key.value().at(field);
+      }
     }
     summaries.push_back(std::move(summary));
   }

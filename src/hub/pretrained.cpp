@@ -12,10 +12,16 @@ namespace depthscope::hub {
 
 namespace {
 
-// torch.compile and DistributedDataParallel put these in the names of a model that they wrap.
+// torch.compile, DistributedDataParallel and multimodal models put these in the names of a model
+// that they wrap.
 std::string plain_name(const std::string& name) {
-  static const std::regex wrappers(R"(^(module\.|_orig_mod\.){1,4}|\b_orig_mod\.)");
+  static const std::regex wrappers(
+      R"(^(module\.|_orig_mod\.){1,4}|\b(_orig_mod|language_model)\.)");
   return std::regex_replace(name, wrappers, "");
+}
+
+bool is_of_language_model(const std::string& name) {
+  return name.find("language_model.") != std::string::npos;
 }
 
 }  // namespace
@@ -28,23 +34,24 @@ Pretrained::Pretrained(const std::string& origin, const std::filesystem::path& f
   const Json description = family(family_name);
   prefix_ = description["prefix"];
   unused_ = description["unused"].get<std::vector<std::string>>();
-  gain_offset_ = description.value("gain_offset", 0.0);
   for (const auto& item : description["tensors"].items()) {
-    const Json module = item.value().is_string() ? Json{{"name", item.value()}} : item.value();
-    modules_[item.key()] = {module["name"],
-                            module.value("or", ""),
-                            module.value("inputs_first", false),
-                            module.value("by_head", false),
-                            module.value("parts", 1),
-                            module.value("part", 0)};
+    for (Json module = item.value(); !module.is_null(); module = module.value("or", Json())) {
+      if (module.is_string()) module = Json{{"name", module}};
+      modules_[item.key()].push_back(
+          {module["name"], module.value("inputs_first", false), module.value("by_head", false),
+           module.value("stacked", false), module.value("part", 0),
+           module.value("gain_offset", description.value("gain_offset", 0.0))});
+    }
   }
-  for (const auto& [name, tensor] : files_.tensors())
+  for (const auto& [name, tensor] : files_.tensors()) {
     by_plain_name_.emplace(plain_name(name), &tensor);
+    is_multimodal_ |= is_of_language_model(name);
+  }
   if (!ties) return;
-  const StoredTensor* const embedding = find(modules_.at("embed").name + ".weight");
-  const StoredTensor* const head = find(modules_.at("head").name + ".weight");
+  const StoredTensor* const embedding = find(modules_.at("embed").front().name + ".weight");
+  const StoredTensor* const head = find(modules_.at("head").front().name + ".weight");
   is_tied_ = embedding == nullptr || head == nullptr || files_.are_equal(*embedding, *head);
-  modules_.at("embed").other_name = modules_.at("head").name;
+  modules_.at("embed").push_back(modules_.at("head").front());
   if (is_tied_ && head != nullptr) unused_.push_back(head->name);
 }
 
@@ -57,6 +64,17 @@ const StoredTensor* Pretrained::find(const std::string& name) const {
   return nullptr;
 }
 
+const StoredTensor* Pretrained::find(const Module& module, const Wanted& wanted) const {
+  const std::string stem = fmt::format(fmt::runtime(module.name), wanted.block, wanted.expert);
+  // Older files have `gamma` and `beta` for a norm, and a bare parameter has no ending.
+  const auto endings = wanted.name.ends_with(".bias") ? std::vector{".bias", ".beta"}
+                                                      : std::vector{".weight", ".gamma", ""};
+  for (const char* ending : endings) {
+    if (const StoredTensor* const tensor = find(stem + ending)) return tensor;
+  }
+  return nullptr;
+}
+
 TensorView Pretrained::view(const Wanted& wanted) const {
   const size_t dot = wanted.name.rfind('.');
   const auto known = modules_.find(wanted.name.substr(0, dot));
@@ -64,33 +82,47 @@ TensorView Pretrained::view(const Wanted& wanted) const {
     throw InputError(
         fmt::format("{} has no weights for the parameter {} of this --scheme", name_, wanted.name));
   }
-  const Module& module = known->second;
-  const std::string stem = fmt::format(fmt::runtime(module.name), wanted.block);
-  const std::string ending(wanted.name.substr(dot));
-  const StoredTensor* tensor = find(stem + ending);
-  // Older files have these names for a norm's parameters.
-  if (tensor == nullptr) tensor = find(stem + (ending == ".weight" ? ".gamma" : ".beta"));
-  if (tensor == nullptr) tensor = find(module.other_name + ending);
-  if (tensor == nullptr) refuse_missing(known->first, stem + ending);
+  for (const Module& module : known->second) {
+    if (const StoredTensor* const tensor = find(module, wanted))
+      return view_in(*tensor, module, wanted);
+  }
+  refuse_missing(known->first, fmt::format(fmt::runtime(known->second.front().name), wanted.block,
+                                           wanted.expert) +
+                                   std::string(wanted.name.substr(dot)));
+}
 
+TensorView Pretrained::view_in(const StoredTensor& tensor, const Module& module,
+                               const Wanted& wanted) const {
+  int64_t before = 0, all = wanted.outputs;
+  for (const auto& [name, entries] : modules_) {
+    for (const Module& other : entries) {
+      if (other.name != module.name || other.part == module.part) continue;
+      all += wanted.outputs_of(name);
+      if (other.part < module.part) before += wanted.outputs_of(name);
+    }
+  }
   const bool is_vector = wanted.inputs == 0;
-  std::vector<int64_t> shape{wanted.outputs * module.parts};
+  std::vector<int64_t> shape{all};
+  // A convolution of each channel by itself is stored as [channels, 1, taps].
+  if (!module.is_stacked && tensor.shape.size() == 3) shape.push_back(1);
   if (!is_vector) shape.insert(module.inputs_first ? shape.begin() : shape.end(), wanted.inputs);
-  if (tensor->shape != shape) {
+  if (module.is_stacked) shape.insert(shape.begin(), wanted.experts);
+  if (tensor.shape != shape) {
     throw InputError(fmt::format("{}: the tensor {} has the shape {}, but config.json implies {}",
-                                 tensor->file->name(), tensor->name, shown(tensor->shape),
+                                 tensor.file->name(), tensor.name, shown(tensor.shape),
                                  shown(shape)));
   }
-  if (tensor->element == Element::other) {
+  if (tensor.element == Element::other) {
     throw InputError(fmt::format("{}: the tensor {} is {}, but must be F32, BF16 or F16",
-                                 tensor->file->name(), tensor->name, shown(tensor->dtype)));
+                                 tensor.file->name(), tensor.name, shown(tensor.dtype)));
   }
-  return {tensor,
+  const int64_t runs = module.by_head ? wanted.heads : 1;
+  return {&tensor,
           module.inputs_first || is_vector,
-          module.parts,
-          module.part,
-          wanted.outputs / (module.by_head ? wanted.heads : 1),
-          gain_offset_};
+          before / runs + (module.is_stacked ? wanted.expert * all : 0),
+          wanted.outputs / runs,
+          all / runs,
+          module.gain_offset};
 }
 
 void Pretrained::refuse_missing(std::string_view module, const std::string& tensor) const {
@@ -106,18 +138,22 @@ void Pretrained::refuse_missing(std::string_view module, const std::string& tens
 
 // BERT stores its head's bias twice. Which one is read matters only if they differ.
 std::string Pretrained::digest() const {
-  const Module& head = modules_.at("head");
-  const StoredTensor *const read = find(head.name + ".bias"), *const other =
-                                                                  find(head.other_name + ".bias");
-  const bool differ = read != nullptr && other != nullptr && !files_.are_equal(*read, *other);
+  const std::vector<Module>& head = modules_.at("head");
+  const StoredTensor* const read = find(head.front().name + ".bias");
+  const StoredTensor* const other = find(head.back().name + ".bias");
+  const bool differ =
+      read != nullptr && other != nullptr && read != other && !files_.are_equal(*read, *other);
   return files_.digest() + (differ ? " with the decoder's bias" : "");
 }
 
 void Pretrained::require_all_of(const std::set<const StoredTensor*>& used) const {
   for (const auto& entry : files_.tensors()) {
     const StoredTensor& tensor = entry.second;
-    const auto ends_it = [&](const std::string& ending) { return tensor.name.ends_with(ending); };
-    if (used.contains(&tensor) || std::ranges::any_of(unused_, ends_it)) continue;
+    const auto names_it = [&](const std::string& part) {
+      return part.ends_with('.') ? tensor.name.starts_with(part) : tensor.name.ends_with(part);
+    };
+    if (is_multimodal_ && !is_of_language_model(tensor.name)) continue;
+    if (used.contains(&tensor) || std::ranges::any_of(unused_, names_it)) continue;
     throw InputError(
         fmt::format("{} has the tensor {}, which is not part of the model that its config.json and "
                     "the --scheme describe",

@@ -1,6 +1,7 @@
 // A released model's weights, found by the names that depthscope gives its parameters.
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "hub/safetensors.hpp"
@@ -14,18 +15,21 @@ struct Wanted {
   int64_t block;
   int64_t outputs, inputs;
   int64_t heads;
+  int64_t expert, experts;  // 0 and 1 outside the experts
+  // Those of another module of the block, such as "attn.k"; 0 if it has none.
+  std::function<int64_t(const std::string& module)> outputs_of;
 };
 
-// Where a parameter lies in a stored tensor, which may hold `parts` of them side by side: in turn
-// `run` outputs of each.
+// Where a parameter lies in a stored tensor, which may hold others too: it has `run` outputs from
+// `first` on, and again after each `period`.
 struct TensorView {
   const StoredTensor* tensor;
   bool inputs_first;  // the tensor is [inputs, outputs]
-  int64_t parts, part, run;
+  int64_t first, run, period;
   double gain_offset;  // a norm's gain is the stored value plus this
 
   int64_t stored_output(int64_t output) const {
-    return (output / run * parts + part) * run + output % run;
+    return first + output / run * period + output % run;
   }
 };
 
@@ -47,22 +51,23 @@ class Pretrained {
 
  private:
   struct Module {
-    std::string name;        // with {} for the block
-    std::string other_name;  // for a tensor that is not stored under the first
-    bool inputs_first, by_head;
-    int64_t parts, part;
+    std::string name;  // with {} for the block, and then for the expert
+    bool inputs_first, by_head, is_stacked;
+    int64_t part;
+    double gain_offset;
   };
 
   const StoredTensor* find(const std::string& name) const;
+  const StoredTensor* find(const Module& module, const Wanted& wanted) const;
+  TensorView view_in(const StoredTensor& tensor, const Module& module, const Wanted& wanted) const;
   [[noreturn]] void refuse_missing(std::string_view module, const std::string& tensor) const;
 
   std::string name_, prefix_;
   Safetensors files_;
-  std::map<std::string, Module, std::less<>> modules_;
-  std::vector<std::string> unused_;  // endings of names
+  std::map<std::string, std::vector<Module>, std::less<>> modules_;  // in the order to try
+  std::vector<std::string> unused_;  // endings of names, or with a final dot their beginnings
   std::map<std::string, const StoredTensor*> by_plain_name_;
-  double gain_offset_;
-  bool is_tied_;
+  bool is_tied_, is_multimodal_ = false;
 };
 
 }  // namespace depthscope::hub

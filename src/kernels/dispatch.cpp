@@ -52,6 +52,7 @@ namespace depthscope::kernels::HWY_NAMESPACE {
 #include "kernels/simd/attention.hpp"
 #include "kernels/simd/rotation.hpp"
 #include "kernels/simd/tiled_attention.hpp"
+#include "kernels/simd/delta_rule.hpp"
 #include "kernels/simd/token_products.hpp"
 #include "kernels/simd/stochastic.hpp"
 #include "kernels/simd/update.hpp"
@@ -91,7 +92,9 @@ void fill_table(Kernels<T>& table) {
            .sinkhorn = sinkhorn<T>,
            .sinkhorn_gradient = sinkhorn_gradient<T>,
            .attend_in_tiles = attend_in_tiles<T, kProduct>,
-           .attend_in_tiles_gradient = attend_in_tiles_gradient<T, kProduct>};
+           .attend_in_tiles_gradient = attend_in_tiles_gradient<T, kProduct>,
+           .delta_rule = delta_rule<T>,
+           .delta_rule_gradient = delta_rule_gradient<T>};
 }
 
 void fill_tables(Kernels<float>& single, Kernels<double>& twice, bool pairs) {

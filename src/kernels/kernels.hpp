@@ -2,6 +2,7 @@
 // no alignment. NaN and infinity always reach the result.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 
@@ -100,6 +101,10 @@ struct Head {
   T* cap_derivatives = nullptr;  // as large as the probabilities
   // That of q, k, v and d_out. The probabilities and the logits' gradient are rounded to it.
   NumberFormat format = NumberFormat::full;
+  // With `sink_weights` [padded_row(queries)], the logit `sink` joins each query's softmax, and its
+  // probability goes there. A summary is of the keys' shares among themselves.
+  T sink = 0;
+  T* sink_weights = nullptr;
 };
 
 constexpr int64_t padded_row(int64_t elements) { return (elements + 15) / 16 * 16; }
@@ -118,7 +123,8 @@ template <class T>
 struct HeadGradient {
   const T* d_out;
   T *d_q, *d_k, *d_v;
-  T* d_logits;  // working space, as large as the probabilities
+  T* d_logits;          // working space, as large as the probabilities
+  T* d_sink = nullptr;  // is added to
 };
 
 // Attention in tiles holds the logits of this many queries and keys at a time.
@@ -135,6 +141,28 @@ struct HeadTiles {
 
 constexpr int64_t tile_scratch(int64_t queries, int64_t size) {
   return (3 * kTileKeys + 5 * size) * kBandQueries + 4 * padded_row(queries * size);
+}
+
+// One head of one sequence under the gated delta rule. For each token, with a = exp(−rate):
+// S ← aS; S ← S + β·k·(v − Sᵀk)ᵀ; out = Sᵀq.
+template <class T>
+struct DeltaHead {
+  int64_t tokens, key_size, value_size;
+  int64_t key_stride, value_stride, gate_stride;  // from one token to the next
+  const T *q, *k, *v, *rate, *beta;
+  T* scratch;  // of delta_scratch() elements
+};
+
+template <class T>
+struct DeltaGradient {
+  const T* d_out;
+  T *d_q, *d_k, *d_v, *d_rate, *d_beta;
+};
+
+// The gradient holds the states of one segment, and those at which the segments start.
+inline int64_t delta_segment(int64_t tokens) { return std::llround(std::ceil(std::sqrt(tokens))); }
+inline int64_t delta_scratch(int64_t tokens, int64_t key_size, int64_t value_size) {
+  return (delta_segment(tokens) + 1) * (2 * key_size + 1) * value_size;
 }
 
 struct Rotation {
@@ -289,6 +317,9 @@ struct Kernels {
                           T* workspace);
   void (*attend_in_tiles_gradient)(const Head<T>&, const HeadTiles<T>&, const T* out,
                                    const HeadGradient<T>&, T* workspace);
+
+  void (*delta_rule)(const DeltaHead<T>&, T* out);
+  void (*delta_rule_gradient)(const DeltaHead<T>&, const DeltaGradient<T>&);
 
   void round_in_place(NumberFormat format, int64_t n, T* x) const {
     if (is_16_bit(format)) round(format, n, x, x);

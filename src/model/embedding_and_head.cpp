@@ -60,10 +60,10 @@ Tensor<T> whole_head_loss(StageBuilder<T>& builder, Tensor<T> x, Tensor<T> weigh
   }
   builder.taps.logits = logits;
   const int32_t* const targets = builder.pass.batch->target.data();
-  if (builder.pass.z_loss == 0)
+  if (builder.pass.auxiliary.z == 0)
     return builder.taps.task_loss = autodiff::cross_entropy(logits, targets);
   const auto [total, plain] =
-      autodiff::cross_entropy_with_z_loss(logits, targets, builder.pass.z_loss);
+      autodiff::cross_entropy_with_z_loss(logits, targets, builder.pass.auxiliary.z);
   builder.taps.task_loss = plain;
   return total;
 }
@@ -77,14 +77,14 @@ Tensor<T> sliced_head_loss(StageBuilder<T>& builder, Tensor<T> x, Tensor<T> weig
                                .classes = model.vocab,
                                .transposed = model.tie_embeddings,
                                .softcap = model.logit_softcap,
-                               .z_weight = pass.z_loss,
+                               .z_weight = pass.auxiliary.z,
                                .streamed = model.streams_vocabulary,
                                .source = pass.parameters,
                                .held = pass.batch->distinct,
                                .squares = pass.streamed_squares};
   const auto [total, plain, max_logit] = autodiff::sliced_cross_entropy(x, weight, bias, head);
   builder.taps.logits = max_logit;
-  builder.taps.task_loss = pass.z_loss > 0 ? plain : total;
+  builder.taps.task_loss = pass.auxiliary.z > 0 ? plain : total;
   return total;
 }
 

@@ -12,13 +12,15 @@ struct FeedForward {
 
 template <class T>
 autodiff::Tensor<T> feed_forward(Layers<T>& layers, const FeedForward& network,
-                                 autodiff::Tensor<T> x) {
-  const autodiff::Tensor<T> up = temporary(layers.project(network.up, x));
+                                 autodiff::Tensor<T> x,
+                                 const autodiff::Routing<T>* routing = nullptr) {
+  const autodiff::Tensor<T> up = temporary(layers.project(network.up, x, routing));
   const autodiff::Tensor<T> hidden =
       layers.model().is_gated()
-          ? autodiff::gated(layers.activation(), temporary(layers.project(network.gate, x)), up)
+          ? autodiff::gated(layers.activation(),
+                            temporary(layers.project(network.gate, x, routing)), up)
           : autodiff::activate(layers.activation(), up);
-  return layers.last_projection(network.down, temporary(hidden));
+  return layers.last_projection(network.down, temporary(hidden), routing);
 }
 
 }  // namespace depthscope::model

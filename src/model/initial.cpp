@@ -62,6 +62,7 @@ Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p
     case Role::norm_gain:
       return {is_length_norm(model, p.key.index) ? std::sqrt(own.out) : 1};
     case Role::norm_bias:
+    case Role::balancing_bias:
     case Role::head_bias:
     case Role::head_dense_bias:
       return {0};

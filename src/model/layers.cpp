@@ -1,5 +1,6 @@
 #include "model/layers.hpp"
 
+#include "base/error.hpp"
 #include "model/branch.hpp"
 
 namespace depthscope::model {
@@ -43,7 +44,8 @@ Layers<T>::Layers(StageBuilder<T>& builder, int sublayer)
       traits_(model_.traits_of(builder.taps.info.block)) {}
 
 template <class T>
-auto Layers<T>::project(const Declared& matrix, Tensor x) -> Tensor {
+auto Layers<T>::project(const Declared& matrix, Tensor x, const autodiff::Routing<T>* routing)
+    -> Tensor {
   const bool has_bias =
       matrix.bias != Bias::off && (model_.bias == Bias::on || model_.bias == matrix.bias ||
                                    (model_.bias == Bias::attention && matrix.bias == Bias::qkv));
@@ -52,16 +54,22 @@ auto Layers<T>::project(const Declared& matrix, Tensor x) -> Tensor {
       builder_.parameter({sublayer_, Role::weight, 0, &matrix}, copies * size(matrix.in), cols);
   const Tensor bias =
       has_bias ? builder_.parameter({sublayer_, Role::bias, 0, &matrix}, copies, cols) : nullptr;
-  return autodiff::linear(x, weight, bias);
+  return routing != nullptr ? autodiff::linear_by_expert(x, weight, bias, *routing)
+                            : autodiff::linear(x, weight, bias);
 }
 
 template <class T>
-auto Layers<T>::last_projection(const Declared& matrix, Tensor x) -> Tensor {
+auto Layers<T>::last_projection(const Declared& matrix, Tensor x,
+                                const autodiff::Routing<T>* routing) -> Tensor {
   if (builder_.stages.scheme().inner_norm(place_)) {
+    if (routing != nullptr && (model_.norm == Norm::batch || model_.norm == Norm::instance)) {
+      throw InputError(
+          "--norm batch and --norm instance cannot be a scheme's inner norm in --experts");
+    }
     x = norm({sublayer_, Role::norm_gain, kInnerNorm, &matrix}, {1, x}, nullptr,
              x->cols / size(matrix.in));
   }
-  return project(matrix, x);
+  return project(matrix, x, routing);
 }
 
 template <class T>
@@ -161,9 +169,10 @@ ActivationFunction Layers<T>::activation() const {
 
 template <class T>
 auto Layers<T>::branch(Tensor x) -> Tensor {
-  const std::string_view name = place_.kind == scheme::Kind::ffn ? "ffn_dense"
-                                : traits_.has_other_mixer        ? std::string_view(model_.mixer)
-                                                                 : "attention";
+  const std::string_view name = place_.kind == scheme::Kind::ffn
+                                    ? (traits_.has_experts ? "ffn_experts" : "ffn_dense")
+                                : traits_.has_other_mixer ? std::string_view(model_.mixer)
+                                                          : "attention";
   taps().branch = branch_named(name).build(*this, x);
   return builder_.dropped(taps().branch, sublayer_);
 }

@@ -62,9 +62,11 @@ class Layers {
   int64_t size(Size of) const { return std::llround(of(model_.own)); }
   autodiff::ActivationFunction activation() const;
 
-  Tensor project(const Declared& matrix, Tensor x);
+  // With a `routing`, x holds the slots, and each goes through its expert's copy of the matrix.
+  Tensor project(const Declared& matrix, Tensor x, const autodiff::Routing<T>* routing = nullptr);
   // The same after the scheme's inner norm, if it has one.
-  Tensor last_projection(const Declared& matrix, Tensor x);
+  Tensor last_projection(const Declared& matrix, Tensor x,
+                         const autodiff::Routing<T>* routing = nullptr);
   // Layer norm if `centred`, else RMS norm, of each run of `declared.out` columns.
   Tensor norm_of_parts(const Declared& declared, Tensor x, bool centred);
   // A parameter [in, out] that is no matrix, for an op to read.

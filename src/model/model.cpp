@@ -1,8 +1,11 @@
 #include "model/model.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
+#include "base/error.hpp"
 #include "model/released_weights.hpp"
 #include "model/stages.hpp"
 
@@ -55,7 +58,7 @@ auto Model<T>::discover(int64_t index, const RunOptions& options) -> Variant {
   autodiff::Stage<T> stage(shape());
   const StageInfo info = stages_.info(index);
   const data::Batch no_batch;
-  const Pass<T> pass{.batch = &no_batch, .training = true, .z_loss = options.training.z_loss};
+  const Pass<T> pass{.batch = &no_batch, .training = true, .auxiliary = options.training.auxiliary};
   T stand_in = 0;  // for resident weights, which take no room on the tape; it is never read
   T* const values = source_for(options) == Source::resident ? &stand_in : nullptr;
   bool has_norm = false;
@@ -70,6 +73,13 @@ auto Model<T>::discover(int64_t index, const RunOptions& options) -> Variant {
       build_stage(builder);
       questions = std::max(questions, discovery.questions);
       has_norm |= discovery.has_norm;
+      if (info.part == Part::block && stages_.architecture().traits_of(info.block).gives_values &&
+          !stage.has_published(kFirstValues + info.stack)) {
+        throw InputError(
+            fmt::format("--value-residual needs the values of block {}, but the scheme {} can "
+                        "leave its attention out",
+                        info.block, stages_.scheme().name()));
+      }
       if (!measuring) continue;
       const autodiff::Footprint used = stage.tape().place(nullptr, nullptr);
       cost = {{std::max(cost.footprint.saved, used.saved),

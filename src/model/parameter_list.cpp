@@ -44,6 +44,7 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
       case Role::weight:
       case Role::bias:
       case Role::branch_values:
+      case Role::balancing_bias:
         p.name = fmt::format("{}{}.{}", scope, p.key.declared->name,
                              p.key.role == Role::bias ? "bias" : "weight");
         p.copies = std::llround(p.key.declared->copies(stages.architecture().own));

@@ -17,7 +17,8 @@ enum class Role {
   norm_gain,
   norm_bias,
   norm_slope,
-  branch_values,  // of a branch, and neither a matrix nor a norm
+  branch_values,   // of a branch, and neither a matrix nor a norm
+  balancing_bias,  // a router's, which follows the loads and has no gradient
   learned,
   embedding,
   head,
@@ -70,6 +71,7 @@ struct Parameter {
   bool operator==(const Parameter&) const = default;
 
   int64_t all_rows() const { return streamed_rows > 0 ? streamed_rows : rows; }
+  int64_t rows_of_copy() const { return rows / copies; }
   int64_t size() const { return rows * cols; }
   bool is_block_matrix() const { return key.role == Role::weight; }
   bool is_hidden_matrix() const { return is_block_matrix() || key.role == Role::head_dense; }

@@ -49,6 +49,14 @@ std::vector<std::string> ParameterTable::names() const {
   return all;
 }
 
+int64_t ParameterTable::largest_size() const {
+  int64_t largest = 0;
+  for (const ParameterList& list : lists_) {
+    for (const Parameter& p : list.parameters()) largest = std::max(largest, p.all_rows() * p.cols);
+  }
+  return largest;
+}
+
 int64_t ParameterTable::number(const Home& own) const {
   const auto before = std::span(list(own.stage).parameters()).first(own.parameter->position);
   return entries_[own.stage].first_number + std::ranges::count_if(before, [&](const Parameter& p) {

@@ -63,6 +63,7 @@ class ParameterTable {
   // The run file's axis `matrix`: those that schemes name, and then the branches' others.
   const std::vector<std::string>& matrix_labels() const { return matrix_labels_; }
   int64_t matrices() const { return std::ssize(matrix_labels_); }
+  int64_t largest_size() const;  // of any one parameter
   int64_t tensors() const { return tensors_; }
 
   int64_t values() const { return values_; }  // of all parameters, each counted once

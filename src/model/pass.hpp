@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "autodiff/ops.hpp"
+#include "autodiff/experts.hpp"
 #include "data/batch.hpp"
 #include "model/stage_map.hpp"
 
@@ -18,7 +18,7 @@ struct Pass {
   const ParameterStore<T>* parameters = nullptr;
   int64_t step = 0;
   bool training = false;  // dropout is on, and blocks compute what the scheme observes
-  double z_loss = 0;
+  AuxiliaryLosses auxiliary = {};
   kernels::HeadSummary* attention_heads = nullptr;  // [sublayers, batch, heads], filled if given
   // For the backward pass of a streamed head: see autodiff::SlicedHead::squares.
   double* streamed_squares = nullptr;
@@ -43,6 +43,9 @@ struct SublayerTaps {
   autodiff::Terms<T> residual_sum{0, nullptr};
   bool branch_is_first = false;      // of those terms
   bool has_attention_heads = false;  // see Pass::attention_heads
+  // Of a branch with experts; else null.
+  autodiff::Tensor<T> router_logits = nullptr;
+  autodiff::Routing<T> routing = {};
 };
 
 template <class T>

@@ -21,29 +21,48 @@ std::vector<T> sinusoids(int64_t positions, int64_t features) {
   return table;
 }
 
-// In radians a token. LLaMA 3 slows only the pairs that make few turns within the original context,
-// and blends linearly between the two limits.
-double rope_frequency(const Architecture& model, int64_t pair) {
+bool is_yarn(const ModelOptions& model) {
+  return model.rope_scaling == RopeScaling::yarn && model.rope_context > 0;
+}
+
+// How much of its own frequency a pair keeps. Only those that make few turns within the original
+// context are slowed. LLaMA 3 blends by the turns, and YaRN by the pair's index.
+double kept_share(const ModelOptions& model, int64_t pair, double frequency) {
+  const double turns_per_radian = double(model.rope_context) / (2 * std::numbers::pi);
+  if (!is_yarn(model)) {
+    const double turns = double(model.rope_context) * frequency / (2 * std::numbers::pi);
+    return (turns - model.rope_low_freq_factor) /
+           (model.rope_high_freq_factor - model.rope_low_freq_factor);
+  }
+  const auto features = double(model.rope_features());
+  const auto pair_with = [&](double turns) {
+    return features * std::log(turns_per_radian / turns) / (2 * std::log(model.rope_base));
+  };
+  const double fast = std::max(std::floor(pair_with(32)), 0.0),
+               slow = std::min(std::ceil(pair_with(1)), features - 1);
+  return 1 - (double(pair) - fast) / (slow == fast ? 1e-3 : slow - fast);
+}
+
+// In radians a token.
+double rope_frequency(const ModelOptions& model, int64_t pair) {
   const double plain = std::pow(model.rope_base, -double(2 * pair) / double(model.rope_features()));
   if (model.rope_context == 0 || model.rope_factor == 1) return plain / model.rope_factor;
-  const double turns = double(model.rope_context) * plain / (2 * std::numbers::pi);
-  const double kept = std::clamp((turns - model.rope_low_freq_factor) /
-                                     (model.rope_high_freq_factor - model.rope_low_freq_factor),
-                                 0.0, 1.0);
+  const double kept = std::clamp(kept_share(model, pair, plain), 0.0, 1.0);
   return plain * (kept + (1 - kept) / model.rope_factor);
 }
 
 template <class T>
-std::vector<T> angles(const Architecture& model, int64_t positions) {
+std::vector<T> angles(const ModelOptions& model, int64_t positions) {
   const int64_t features = model.rope_features();
   const bool halves = model.rope_layout == RopeLayout::halves;
+  const double length = is_yarn(model) ? 1 + 0.1 * std::log(std::max(model.rope_factor, 1.0)) : 1;
   std::vector<T> table(positions * features);
   for (int64_t pair = 0; pair < features / 2; ++pair) {
     const double frequency = rope_frequency(model, pair);
     for (int64_t position = 0; position < positions; ++position) {
       T* const first = &table[position * features + (halves ? pair : 2 * pair)];
-      first[0] = T(std::sin(double(position) * frequency));
-      first[halves ? features / 2 : 1] = T(std::cos(double(position) * frequency));
+      first[0] = T(length * std::sin(double(position) * frequency));
+      first[halves ? features / 2 : 1] = T(length * std::cos(double(position) * frequency));
     }
   }
   return table;
@@ -55,6 +74,12 @@ template <class T>
 PositionTables<T>::PositionTables(const Architecture& model, int64_t batch, int64_t seq) {
   if (model.positions == Positions::sinusoidal) added = sinusoids<T>(seq, model.width);
   if (model.positions == Positions::rope) rope = angles<T>(model, seq);
+  if (!rope.empty() && model.window > 0 && model.window_rope_base > 0) {
+    ModelOptions local = model;
+    local.rope_base = model.window_rope_base;
+    local.rope_factor = 1;
+    window_rope = angles<T>(local, seq);
+  }
   if (model.token_types > 0) types.resize(batch * seq);
 }
 

@@ -10,13 +10,17 @@ namespace depthscope::model {
 template <class T>
 struct PositionTables {
   PositionTables(const Architecture& model, int64_t batch, int64_t seq);
-  const T* rope_table(bool /*of_window*/) const { return rope.data(); }
+  const T* rope_table(bool of_window) const {
+    return (of_window && !window_rope.empty() ? window_rope : rope).data();
+  }
   int64_t bytes() const {
-    return (added.size() + rope.size()) * sizeof(T) + types.size() * sizeof(int32_t);
+    return (added.size() + rope.size() + window_rope.size()) * sizeof(T) +
+           types.size() * sizeof(int32_t);
   }
 
   std::vector<T> added;        // [seq, width]: sines at even features, and cosines at odd ones
   std::vector<T> rope;         // [seq, rotated features], as autodiff::rotate takes it
+  std::vector<T> window_rope;  // the same under --window-rope-base, or empty
   std::vector<int32_t> types;  // [batch, seq]: every token is of the first segment
 };
 

@@ -11,12 +11,17 @@ using autodiff::Range;
 constexpr int64_t kTile = 1 << 16, kLeastTileRows = 16;
 static_assert(2 * kTile <= kernels::kWorkspace);
 
-hub::TensorView view_of(const ParameterTable& table, const Home& home) {
+hub::TensorView view_of(const ParameterTable& table, const Home& home, int64_t copy) {
   const Architecture& model = table.stages().architecture();
   const Parameter& p = *home.parameter;
-  const int64_t inputs = p.is_table() ? p.cols : p.is_projection() ? p.all_rows() : 0;
+  const int64_t inputs = p.is_table() ? p.cols : p.is_transposed() ? p.all_rows() / p.copies : 0;
+  const auto outputs_of = [&](const std::string& module) {
+    const Parameter* const other = table.list(home.stage).find(module + ".weight");
+    return other != nullptr ? other->cols : 0;
+  };
   return model.weights->view({p.name, table.stages().info(home.stage).block,
-                              p.is_table() ? p.all_rows() : p.cols, inputs, model.heads});
+                              p.is_table() ? p.all_rows() : p.cols, inputs, model.heads, copy,
+                              p.copies, outputs_of});
 }
 
 template <class Stored, class T>
@@ -65,18 +70,10 @@ void read_rectangle(const autodiff::Worker<T>& worker, const hub::StoredTensor& 
   }
 }
 
-}  // namespace
-
-void check_released_weights(const ParameterTable& table) {
-  std::set<const hub::StoredTensor*> used;
-  table.for_homes([&](const Home& home) { used.insert(view_of(table, home).tensor); });
-  table.stages().architecture().weights->require_all_of(used);
-}
-
 template <class T>
-void read_released(const autodiff::Worker<T>& worker, const ParameterTable& table, const Home& home,
-                   const Window<T>& window, bool alone) {
-  const hub::TensorView view = view_of(table, home);
+void read_copy(const autodiff::Worker<T>& worker, const ParameterTable& table, const Home& home,
+               int64_t copy, const Window<T>& window, bool alone) {
+  const hub::TensorView view = view_of(table, home, copy);
   // A table has its outputs as rows, and every other parameter as columns.
   const bool is_table = home.parameter->is_table();
   const Range all_outputs = is_table ? window.rows : window.cols;
@@ -108,6 +105,31 @@ void read_released(const autodiff::Worker<T>& worker, const ParameterTable& tabl
     first += count;
   }
   view.tensor->file->require_unchanged();
+}
+
+}  // namespace
+
+void check_released_weights(const ParameterTable& table) {
+  std::set<const hub::StoredTensor*> used;
+  table.for_homes([&](const Home& home) {
+    for (int64_t copy = 0; copy < home.parameter->copies; ++copy)
+      used.insert(view_of(table, home, copy).tensor);
+  });
+  table.stages().architecture().weights->require_all_of(used);
+}
+
+template <class T>
+void read_released(const autodiff::Worker<T>& worker, const ParameterTable& table, const Home& home,
+                   const Window<T>& window, bool alone) {
+  // The window of a parameter with several copies is all of it.
+  const int64_t copies = home.parameter->copies, rows = window.rows.size() / copies;
+  for (int64_t copy = 0; copy < copies; ++copy) {
+    const Window<T> part{{window.rows.begin, window.rows.begin + rows},
+                         window.cols,
+                         window.values + copy * rows * window.stride,
+                         window.stride};
+    read_copy(worker, table, home, copy, part, alone);
+  }
 }
 
 template void read_released(const autodiff::Worker<float>&, const ParameterTable&, const Home&,

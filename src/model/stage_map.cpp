@@ -16,6 +16,10 @@ StageMap::StageMap(Architecture architecture, const autodiff::Rows& tokens)
              formats_of(architecture_.precision)} {
   const scheme::Context context = architecture_.context();
   for (const scheme::StackShape& stack : architecture_.stacks) {
+    if (architecture_.value_residual) {
+      shape_.published_widths[kFirstValues + stacks_.size()] =
+          architecture_.kv_heads * architecture_.head_size;
+    }
     layers_ += stacks_.emplace_back(scheme::places_in(context, stack.stack, 1)).front().sublayers;
     shape_.stages += stack.blocks + 2;
     const auto& rows = earlier_rows_.emplace_back(scheme().earlier_rows(context, stack.stack));

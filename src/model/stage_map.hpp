@@ -11,8 +11,8 @@ namespace depthscope::model {
 
 inline constexpr int kMaxSublayers = 3;  // in a block
 
-// A slot of the tensors that stages publish.
-inline constexpr int kEncoderOutput = 0;
+// The slots of the tensors that stages publish. Each stack has one for its first values.
+inline constexpr int kEncoderOutput = 0, kFirstValues = 1;
 
 enum class Part { embedding, block, end };
 

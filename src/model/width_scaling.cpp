@@ -12,6 +12,7 @@ Fans fans_at(const Widths& widths, const StageMap& stages, const scheme::Place& 
       return {key.declared->in(widths), key.declared->out(widths)};
     case Role::bias:
     case Role::branch_values:
+    case Role::balancing_bias:
       return {1, key.declared->out(widths)};
     case Role::norm_gain:
     case Role::norm_bias:

@@ -22,11 +22,14 @@ scheme::StackShape stack_of(const ModelOptions& model, Stack stack, int64_t bloc
 
 BlockTraits Architecture::traits_of(int64_t block) const {
   BlockTraits traits;
+  traits.has_experts = experts > 0 && expert_blocks.contains(block);
   if (block_type == BlockType::ffn) return traits;
-  traits.has_other_mixer = mixer != "attention" && mixer_blocks.contains(block);
+  traits.has_other_mixer = has_other_mixer() && mixer_blocks.contains(block);
   if (traits.has_other_mixer) return traits;
   traits.slides = window > 0 && window_blocks.contains(block);
   traits.rotates = positions == Positions::rope && rope_blocks.contains(block);
+  traits.gives_values =
+      value_residual && block == (has_other_mixer() ? mixer_blocks.first_with(false, depth) : 0);
   return traits;
 }
 

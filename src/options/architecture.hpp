@@ -15,7 +15,9 @@ enum class Modality {
 // How one block differs from others, apart from its scheme's rule.
 struct BlockTraits {
   bool has_other_mixer = false;  // in the place of self-attention
+  bool has_experts = false;
   bool slides = false, rotates = false;
+  bool gives_values = false;  // to the later blocks, under --value-residual
 
   auto operator<=>(const BlockTraits&) const = default;
 };

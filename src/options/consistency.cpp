@@ -84,10 +84,50 @@ void check_attention(const ModelOptions& model) {
                     "dimensions to rotate",
                     model.rope_fraction, model.features_per_head()));
   }
-  const bool blends = model.rope_factor != 1 && model.rope_context > 0;
+  const bool is_yarn = model.rope_scaling == RopeScaling::yarn;
+  if (is_yarn && model.rope_factor != 1 && (model.rope_context == 0 || model.rope_base <= 1)) {
+    throw InputError(
+        "--rope-scaling yarn needs the original context length as --rope-context, and a "
+        "--rope-base above 1");
+  }
+  const bool blends = model.rope_factor != 1 && model.rope_context > 0 && !is_yarn;
   if (blends && model.rope_high_freq_factor <= model.rope_low_freq_factor) {
     throw InputError("--rope-high-freq-factor must be above --rope-low-freq-factor");
   }
+}
+
+void check_mixer(const ModelOptions& model) {
+  if (model.arch != Arch::decoder) {
+    throw InputError(fmt::format(
+        "--mixer {} reads a sequence from left to right, so it needs --arch decoder", model.mixer));
+  }
+  const int64_t heads = model.mixer_heads > 0 ? model.mixer_heads : model.heads;
+  if (model.mixer_key_heads > 0 && heads % model.mixer_key_heads != 0) {
+    throw InputError(
+        fmt::format("--mixer-key-heads is {}, but must divide --mixer-heads, which is {}",
+                    model.mixer_key_heads, heads));
+  }
+}
+
+// Blocks that share their weights must have the same branches.
+void check_loops(const ModelOptions& model, const char* flag, const BlockPattern& pattern) {
+  const int64_t blocks =
+      std::max(model.depth, model.arch == Arch::encoder_decoder ? model.encoder_depth : 0);
+  for (int64_t block = model.unique_blocks; model.unique_blocks > 0 && block < blocks; ++block) {
+    if (pattern.contains(block) == pattern.contains(block - model.unique_blocks)) continue;
+    throw InputError(
+        fmt::format("{} {} gives blocks {} and {} different branches, but they share their weights "
+                    "under --unique-blocks {}",
+                    flag, pattern.text(), block - model.unique_blocks, block, model.unique_blocks));
+  }
+}
+
+void check_experts(const ModelOptions& model) {
+  if (model.top_k > model.experts) {
+    throw InputError(fmt::format("--top-k is {}, but may be at most --experts, which is {}",
+                                 model.top_k, model.experts));
+  }
+  check_loops(model, "--expert-blocks", model.expert_blocks);
 }
 
 void check_positions(const RunOptions& run) {
@@ -157,6 +197,20 @@ void check_sizes(const RunOptions& run) {
        model.block_type == BlockType::ffn ? 0
                                           : model.heads * std::min<int64_t>(run.data.seq, 128)});
   const double rows = run.training.steps + 1;
+  if (model.experts > 0) {
+    const auto inner = double(std::max({model.width, model.expert_ffn, model.shared_expert}));
+    check_size(tokens * std::max(double(model.top_k) * inner, double(model.experts)),
+               kMostTensorValues,
+               "batch x seq x the larger of experts, top-k x an expert's largest size");
+    check_size(blocks * double(model.experts * model.width) * inner, kMostRunValues,
+               "depth x experts x an expert's largest matrix");
+  }
+  if (model.has_other_mixer()) {
+    const auto inner =
+        double(model.mixer_heads * std::max(model.mixer_head_size, model.mixer_value_size));
+    check_size(std::max(tokens, double(model.width)) * inner, kMostTensorValues,
+               "the larger of width, batch x seq, times mixer-heads x the larger of their sizes");
+  }
   check_size(
       tokens * per_token, kMostTensorValues,
       "batch x seq x the largest of width, ffn, vocab (up to 4096), heads x seq (up to 128)");
@@ -190,6 +244,11 @@ void check_together(const Resolved& run) {
         "--block-type ffn needs --arch decoder or encoder: without attention, a decoder cannot "
         "read its encoder");
   }
+  if (model.has_other_mixer()) {
+    check_mixer(model);
+    check_loops(model, "--mixer-blocks", model.mixer_blocks);
+  }
+  if (model.experts > 0) check_experts(model);
   if (options.data.task != TaskName::regression) check_positions(options);
   if (model.proxy_width > model.width) {
     throw InputError(

@@ -59,7 +59,11 @@ void resize(Choices& options, const Choices& typed) {
   const auto scaled = [&](int64_t size, int64_t multiple) {
     return multiple * std::max<int64_t>(std::llround(double(size) * ratio / double(multiple)), 1);
   };
-  options["ffn"] = std::to_string(scaled(count_in(options, "ffn"), 1));
+  for (const char* size :
+       {"ffn", "expert_ffn", "shared_expert", "mixer_head_size", "mixer_value_size"}) {
+    if (options.contains(size) && count_in(options, size) > 0)
+      options[size] = std::to_string(scaled(count_in(options, size), 1));
+  }
   if (other_heads && count_in(options, "kv_heads") == heads) options.erase("kv_heads");
   const bool heads_fill_width = head_size * heads == width;
   const int64_t new_size = other_heads && heads_fill_width ? 0 : scaled(head_size, 2);

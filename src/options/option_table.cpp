@@ -68,6 +68,8 @@ constexpr auto training = field<&Run::training, Member>;
 template <auto Member>
 constexpr auto hyperparameter = field<&Run::training, &TrainOptions::hyperparameters, Member>;
 template <auto Member>
+constexpr auto auxiliary = field<&Run::training, &TrainOptions::auxiliary, Member>;
+template <auto Member>
 constexpr auto record = field<&Run::record, Member>;
 
 bool two_stacks(const Run& run) { return run.model.arch == Arch::encoder_decoder; }
@@ -89,6 +91,13 @@ bool slides_regularly(const Run& run) {
 bool rotates(const Run& run) { return attends(run) && run.model.positions == Positions::rope; }
 bool scales_rope(const Run& run) { return rotates(run) && run.model.rope_factor != 1; }
 bool blends_rope(const Run& run) { return scales_rope(run) && run.model.rope_context > 0; }
+bool blends_as_llama3(const Run& run) {
+  return blends_rope(run) && run.model.rope_scaling == RopeScaling::llama3;
+}
+bool rotates_windows(const Run& run) { return rotates(run) && slides(run); }
+bool has_mixer(const Run& run) { return run.model.has_other_mixer(); }
+bool has_experts(const Run& run) { return run.model.experts > 0; }
+bool shares_an_expert(const Run& run) { return has_experts(run) && run.model.shared_expert > 0; }
 bool reads_text(const Run& run) { return run.data.task == TaskName::text; }
 bool reads_data(const Run& run) { return reads_text(run) && !run.data.data.empty(); }
 bool reads_token_file(const Run& run) { return reads_text(run) && run.data.has_token_file; }
@@ -118,6 +127,10 @@ bool saves_activations(const Run& run) { return run.record.save_activations; }
 std::string the_depth(const Run& run) { return std::to_string(run.model.depth); }
 std::string the_regular_windows(const Run& run) { return regular_windows(run).text(); }
 std::string four_widths(const Run& run) { return std::to_string(4 * run.model.width); }
+std::string on_unless_top_1(const Run& run) { return run.model.top_k > 1 ? "on" : "off"; }
+std::string usual_balance_loss(const Run& run) {
+  return run.model.balance_rate > 0 || run.model.is_pretrained ? "0" : "0.01";
+}
 std::string on_if_chosen(const Run& run) {
   return run.record.activation_layers.empty() && run.record.activation_steps.empty() ? "off" : "on";
 }
@@ -136,6 +149,19 @@ void store_optimizer(Run& run, const Value& index) {
 }
 std::string the_optimizers_momentum(const Run& run) {
   return fmt::format("{}", optim::for_block_matrices(run.training.optimizer).default_momentum);
+}
+
+Domain mixers() {
+  std::vector<std::string> names{
+#define DEPTHSCOPE_DEFINITION(name) #name,
+#include "options/branches.inc"
+#undef DEPTHSCOPE_DEFINITION
+  };
+  std::erase_if(names, [](const std::string& name) { return name.starts_with("ffn"); });
+  return choice(names);
+}
+void store_mixer(Run& run, const Value& index) {
+  run.model.mixer = mixers().choices.at(std::get<int64_t>(index));
 }
 
 // A hyperparameter has an effect where an optimiser's definition says that it reads it.
@@ -323,6 +349,14 @@ const std::vector<Option>& option_table() {
        "Multiply the heads' output by sigmoid(W h) before the output projection, where h is the "
        "branch's input. `on` has a gate for each feature, and `head` one for each head.",
        model<&M::attention_gate>, attends},
+      {"attention_sinks", choice({"off", "on"}), "off",
+       "Give each head a learned logit that joins its softmax and has no value, as in gpt-oss. It "
+       "starts at 0.",
+       model<&M::attention_sinks>, attends},
+      {"value_residual", choice({"off", "on"}), "off",
+       "Replace the values v of self-attention by (1 − c)v + c·v₁, where v₁ are those of the "
+       "stack's first block with attention. Each later block learns its c, from 0.5.",
+       model<&M::value_residual>, attends},
       {"window", count(0, kMostSize), "0",
        "Use sliding-window attention in a decoder, where each token attends to this many tokens, "
        "including itself. 0 means full attention.",
@@ -349,6 +383,10 @@ const std::vector<Option>& option_table() {
        "The base of RoPE's frequencies (rope_theta). If RoPE rotates R dimensions, pair j turns "
        "by base^(−2j/R) for each position.",
        model<&M::rope_base>, rotates},
+      {"window_rope_base", not_negative(), "0",
+       "The base of RoPE in the blocks that use --window, where --rope-factor then does not apply. "
+       "0 gives them the same RoPE as the others.",
+       model<&M::window_rope_base>, rotates_windows},
       {"rope_fraction", {Type::number, 0, 1, true}, "1",
        "The fraction of each attention head's dimensions that RoPE rotates. It takes the first "
        "ones, rounded down to an even number.",
@@ -357,19 +395,79 @@ const std::vector<Option>& option_table() {
        "Divide RoPE's frequencies by this factor, to extend the context length.",
        model<&M::rope_factor>, rotates},
       {"rope_context", count(0, kMostSteps), "0",
-       "Use LLaMA 3's RoPE scaling with this original context length. A frequency f becomes "
-       "f·(s + (1 − s)/factor), where s rises linearly from 0 to 1 as its rotations over this "
-       "context go from --rope-low-freq-factor to --rope-high-freq-factor. With 0, "
-       "--rope-factor divides all frequencies.",
+       "The original context length, for --rope-scaling. With 0, --rope-factor divides all "
+       "frequencies.",
        model<&M::rope_context>, scales_rope},
+      {"rope_scaling", choice({"llama3", "yarn"}), "llama3",
+       "How fast frequencies are spared by --rope-factor. A frequency f becomes "
+       "f·(s + (1 − s)/factor). Under `llama3`, s rises linearly from 0 to 1 as its rotations over "
+       "--rope-context go from --rope-low-freq-factor to --rope-high-freq-factor. Under `yarn`, it "
+       "rises linearly with the pair's index between 1 and 32 rotations, and the sines and cosines "
+       "are multiplied by 1 + 0.1 ln(factor).",
+       model<&M::rope_scaling>, blends_rope},
       {"rope_low_freq_factor", positive(), "1",
        "In LLaMA 3's RoPE scaling, a frequency that makes fewer rotations than this over "
        "--rope-context is divided by the full --rope-factor.",
-       model<&M::rope_low_freq_factor>, blends_rope},
+       model<&M::rope_low_freq_factor>, blends_as_llama3},
       {"rope_high_freq_factor", positive(), "4",
        "In LLaMA 3's RoPE scaling, a frequency that makes more rotations than this over "
        "--rope-context is left unchanged.",
-       model<&M::rope_high_freq_factor>, blends_rope},
+       model<&M::rope_high_freq_factor>, blends_as_llama3},
+
+      opens("Linear attention",
+            {"mixer", mixers(), "attention",
+             "What mixes a decoder's tokens, in the place of self-attention. `deltanet` is Gated "
+             "DeltaNet, whose time and memory are linear in --seq.",
+             store_mixer, attends}),
+      {"mixer_blocks", {Type::blocks}, "all",
+       "The blocks that use --mixer. The others have self-attention.",
+       model<&M::mixer_blocks>, has_mixer},
+      {"mixer_heads", count(0, 1 << 16), "0",
+       "The mixer's number of value heads. 0 means the same as --heads.",
+       model<&M::mixer_heads>, has_mixer},
+      {"mixer_key_heads", count(0, 1 << 16), "0",
+       "The mixer's number of query and key heads. Each serves consecutive value heads. 0 means "
+       "the same as --mixer-heads.",
+       model<&M::mixer_key_heads>, has_mixer},
+      {"mixer_head_size", count(0, 1 << 12), "0",
+       "The dimension of the mixer's queries and keys in each head. 0 means that of attention.",
+       model<&M::mixer_head_size>, has_mixer},
+      {"mixer_value_size", count(0, 1 << 12), "0",
+       "The dimension of the mixer's values in each head. 0 means the same as --mixer-head-size.",
+       model<&M::mixer_value_size>, has_mixer},
+
+      opens("Experts",
+            {"experts", count(0, 1 << 16), "0",
+             "Replace the feed-forward network by a mixture of this many experts. 0 means none.\n"
+             "No token is dropped. Of experts with equal scores, the first is chosen.",
+             model<&M::experts>}),
+      {"top_k", count(1, 1 << 16), "2",
+       "The number of experts that each token uses.",
+       model<&M::top_k>, has_experts},
+      {"expert_ffn", count(0, kMostSize), "0",
+       "The inner size of each expert. 0 means the same as --ffn.",
+       model<&M::expert_ffn>, has_experts},
+      {"expert_blocks", {Type::blocks}, "all",
+       "The blocks that have experts. The others are dense.",
+       model<&M::expert_blocks>, has_experts},
+      {"shared_expert", count(0, kMostSize), "0",
+       "The inner size of a further expert that every token uses. 0 means none.",
+       model<&M::shared_expert>, has_experts},
+      {"shared_expert_gate", choice({"off", "on"}), "off",
+       "Multiply the shared expert's output by sigmoid(w·h), as Qwen does.",
+       model<&M::shared_expert_gate>, shares_an_expert},
+      {"router", choice({"softmax", "sigmoid"}), "softmax",
+       "How the router's logits become scores. The chosen experts' scores are their weights.",
+       model<&M::router>, has_experts},
+      {"renormalise", choice({"off", "on"}), "on, unless --top-k is 1",
+       "Divide a token's weights by their sum. With one expert for each token, that leaves the "
+       "router no gradient from the task.",
+       model<&M::renormalises>, has_experts, on_unless_top_1, {"top_k"}},
+      {"balance_rate", not_negative(), "0",
+       "Balance the load by a bias, as DeepSeek-V3 does with 0.001. It is added to the scores for "
+       "the choice alone. Each update lowers an expert's bias by this much if its load is above the "
+       "mean, and raises it if that is below, whatever the optimiser and its schedule are.",
+       model<&M::balance_rate>, has_experts},
 
       opens("Embedding and output layer",
             {"max_positions", count(0, kMostSize), "0",
@@ -465,7 +563,7 @@ const std::vector<Option>& option_table() {
        "gradients. It must divide --batch, which stays the size of the whole batch. The "
        "activations take that many times less memory, and the gradient takes as much as the "
        "weights. The update, dropout and every statistic are those of the whole batch, up to "
-       "rounding. It cannot be combined with --norm batch or --save-activations.",
+       "rounding, except that --balance-loss counts the loads of each micro-batch. It cannot be combined with --norm batch or --save-activations.",
        data<&D::accumulate>},
 
       opens("Training",
@@ -529,7 +627,16 @@ const std::vector<Option>& option_table() {
       {"z_loss", not_negative(), "0",
        "The coefficient of the z-loss, mean((log Z)^2), where Z is the denominator of the output "
        "softmax. It affects the gradients, but is not included in the recorded loss.",
-       training<&T::z_loss>, has_logits},
+       auxiliary<&AuxiliaryLosses::z>, has_logits},
+      {"balance_loss", not_negative(), "0.01, or 0 with --balance-rate or --pretrained",
+       "The coefficient of each router's balance loss, E·Σ fᵢPᵢ. Here fᵢ is the share of a "
+       "micro-batch's load that goes to expert i of E, and Pᵢ is its mean share of the scores. The "
+       "routers' losses are added up, and are not included in the recorded loss.",
+       auxiliary<&AuxiliaryLosses::balance>, has_experts, usual_balance_loss,
+       {"balance_rate", "pretrained"}},
+      {"router_z_loss", not_negative(), "0",
+       "The coefficient of each router's z-loss, the mean of logsumexp(logits)^2.",
+       auxiliary<&AuxiliaryLosses::router_z>, has_experts},
       {"clip", not_negative(), "0",
        "Clip the global gradient norm to this value. 0 means no clipping.",
        training<&T::clip>, trains},

@@ -34,6 +34,8 @@ enum class EmbeddingScale { by_init, one, sqrt_width };
 enum class Head { linear, mlm };
 enum class QkNorm { off, on, width };        // on: each head by itself; width: all heads together
 enum class AttentionGate { off, on, head };  // on: one for each feature
+enum class RopeScaling { llama3, yarn };
+enum class Router { softmax, sigmoid };
 enum class TaskName { markov, translate, text, regression, zipf };
 enum class Schedule { constant, inverse_sqrt, cosine, linear, wsd };
 enum class Trained { all, matrices };
@@ -67,10 +69,19 @@ struct ModelOptions {
   int64_t window = 0, window_from = 0, full_attention_every = 0;
   options::BlockPattern window_blocks{};  // by default, what the two before it say
   AttentionGate attention_gate = AttentionGate::off;
+  bool attention_sinks = false, value_residual = false;
   RopeLayout rope_layout = RopeLayout::pairs;
   double rope_base = 10000, rope_fraction = 1, rope_factor = 1;
+  double window_rope_base = 0;
   int64_t rope_context = 0;
+  RopeScaling rope_scaling = RopeScaling::llama3;
   double rope_low_freq_factor = 1, rope_high_freq_factor = 4;
+  int64_t mixer_heads = 0, mixer_key_heads = 0, mixer_head_size = 0, mixer_value_size = 0;
+  int64_t experts = 0, top_k = 2, expert_ffn = 0, shared_expert = 0;
+  options::BlockPattern expert_blocks{};
+  Router router = Router::softmax;
+  bool renormalises = true, shared_expert_gate = false;
+  double balance_rate = 0;
   int64_t max_positions = 0, token_types = 0;
   int64_t pad_token = -1;
   EmbeddingScale embedding_scale = EmbeddingScale::by_init;
@@ -85,6 +96,9 @@ struct ModelOptions {
 
   bool learns_positions() const {
     return positions == Positions::learned || positions == Positions::learned_skip_pad;
+  }
+  bool has_other_mixer() const {
+    return block_type == BlockType::transformer && mixer != "attention";
   }
   bool is_proxy() const { return proxy_width > 0 && proxy_width != width; }
   int64_t trained_width() const { return proxy_width > 0 ? proxy_width : width; }
@@ -122,6 +136,11 @@ struct DataOptions {
 // The 256 bytes, then one token that is the encoder's mask or the decoder's start, and padding.
 inline constexpr int64_t kTextVocab = 258;
 
+// The coefficients of what is added to the objective, and is no part of the recorded loss.
+struct AuxiliaryLosses {
+  double z = 0, balance = 0, router_z = 0;
+};
+
 struct TrainOptions {
   int64_t steps = 0;
   std::string optimizer = "adam";  // a name in optim::catalogue()
@@ -133,7 +152,7 @@ struct TrainOptions {
   optim::Hyperparameters hyperparameters = {};
   double weight_decay = 0;
   bool independent_weight_decay = false;
-  double z_loss = 0;
+  AuxiliaryLosses auxiliary = {};
   double clip = 0;
   Trained train = Trained::all;
 

@@ -108,6 +108,9 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
     model.heads = 1;
     model.head_size = model.kv_heads = 0;
   }
+  if (ModelOptions& model = run.options.model; !model.has_other_mixer()) {
+    model.mixer_heads = model.mixer_key_heads = model.mixer_head_size = model.mixer_value_size = 0;
+  }
   return run;
 }
 

@@ -54,6 +54,22 @@ struct ResidualSum {
   int64_t size = 0;  // of each term
 };
 
+// What a router made of some tokens. It has no rows if the sublayer has no experts.
+template <class T>
+struct Router {
+  Matrix<T> logits, scores;        // [tokens, experts]
+  const int32_t* loads = nullptr;  // [experts], of the whole micro-batch
+};
+
+// One router in one step.
+struct ExpertUse {
+  std::span<const double> loads;  // the tokens of each expert
+  // The tokens that an even load would have given each expert since it last had one, and since
+  // the run began.
+  std::span<const double> missed;
+  double top_k, fair_share_so_far;
+};
+
 // Consecutive tokens of one sequence, as one sublayer saw them. The input and the output are the
 // value that the scheme observes. They and the branch are [tokens, width]. A `basic` statistic must
 // not read the input.
@@ -72,6 +88,7 @@ struct Tokens {
   // Only Reads::tokens may use it.
   Matrix<double> composite_mixing = {};
   Matrix<T> depth_weights = {};  // [tokens, rows of `earlier`]; no rows if the sublayer has none
+  Router<T> router = {};
 };
 
 // Some rows of a tensor, and the same rows in a float32 pass on the same weights and batch. The two
@@ -140,6 +157,6 @@ struct SkippedBlock {
 template <class T>
 using Piece =
     std::variant<Tokens<T>, AttentionHead, Gradient<T>, Weights<T>, GradientNorm, Change, Output<T>,
-                 Step, ValidationLoss, SkippedBlock, BesideFloat32<T>, CriticalRate>;
+                 Step, ValidationLoss, SkippedBlock, BesideFloat32<T>, CriticalRate, ExpertUse>;
 
 }  // namespace depthscope::stats

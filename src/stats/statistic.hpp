@@ -19,6 +19,7 @@ enum class Reads {
   sequences,                // Tokens: whole sequences, merged
   tokens,                   // Tokens: runs of any length, merged; the fastest of the three
   attention_heads,          // AttentionHead: each head of each sequence in turn
+  expert_use,               // ExpertUse, at every step
   output,                   // Output on the training batch, merged
   validation_output,        // Output on the held-out batch, merged
   validation_loss,          // ValidationLoss
@@ -49,8 +50,8 @@ enum class Axes {
 // has those of `loss_scaling` at every step, and no other run can.
 enum class Tier { basic, all, by_name, loss_scaling };
 
-// A run whose scheme lacks this has no such statistic, whatever --stats says.
-enum class Needs { nothing, several_streams, mixing_matrix, depth_weights };
+// A run whose model lacks this has no such statistic, whatever --stats says.
+enum class Needs { nothing, several_streams, mixing_matrix, depth_weights, experts };
 
 struct Statistic {
   std::string_view name;
@@ -60,7 +61,7 @@ struct Statistic {
 
 // The largest tensors of a run.
 struct Sizes {
-  int64_t tokens, width;
+  int64_t tokens, width, experts = 0;
 };
 
 // Accumulators of one definition, in numbered slots. Different slots may be used at the same time.

@@ -89,6 +89,8 @@ Vitals vitals_of(std::span<const Stack> stacks, const RowOf& row, bool is_milest
   Vitals vitals;
   std::tie(vitals.attention_logit, vitals.attention_layer) = largest_in(row("attention_max_logit"));
   std::tie(vitals.stream_variance, vitals.variance_layer) = largest_in(row("stream_variance"));
+  std::tie(vitals.router_collapse, vitals.router_layer) = largest_in(row("router_collapse"));
+  std::tie(vitals.dead_experts, vitals.dead_experts_layer) = largest_in(row("expert_dead_share"));
   vitals.gradient_reach = gradient_reach(stacks, row("param_grad_norm"));
   vitals.update_ratio = middle_of(known_in(row("update_ratio"), scratch));
   vitals.weights_unchanged = mean_of(known_in(row("weights_unchanged"), scratch));

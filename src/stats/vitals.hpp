@@ -20,6 +20,8 @@ struct Vitals {
   double gradient_reach = kUnknown;
   double update_ratio = kUnknown;
   double weights_unchanged = kUnknown;
+  double router_collapse = kUnknown, router_layer = kUnknown;
+  double dead_experts = kUnknown, dead_experts_layer = kUnknown;
   double departure_factor = kUnknown, departure_signal = kUnknown, departure_layer = kUnknown,
          departure_matrix = kUnknown;
   // These take more work, and are kept at the milestones only.
@@ -35,7 +37,7 @@ struct Vital {
   const char* path;  // in a run file or a checkpoint
   double Vitals::*field;
 };
-inline constexpr std::array<Vital, 15> kVitals{
+inline constexpr std::array<Vital, 19> kVitals{
     {{"vitals/attention_logit", &Vitals::attention_logit},
      {"vitals/attention_layer", &Vitals::attention_layer},
      {"vitals/stream_variance", &Vitals::stream_variance},
@@ -50,11 +52,16 @@ inline constexpr std::array<Vital, 15> kVitals{
      {"vitals/departure_factor", &Vitals::departure_factor},
      {"vitals/departure_signal", &Vitals::departure_signal},
      {"vitals/departure_layer", &Vitals::departure_layer},
-     {"vitals/departure_matrix", &Vitals::departure_matrix}}};
+     {"vitals/departure_matrix", &Vitals::departure_matrix},
+     {"vitals/router_collapse", &Vitals::router_collapse},
+     {"vitals/router_layer", &Vitals::router_layer},
+     {"vitals/dead_experts", &Vitals::dead_experts},
+     {"vitals/dead_experts_layer", &Vitals::dead_experts_layer}}};
 
 // The statistics beyond `basic` from which they come, and which every run therefore has.
-inline constexpr std::array kSourcesOfVitals{"attention_max_logit", "head_token_similarity",
-                                             "probe_loss", "token_similarity", "update_ratio"};
+inline constexpr std::array kSourcesOfVitals{
+    "attention_max_logit", "head_token_similarity", "probe_loss",       "token_similarity",
+    "update_ratio",        "router_collapse",       "expert_dead_share"};
 // A run that trains also has these, for its departures.
 inline constexpr std::array kSourcesInTraining{"matrix_update_ratio", "embedding_update_ratio",
                                                "final_norm_update_ratio", "head_update_ratio"};

@@ -23,7 +23,8 @@ constexpr double kMarkovToken = 3e5;  // of the vocabulary, for the task's loss 
 
 // Of the statistics that are computed at recorded steps alone.
 double recording_effort(const RunOptions& options, const model::StageMap& stages) {
-  const stats::Sizes sizes{stages.shape().rows.count(), stages.shape().width};
+  const stats::Sizes sizes{stages.shape().rows.count(), stages.shape().width,
+                           options.model.experts};
   // What is recorded for the diagnosis alone takes too few steps to count.
   const stats::Selection& chosen = options.record.stats;
   std::set<const stats::Definition*> seen;
@@ -48,7 +49,7 @@ double update_flops(const RunOptions& options, const model::Model<T>& model) {
   double flops = 0;
   model.parameters().for_homes([&](const model::Home& home) {
     const model::Parameter& p = *home.parameter;
-    flops += groups.optimizer(p).flops(p.rows, p.cols);
+    flops += double(p.copies) * groups.optimizer(p).flops(p.rows_of_copy(), p.cols);
   });
   return flops;
 }

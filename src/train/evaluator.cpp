@@ -71,7 +71,7 @@ template <class T>
 Evaluator<T>::Evaluator(const RunOptions& options, const model::Model<T>& model,
                         const std::string& isa, const autodiff::ChainPlan& plan, int max_threads)
     : model_(model),
-      z_loss_(options.training.z_loss),
+      auxiliary_(options.training.auxiliary),
       team_(model.shape().rows, isa, max_threads),
       chain_(model.shape(), plan, max_threads) {
   team_.unbind_when_nested();
@@ -91,7 +91,7 @@ model::Pass<T> Evaluator<T>::begin_pass(const Request& request, const data::Batc
                       .parameters = &request.weights,
                       .step = request.step,
                       .training = request.training,
-                      .z_loss = request.training ? z_loss_ : 0,
+                      .auxiliary = request.training ? auxiliary_ : AuxiliaryLosses(),
                       .observes_input = false};
   if (accumulated_) accumulated_->begin_pass(batch);
   for (Observer<T>* observer : request.observers) observer->begin_pass(pass);

@@ -69,7 +69,7 @@ class Evaluator {
                        const SkippedBlock& skipped);
 
   const model::Model<T>& model_;
-  const double z_loss_;
+  const AuxiliaryLosses auxiliary_;
   autodiff::Team<T> team_;
   autodiff::Chain<T> chain_;
   std::optional<AccumulatedGradients<T>> accumulated_;

@@ -50,6 +50,7 @@ void GradientNorms<T>::gradients_done(const Visit<T>& at) {
     for_own_slabs(use.tensor, [&](const Slab& slab) {
       SlabNorms& norms = results[slab.number];
       norms = {};
+      if (use.parameter.key.role == model::Role::balancing_bias) return;
       if (use.tensor->has_gradient_in(slab.number)) {
         norms.use_squares = worker.kernels.sum_squares(slab.size, use.tensor->grad + slab.first);
       }

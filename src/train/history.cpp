@@ -35,6 +35,8 @@ bool has(const model::StageMap& stages, stats::Needs needs) {
       return stages.scheme().mixes_streams();
     case stats::Needs::depth_weights:
       return stages.scheme().weighs_earlier();
+    case stats::Needs::experts:
+      return stages.architecture().experts > 0;
     case stats::Needs::nothing:
       break;
   }

@@ -9,7 +9,10 @@ namespace depthscope::train {
 namespace {
 
 std::string shape_text(const model::Parameter& p) {
-  if (p.is_projection()) return fmt::format("[{}, {}]", p.cols, p.rows);
+  if (p.is_transposed()) {
+    const std::string copies = p.copies > 1 ? fmt::format("{}, ", p.copies) : "";
+    return fmt::format("[{}{}, {}]", copies, p.cols, p.rows_of_copy());
+  }
   return p.rows == 1 ? fmt::format("[{}]", p.cols) : fmt::format("[{}, {}]", p.rows, p.cols);
 }
 

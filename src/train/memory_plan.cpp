@@ -10,6 +10,7 @@
 #include "train/activation_saver.hpp"
 #include "train/critical_rate_probe.hpp"
 #include "train/effort.hpp"
+#include "train/expert_loads.hpp"
 #include "train/float32_reference.hpp"
 #include "train/named_tensors.hpp"
 #include "train/recorder.hpp"
@@ -37,7 +38,7 @@ int64_t writing_bytes(const RunOptions& options, const model::ParameterTable& ta
   if (!options.record.replay) return bytes;
   const int64_t per_token =
       options.data.task == TaskName::regression ? options.model.trained_width() : 1;
-  return bytes + (options.model.is_pretrained ? 0 : 2 * largest_parameter(options) * element) +
+  return bytes + (options.model.is_pretrained ? 0 : 2 * table.largest_size() * element) +
          4 * (options.training.steps + 1) * options.data.batch * options.data.seq * per_token;
 }
 
@@ -57,6 +58,7 @@ int64_t fixed_bytes(const RunOptions& options, const model::Model<T>& model, int
               ? CriticalRateProbe<T>::bytes(model, groups, threads)
               : 0) +
          ActivationSaver<T>::bytes(options, model.stages()) +
+         ExpertLoads<T>::bytes(model.stages()) +
          writing_bytes(options, model.parameters(), sizeof(T));
 }
 

@@ -22,7 +22,8 @@ class ParameterGroups {
 
   const std::string& option() const { return options_.optimizer; }
   bool moves(const model::Parameter& parameter) const {
-    return parameter.is_block_matrix() || options_.train == Trained::all;
+    return parameter.is_block_matrix() || parameter.key.role == model::Role::balancing_bias ||
+           options_.train == Trained::all;
   }
   // For questions about its kind.
   const optim::Optimizer<T>& optimizer(const model::Parameter& parameter) const {

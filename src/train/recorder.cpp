@@ -124,11 +124,11 @@ void Recorder<T>::add_up_parts(Reads reads, int64_t stage, int sublayer, int64_t
 }
 
 template <class T>
-void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece) {
+void Recorder<T>::record(Reads reads, const stats::Piece<T>& piece, int64_t layer) {
   for_readers(reads, [&](Reduction<T>& reduction) {
     reduction.begin_total(0);
     reduction.add_to_total(0, piece);
-    reduction.finish_total(0, {0, 1});
+    reduction.finish_total(0, {layer, layer + 1});
   });
 }
 

@@ -43,8 +43,8 @@ class Recorder {
   void add_up_gradients(const Visit<T>& at, const GradientNorms<T>& norms);
   void add_up_changes(const Visit<T>& at, const SlabResults<optim::Change>& changes);
 
-  // For what is known of a whole step.
-  void record(stats::Reads reads, const stats::Piece<T>& piece);
+  // For what is known of a whole step, or of one layer in it.
+  void record(stats::Reads reads, const stats::Piece<T>& piece, int64_t layer = 0);
   void record(const model::StageInfo& block, const stats::SkippedBlock& losses);
   // Makes the statistics of the backward pass NaN, in a step that did not get there.
   void skip_backward();
@@ -64,13 +64,13 @@ class Recorder {
   void for_readers(Reads reads, const Call& visit) {
     for (Reduction<T>* reduction : active_[size_t(reads)]) visit(*reduction);
   }
-  // Updates and attention cost little to measure, and the vitals want them at every step. A step
-  // also cannot know whether the next, which shows its update, will fail and so be recorded.
+  // Updates, attention and loads cost little to measure, and the vitals want them at every step. A
+  // step also cannot know whether the next, which shows its update, will fail and so be recorded.
   bool is_active(const Reduction<T>& reduction) const {
     const stats::Definition& definition = reduction.definition();
     const Reads reads = definition.reads;
     return definition.tier == stats::Tier::basic || reads == Reads::changes ||
-           reads == Reads::attention_heads || reads == Reads::step ||
+           reads == Reads::attention_heads || reads == Reads::expert_use || reads == Reads::step ||
            (due_ && reduction.is_chosen()) || (at_milestone_ && reduction.is_vital());
   }
 

@@ -49,7 +49,9 @@ stats::Tokens<T> Recorder<T>::tokens_of(const Worker& worker, const model::Subla
           norm_inputs,
           std::span(streams).first(observed),
           composite_.of(rows),
-          rows_of(worker, tap.depth_weights, rows)};
+          rows_of(worker, tap.depth_weights, rows),
+          {rows_of(worker, tap.router_logits, rows), rows_of(worker, tap.routing.scores, rows),
+           tap.routing.table != nullptr ? tap.routing.loads() : nullptr}};
 }
 
 template <class T>

@@ -127,7 +127,7 @@ void write_replay_weights(store::Writer& file, const std::string& group, const R
                           const model::ParameterStore<T>* store) {
   // Reserved whole, since a vector that grows holds its old and its new memory at once.
   std::vector<T> drawn, shown;
-  for (auto* values : {&drawn, &shown}) values->reserve(largest_parameter(options));
+  for (auto* values : {&drawn, &shown}) values->reserve(table.largest_size());
   table.for_homes([&](const model::Home& home) {
     model::Parameter p = *home.parameter;
     p.rows = p.all_rows();
@@ -136,19 +136,23 @@ void write_replay_weights(store::Writer& file, const std::string& group, const R
       model::draw_initial(kernels, table, options.seed, home, {0, p.rows}, drawn.data());
     }
     const T* values = store != nullptr ? store->values(home) : drawn.data();
-    store::Shape shape = p.is_matrix() ? store::Shape{p.rows, p.cols} : store::Shape{p.cols};
+    const int64_t rows = p.rows_of_copy();
+    store::Shape shape =
+        p.is_matrix() || p.is_transposed() ? store::Shape{rows, p.cols} : store::Shape{p.cols};
     if (p.key.role == model::Role::learned) {
       const model::StageMap& stages = table.stages();
       const auto [rank, sizes] = stages.scheme().learned_shape(
           p.key.index, stages.place(stages.info(home.stage), p.key.sublayer));
       shape.assign(sizes.begin(), sizes.begin() + rank);
     }
-    if (p.is_projection()) {  // shown [out, in]
+    if (p.is_transposed()) {  // shown [out, in]
       shown.resize(p.size());
-      for (int64_t i = 0; i < p.size(); ++i) shown[i] = values[i % p.rows * p.cols + i / p.rows];
+      for (int64_t first = 0; first < p.size(); first += rows * p.cols)
+        kernels.transpose(rows, p.cols, values + first, shown.data() + first, rows);
       values = shown.data();
       std::swap(shape[0], shape[1]);
     }
+    if (p.copies > 1) shape.insert(shape.begin(), p.copies);
     file.array<T>("replay/" + group + "/" + table.name(home).text(), shape,
                   std::span(values, p.size()));
   });

@@ -1,8 +1,6 @@
 // The arrays of a run file.
 #pragma once
 
-#include <algorithm>
-
 #include "data/task.hpp"
 #include "model/parameter_store.hpp"
 #include "store/writer.hpp"
@@ -13,14 +11,6 @@ namespace depthscope::train {
 // Axes, coordinates, the scheme's constants and the statistics of the finished steps.
 void write_statistics(store::Writer& file, const model::ParameterTable& table,
                       const History& history);
-
-// A bound on the elements of any one parameter.
-inline int64_t largest_parameter(const RunOptions& options) {
-  const Architecture model = architecture_of(options);
-  return model.width *
-         std::max({model.width, model.ffn, model.vocab, model.heads * model.head_size,
-                   model.learns_positions() ? model.max_positions : 0, model.token_types});
-}
 
 // The group `replay`. Initial weights and batches are made again, not kept.
 void write_replay_batches(store::Writer& file, const RunOptions& options, const data::Task& task,

@@ -34,6 +34,7 @@ Trainer<T>::Trainer(const RunOptions& options, const Resources& resources)
       sums_(model_.parameters(), Updater<T>::waits_for_norm(options)),
       norms_(model_, sums_),
       recording_(recorder_, history_, norms_, reference_.get()),
+      expert_loads_(model_.stages()),
       saver_(options_, model_.stages(), resources.activation_folder),
       updater_(options_, model_, groups_, parameters_, sums_, max_threads_),
       update_recording_(recorder_, updater_),
@@ -69,9 +70,10 @@ template <class T>
 bool Trainer<T>::differentiate(const Crew& crew, int scale_exponent, stats::Step& step) {
   const bool updates =
       steps_done() < options_.training.steps && !Updater<T>::waits_for_norm(options_);
-  std::array<Observer<T>*, 8> observers{&sums_,
+  std::array<Observer<T>*, 9> observers{&sums_,
                                         &norms_,
                                         &recording_,
+                                        options_.model.experts > 0 ? &expert_loads_ : nullptr,
                                         held_out_.in_training_pass(),
                                         saver_.is_due(history_) ? &saver_ : nullptr,
                                         updates ? &updater_ : nullptr,
@@ -132,6 +134,7 @@ bool Trainer<T>::train(const Crew& crew) {
   }
   if (updates) scaler_.finish_update(step.overflowed);
   recorder_.record(stats::Reads::step, step);
+  expert_loads_.finish_step(recorder_, updates);
   vitals_.note(history_, step.overflowed);
   return true;
 }

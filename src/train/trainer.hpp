@@ -6,6 +6,7 @@
 #include "data/task.hpp"
 #include "train/activation_saver.hpp"
 #include "train/critical_rate_probe.hpp"
+#include "train/expert_loads.hpp"
 #include "train/held_out_probe.hpp"
 #include "train/loss_scaler.hpp"
 #include "train/run.hpp"
@@ -74,6 +75,7 @@ class Trainer final : public Run {
   GradientSums<T> sums_;
   GradientNorms<T> norms_;
   TrainingRecording<T> recording_;
+  ExpertLoads<T> expert_loads_;
   ActivationSaver<T> saver_;
   Updater<T> updater_;
   UpdateRecording<T> update_recording_;

@@ -72,6 +72,7 @@ void Trainer<T>::save_state(store::Writer& file) const {
   const std::vector<int64_t>& recorded = history_.recorded_steps();
   save<int64_t>(file, "step", {recorded.begin(), std::ranges::lower_bound(recorded, updates)});
   save<double>(file, "courses", vitals_.courses_to_save());
+  save<double>(file, "missed_tokens", expert_loads_.state());
   save<T>(file, "first_head_input", recorder_.first_head_input());
   for (const Series& series : history_.series()) {
     save<double>(file, series.name,
@@ -95,6 +96,7 @@ void Trainer<T>::load_state(const store::Reader& file) {
     load<double>(file, "last_" + series.name, series.of_last_update);
   vitals_.load(file, updates);
   load<double>(file, "courses", vitals_.courses_to_load());
+  load<double>(file, "missed_tokens", expert_loads_.state());
   if (scales_loss(options_.precision)) {
     const auto scales = history_.finished(history_.basic("loss_scale"));
     const auto skipped = history_.finished(history_.basic("update_skipped"));

@@ -13,7 +13,7 @@ int64_t Updater<T>::workspace_size(const model::Model<T>& model, const Parameter
   int64_t size = 0;
   for (const model::ParameterList& list : model.parameters().lists()) {
     for (const model::Parameter& p : list.parameters()) {
-      size = std::max(size, groups.optimizer(p).workspace(p.rows, p.cols));
+      size = std::max(size, groups.optimizer(p).workspace(p.rows_of_copy(), p.cols));
     }
   }
   return kernels::padded_row(size);
@@ -46,6 +46,7 @@ void Updater<T>::begin_update(int64_t number, int64_t skipped) {
   number_ = number;
   rate_ = scheduled(options_, number, options_.lr);
   independent_decay_ = scheduled(options_, number, options_.weight_decay);
+  balance_rate_ = model_.stages().architecture().balance_rate;
   groups_.begin_update(number - skipped);
 }
 
@@ -58,6 +59,7 @@ template <class T>
 void Updater<T>::try_rate(double rate) {
   rate_ = rate;
   independent_decay_ = options_.lr > 0 ? options_.weight_decay * rate / options_.lr : 0;
+  balance_rate_ = 0;  // its step does not shrink with the rate
   std::ranges::fill(resting_slabs_, 0);
 }
 
@@ -94,7 +96,7 @@ optim::Update<T> Updater<T>::whole_update(const Worker& worker, const model::Use
   const Widths& base = is_learned ? stages.architecture().real : stages.architecture().base;
   const optim::WidthRatios ratios = model::ratios_to(base, stages, use.home.stage, parameter.key);
   const double factor =
-      groups_.optimizer(parameter).rate_factor(ratios, parameter.rows, parameter.cols);
+      groups_.optimizer(parameter).rate_factor(ratios, parameter.rows_of_copy(), parameter.cols);
   update.rate = rate_ * scales.rate[parameter.key.sublayer] * factor;
   update.eps_scale = scales.eps[parameter.key.sublayer] * ratios.gradient;
   bool decays = parameter.is_matrix();
@@ -155,6 +157,20 @@ void Updater<T>::update_own_slabs(const Worker& worker, int64_t stage, const mod
   });
 }
 
+// In the place of a gradient, a router's bias has each expert's excess of tokens.
+template <class T>
+void Updater<T>::balance(const Worker& worker, int64_t stage, const model::Use<T>& use) {
+  for_own_slabs(use.tensor, [&](const Slab& slab) {
+    const T* const excess = sums_.total(use, slab).values;
+    T* const signs = use.tensor->grad;
+    for (int64_t i = 0; i < slab.size; ++i)
+      signs[i] = excess == nullptr ? 0 : T(excess[i] > 0) - T(excess[i] < 0);
+    optim::Update<T> update = whole_update(worker, use, {});
+    update.rate = balance_rate_;
+    changes_.of(stage, use.tensor).front() = update.move_along(signs);
+  });
+}
+
 // Each slab of a sum has its own exponent, so the true, clipped gradient is put back on the tape.
 template <class T>
 void Updater<T>::gather_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use) {
@@ -179,13 +195,25 @@ void Updater<T>::update_whole_parameters(const Worker& worker, const Stage& stag
     if (!updates(use) || groups_.optimizer(p).is_elementwise()) return;
     const auto idlest =
         std::min_element(work.begin(), work.begin() + std::min(worker.count, kMostWholeWorkers));
-    *idlest += groups_.optimizer(p).flops(p.rows, p.cols) + double(p.size());
+    *idlest +=
+        double(p.copies) * groups_.optimizer(p).flops(p.rows_of_copy(), p.cols) + double(p.size());
     if (idlest - work.begin() != worker.index) return;
     optim::Update<T> update = whole_update(worker, use, scales);
-    update.set_gradient(use.tensor->grad,
-                        sums_.holds(use.home) ? 1 : std::ldexp(1.0, use.tensor->exponent));
     update.workspace = workspaces_.data<T>() + worker.index * workspace_size_;
-    changes_.of(stage.index(), use.tensor).front() = groups_.optimizer(use.home).apply(update);
+    update.rows = p.rows_of_copy();
+    const auto state = update.state;
+    optim::Change& all = changes_.of(stage.index(), use.tensor).front();
+    for (int64_t first = 0; first < p.size(); first += update.size()) {
+      update.weights = use.tensor->data + first;
+      for (int i = 0; i < groups_.optimizer(p).state_tensors(); ++i)
+        update.state[i] = state[i] + first;
+      update.set_gradient(use.tensor->grad + first,
+                          sums_.holds(use.home) ? 1 : std::ldexp(1.0, use.tensor->exponent));
+      const optim::Change one = groups_.optimizer(use.home).apply(update);
+      all = {all.finite && one.finite, all.old_squares + one.old_squares,
+             all.change_squares + one.change_squares, all.count + one.count,
+             all.unchanged + one.unchanged};
+    }
   });
 }
 
@@ -201,6 +229,8 @@ void Updater<T>::gradients_done(const Visit<T>& at) {
       for_own_slabs(use.tensor, [&](const Slab& slab) {
         changes_.of(stage.index(), use.tensor)[slab.number] = {};
       });
+    } else if (use.parameter.key.role == model::Role::balancing_bias) {
+      balance(worker, stage.index(), use);
     } else if (groups_.optimizer(use.parameter).is_elementwise()) {
       update_own_slabs(worker, stage.index(), use, scales);
     } else {

@@ -50,7 +50,7 @@ class Updater final : public Observer<T> {
   struct Scales {
     std::array<double, model::kMaxSublayers> rate{1}, eps{1};
   };
-  // At most this many workers update whole parameters. No block has more matrices.
+  // At most this many workers update whole parameters.  Few blocks have more matrices.
   static constexpr int kMostWholeWorkers = 11;
   static int64_t workspace_size(const model::Model<T>& model, const ParameterGroups<T>& groups);
   static int64_t embedding_slabs(const model::Model<T>& model) {
@@ -66,6 +66,7 @@ class Updater final : public Observer<T> {
                                 const Scales& scales) const;
   void update_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use,
                         const Scales& scales);
+  void balance(const Worker& worker, int64_t stage, const model::Use<T>& use);
   void gather_own_slabs(const Worker& worker, int64_t stage, const model::Use<T>& use);
   void update_whole_parameters(const Worker& worker, const Stage& stage, const Scales& scales);
 
@@ -83,7 +84,7 @@ class Updater final : public Observer<T> {
   std::vector<uint8_t> resting_slabs_;
   std::atomic<int64_t> failure_ = -2;
   int64_t number_ = 0;
-  double rate_ = 0, independent_decay_ = 0, clip_factor_ = 1;
+  double rate_ = 0, independent_decay_ = 0, clip_factor_ = 1, balance_rate_ = 0;
 };
 
 }  // namespace depthscope::train

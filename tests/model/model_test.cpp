@@ -80,7 +80,7 @@ TEST_CASE("every block option agrees with finite differences, with padding") {
       [](RunOptions& o) { o.model.block_type = BlockType::ffn; },
       [](RunOptions& o) { o.model.tie_embeddings = true; },
       [](RunOptions& o) { o.model.unique_blocks = 1; },
-      [](RunOptions& o) { o.training.z_loss = 0.1; },
+      [](RunOptions& o) { o.training.auxiliary.z = 0.1; },
       [](RunOptions& o) { o.data.task = TaskName::regression; }};
   for (size_t change = 0; change < changes.size(); ++change) {
     CAPTURE(change);

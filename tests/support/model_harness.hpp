@@ -38,7 +38,7 @@ class ModelHarness {
       : model(options),
         store(model.parameters(), options.seed, model::Source::resident),
         weights(store.all_values()),
-        z_loss_(options.training.z_loss) {
+        auxiliary_(options.training.auxiliary) {
     const auto kernels = kernels::kernels_for<double>("");
     model.parameters().for_homes([&](const model::Home& home) {
       double* const values = store.values(home);
@@ -131,9 +131,9 @@ class ModelHarness {
   int64_t step = 0;
 
  private:
-  model::Pass<double> pass() const { return {&batch, &store, step, true, z_loss_}; }
+  model::Pass<double> pass() const { return {&batch, &store, step, true, auxiliary_}; }
 
-  double z_loss_;
+  AuxiliaryLosses auxiliary_;
   std::mt19937 random_{1};
   std::normal_distribution<double> normal_;
 };

@@ -131,7 +131,7 @@ TEST_CASE("one loop is no loop, and the z-loss leaves the loss alone") {
   const Results plain = run(options);
   options.model.unique_blocks = 3;
   CHECK((run(options).bits() == plain.bits()));
-  options.training.z_loss = 0.5;
+  options.training.auxiliary.z = 0.5;
   const Results penalised = run(options);
   CHECK(penalised.data.at("loss").at(0) == plain.data.at("loss").at(0));
   CHECK(penalised.data.at("grad_norm").at(0) > 1.1 * plain.data.at("grad_norm").at(0));

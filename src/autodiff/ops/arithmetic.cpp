@@ -80,6 +80,30 @@ struct Broadcast : Op<T> {
   }
 };
 
+template <class T>
+struct SideBySide : Op<T> {
+  using Op<T>::in, Op<T>::out;
+
+  bool saves_anything() const override { return false; }
+  bool is_exact() const override { return true; }
+
+  void forward(const Worker<T>& w, bool /*for_backward*/) override {
+    for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
+      std::copy_n(in[1]->row(row), in[1]->cols,
+                  std::copy_n(in[0]->row(row), in[0]->cols, out->row(row)));
+    }
+  }
+
+  void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
+    for (int i = 0; i < 2; ++i) {
+      for (int64_t row = w.rows.begin; sinks[i].data != nullptr && row < w.rows.end; ++row) {
+        std::copy_n(out->grad_row(row) + i * in[0]->cols, in[i]->cols,
+                    sinks[i].data + row * in[i]->cols);
+      }
+    }
+  }
+};
+
 // The source is no input, so no gradient reaches it.
 template <class T>
 struct StopGradient : Op<T> {
@@ -129,6 +153,16 @@ Tensor<T> stop_gradient(Tensor<T> x) {
   return op.out;
 }
 
+template <class T>
+Tensor<T> side_by_side(Tensor<T> x, Tensor<T> y) {
+  expect_alike("side_by_side", y);
+  return expect_alike("side_by_side", x)
+      .template record<SideBySide<T>>({x, y}, x->cols + y->cols)
+      .out;
+}
+
+template Tensor<float> side_by_side(Tensor<float>, Tensor<float>);
+template Tensor<double> side_by_side(Tensor<double>, Tensor<double>);
 template Tensor<float> stop_gradient(Tensor<float>);
 template Tensor<double> stop_gradient(Tensor<double>);
 template Tensor<float> sum(const Terms<float>&);

@@ -13,6 +13,7 @@ struct Attention : Op<T> {
   AttentionOptions options;
   std::array<Tensor<T>, 3> qkv{};        // as product_input() gives them
   std::array<Tensor<T>, 3> discarded{};  // for inputs that want no gradient
+  Tensor<T> sink_weights = nullptr, d_sinks = nullptr;
 
   bool local(const Worker<T>& w) const override { return w.whole_groups; }
   // As if every query saw every key.
@@ -35,11 +36,26 @@ struct Attention : Op<T> {
     for (int64_t i = mine.begin; i < mine.end; ++i) {
       const int64_t group = i / options.heads,
                     at = group * length * out->cols + i % options.heads * size;
-      visit(i, at,
-            kernels::Head<T>{length, w.shape.length(group, options.key_lengths), size, out->cols,
-                             options.causal, qkv[0]->data + at, qkv[1]->data + at,
-                             qkv[2]->data + at, nullptr, options.scale, options.window,
-                             options.softcap, nullptr, out->format});
+      kernels::Head<T> head{length,
+                            w.shape.length(group, options.key_lengths),
+                            size,
+                            out->cols,
+                            options.causal,
+                            qkv[0]->data + at,
+                            qkv[1]->data + at,
+                            qkv[2]->data + at,
+                            nullptr,
+                            options.scale,
+                            options.window,
+                            options.softcap,
+                            nullptr,
+                            out->format};
+      if (const Tensor<T> sinks = this->in[3]) {
+        head.sink = sinks->data[i % options.heads];
+        w.kernels.round_in_place(sinks->format, 1, &head.sink);
+        head.sink_weights = sink_weights->row(i);
+      }
+      visit(i, at, head);
     }
   }
 
@@ -49,11 +65,19 @@ struct Attention : Op<T> {
     return options.summaries + i;
   }
 
-  kernels::HeadGradient<T> gradient(const Sinks& sinks, int64_t at, T* d_logits) const {
+  kernels::HeadGradient<T> gradient(const Sinks& sinks, int64_t head, int64_t at,
+                                    T* d_logits) const {
     const auto sink = [&](int i) {
       return (sinks[i].data != nullptr ? sinks[i].data : discarded[i]->data) + at;
     };
-    return {out->grad + at, sink(0), sink(1), sink(2), d_logits};
+    T* const d_sink = d_sinks != nullptr ? &(d_sinks->data[head] = 0) : nullptr;
+    return {out->grad + at, sink(0), sink(1), sink(2), d_logits, d_sink};
+  }
+
+  void backward_parameters(const Worker<T>& w, const Sinks& sinks) override {
+    if (this->in[3] == nullptr || this->in[3]->owned.empty()) return;
+    w.kernels.column_sums(w.shape.groups, options.heads, d_sinks->data, options.heads,
+                          sinks[3].data);
   }
 };
 
@@ -86,7 +110,7 @@ struct SavedAttention : Attention<T> {
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
     this->for_heads(w, [&](int64_t i, int64_t at, const kernels::Head<T>& head) {
       w.kernels.attend_gradient(in_row(head, i),
-                                this->gradient(sinks, at, d_logits->row(this->first_head(w))),
+                                this->gradient(sinks, i, at, d_logits->row(this->first_head(w))),
                                 w.workspace);
     });
   }
@@ -107,7 +131,7 @@ struct TiledAttention : Attention<T> {
     } else {
       tape.save(out);
     }
-    this->kept_with_output = {softmax, unrounded};
+    this->kept_with_output = {softmax, unrounded, this->sink_weights};
   }
   double product_flops() const override { return this->effort(); }
 
@@ -130,20 +154,27 @@ struct TiledAttention : Attention<T> {
     const T* const result = (unrounded != nullptr ? unrounded : out)->data;
     this->for_heads(w, [&](int64_t i, int64_t at, const kernels::Head<T>& head) {
       w.kernels.attend_in_tiles_gradient(head, tiles(w, i), result + at,
-                                         this->gradient(sinks, at, nullptr), w.workspace);
+                                         this->gradient(sinks, i, at, nullptr), w.workspace);
     });
   }
 };
 
 template <class Kind, class T>
-Tensor<T> record_attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options) {
+Tensor<T> record_attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options,
+                           Tensor<T> sinks) {
   Tape<T>& tape = *q->tape;
   const std::array qkv{product_input(q), product_input(k), product_input(v)};
-  Kind& op = tape.template record<Kind>({q, k, v}, q->cols);
+  Kind& op = tape.template record<Kind>({q, k, v, sinks}, q->cols);
   op.qkv = qkv;
   op.options = options;
   op.input_format = op.out->format = tape.formats().products;
-  op.make_buffers(tape, tape.shape().groups * options.heads);
+  const int64_t heads = tape.shape().groups * options.heads;
+  if (sinks != nullptr) {
+    op.sink_weights =
+        tape.buffer(heads, kernels::padded_row(tape.shape().group_size), Lifetime::saved);
+    op.d_sinks = tape.buffer(heads, 1, Lifetime::backward);
+  }
+  op.make_buffers(tape, heads);
   for (int i = 0; i < 3; ++i) {
     if (!op.in[i]->differentiable)
       op.discarded[i] = tape.buffer(q->rows, q->cols, Lifetime::backward);
@@ -156,7 +187,9 @@ Tensor<T> record_attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const Attentio
 }  // namespace
 
 template <class T>
-Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options) {
+Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options,
+                    Optional<T> sinks) {
+  expect_parameter("attention", sinks, 1, options.heads);
   Tape<T>& tape = expect_alike("attention", q, k, v);
   expect_divides("attention", options.heads, q->cols);
   if (options.window > 0 && (!options.causal || options.key_lengths != nullptr)) {
@@ -166,13 +199,13 @@ Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOption
   // the shape alone, since it changes the last digits.
   const bool in_tiles = tape.shape().group_size > kernels::kMostSavedTokens ||
                         q->cols / options.heads > kernels::kMostSavedFeatures;
-  return in_tiles ? record_attention<TiledAttention<T>>(q, k, v, options)
-                  : record_attention<SavedAttention<T>>(q, k, v, options);
+  return in_tiles ? record_attention<TiledAttention<T>>(q, k, v, options, sinks)
+                  : record_attention<SavedAttention<T>>(q, k, v, options, sinks);
 }
 
 template Tensor<float> attention(Tensor<float>, Tensor<float>, Tensor<float>,
-                                 const AttentionOptions&);
+                                 const AttentionOptions&, Tensor<float>);
 template Tensor<double> attention(Tensor<double>, Tensor<double>, Tensor<double>,
-                                  const AttentionOptions&);
+                                  const AttentionOptions&, Tensor<double>);
 
 }  // namespace depthscope::autodiff

@@ -71,6 +71,8 @@ struct ElementaryRule {
         return {std::exp(x), std::exp(x)};
       case Elementary::abs:
         return {std::abs(x), T(x > 0) - T(x < 0)};
+      case Elementary::softplus:
+        return {std::max(x, T(0)) + std::log1p(std::exp(-std::abs(x))), 1 / (1 + std::exp(-x))};
       case Elementary::log:
         break;
     }

@@ -72,6 +72,23 @@ HWY_INLINE void add_queries(HeadSummary& summary, int64_t first, int64_t count, 
   summary = total;
 }
 
+// Notes the sink's probability, and gives the share that is left for the keys, whose
+// Σ exp(logit − largest) is `sum`.
+template <class T>
+T share_beside_sink(const Head<T>& h, int64_t query, double largest, double sum) {
+  const double odds = std::exp(h.sink - largest) / sum;
+  h.sink_weights[query] = T(1 / (1 + 1 / odds));
+  return T(1 / (1 + odds));
+}
+
+// A sink has no value, so its logit's gradient is −p·mean, with each query's mean = Σ p·dp.
+template <class T>
+void add_sink_gradient(const Head<T>& h, const HeadGradient<T>& g, int64_t first, int64_t count,
+                       const T* means) {
+  for (int64_t i = 0; i < std::min(count, h.queries - first); ++i)
+    *g.d_sink -= h.sink_weights[first + i] * means[i];
+}
+
 // Turns q·k, or under a soft cap its tanh, into probabilities for one vector of queries.
 template <class T>
 HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary* summary) {
@@ -110,12 +127,19 @@ HWY_INLINE void softmax_columns(const Head<T>& head, int64_t first, HeadSummary*
     whole.store(hn::Mul(whole.load(column + key * stride), inverse), column + key * stride);
   }
   for (int64_t key = seen; key < band_end; ++key) whole.store(all(T(0)), column + key * stride);
-  if (summary == nullptr) return;
+  if (summary == nullptr && head.sink_weights == nullptr) return;
+
   std::array<T, kLanes<T>> sums, means, tops;
   whole.store(sum, sums.data());
   whole.store(hn::Mul(weighted, inverse), means.data());
   whole.store(hn::Mul(top, scale), tops.data());
-  add_queries(*summary, first, kLanes<T>, sums.data(), means.data(), tops.data(), column);
+  if (summary != nullptr)
+    add_queries(*summary, first, kLanes<T>, sums.data(), means.data(), tops.data(), column);
+  if (head.sink_weights == nullptr) return;
+  for (int64_t i = 0; i < kLanes<T>; ++i)
+    sums[i] = share_beside_sink(head, first + i, tops[i], sums[i]);
+  for (T* weights = column; weights < column + seen * stride; weights += stride)
+    whole.store(hn::Mul(whole.load(weights), whole.load(sums.data())), weights);
 }
 
 template <class T>
@@ -148,6 +172,11 @@ void attend_gradient(const Head<T>& h, const HeadGradient<T>& g, T* workspace) {
     auto mean = all(T(0));
     for (int64_t key = 0, i = first; key < seen; ++key, i += stride) {
       mean = hn::MulAdd(whole.load(p + i), whole.load(d + i), mean);
+    }
+    if (h.sink_weights != nullptr) {
+      std::array<T, kLanes<T>> means;
+      whole.store(mean, means.data());
+      add_sink_gradient(h, g, first, kLanes<T>, means.data());
     }
     for (int64_t key = 0, i = first, end = keys_in_band(h, first); key < end; ++key, i += stride) {
       whole.store(hn::Mul(hn::Mul(whole.load(p + i), scale), hn::Sub(whole.load(d + i), mean)),

@@ -190,10 +190,7 @@ void attend_in_tiles(const Head<T>& h, const HeadTiles<T>& tiles, T* out, HeadSu
     T* const inverse = tiles.inverse_sums + band.first;
     for (int64_t i = 0; i < band.lanes(); ++i) inverse[i] = 1 / running.sum[i];
     std::copy_n(running.top.begin(), band.lanes(), tiles.largest + band.first);
-    for (T* sums = band.sum_columns; sums < band.q; sums += kBandQueries) {
-      multiply<T>(band.lanes(), sums, inverse, sums);
-    }
-    store_sums(h, band, out);
+
     const double scale = stored_logit_scale(h);
     for (int64_t i = 0; summary != nullptr && i < band.count; ++i) {
       const T mean = running.weighted[i] * inverse[i], largest = T(scale) * running.top[i];
@@ -201,6 +198,12 @@ void attend_in_tiles(const Head<T>& h, const HeadTiles<T>& tiles, T* out, HeadSu
           T(std::exp(scale * (running.first_logit[i] - running.top[i])) * inverse[i]);
       add_queries(*summary, band.first + i, 1, &running.sum[i], &mean, &largest, &first_weight);
     }
+    for (int64_t i = 0; h.sink_weights != nullptr && i < band.count; ++i)
+      inverse[i] *= share_beside_sink(h, band.first + i, scale * running.top[i], running.sum[i]);
+    for (T* sums = band.sum_columns; sums < band.q; sums += kBandQueries) {
+      multiply<T>(band.lanes(), sums, inverse, sums);
+    }
+    store_sums(h, band, out);
   }
 }
 
@@ -257,6 +260,7 @@ void attend_in_tiles_gradient(const Head<T>& h, const HeadTiles<T>& tiles, const
       }
       hn::StoreU(mean, Tag<T>(), &means[lane]);
     }
+    if (h.sink_weights != nullptr) add_sink_gradient(h, g, band.first, band.count, means.data());
     std::fill_n(band.sum_columns, h.size * kBandQueries, T(0));
     for_tiles(h, band, products, [&](int64_t first, int64_t keys) DEPTHSCOPE_INLINE {
       const int64_t at = first * h.size;

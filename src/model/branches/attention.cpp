@@ -19,6 +19,8 @@ constexpr Declared kValue{"v", kStream, kKeys, Matrix::v, Bias::qkv};
 constexpr Declared kOutput{"o", kQueries, kStream, Matrix::o, Bias::attention};
 constexpr Declared kGate{"out_gate", kStream, kQueries, std::nullopt, Bias::qkv};
 constexpr Declared kHeadGate{"out_gate", kStream, kHeads, std::nullopt, Bias::qkv};
+constexpr Declared kSinks{.name = "sinks", .out = kHeads};
+constexpr Declared kValueMix{.name = "value_mix", .least = 0.5, .most = 0.5};
 // Under --qk-norm on, and under --qk-norm width.
 constexpr std::array<Declared, 2> kQueryNorms{
     {{"q_norm", kOne, kHead}, {"q_norm", kOne, kQueries}}};
@@ -44,6 +46,18 @@ template <class T>
 Tensor<T> shared_by_heads(const Architecture& model, Tensor<T> x) {
   const int64_t times = model.heads / model.kv_heads;
   return times > 1 ? autodiff::repeat_heads(x, model.head_size, times) : x;
+}
+
+// v + c·(v₁ − v) (Zhou et al. 2024, arXiv:2410.17897)
+template <class T>
+Tensor<T> with_first_values(Layers<T>& layers, Tensor<T> v) {
+  if (!layers.model().value_residual || layers.place().kind != scheme::Kind::attn) return v;
+  autodiff::Stage<T>& stage = layers.builder().stage;
+  const int slot = kFirstValues + layers.builder().taps.info.stack;
+  if (layers.traits().gives_values) return stage.publish(v, slot);
+  const Tensor<T> change = autodiff::sum<T>({1, stage.published(slot), -1, v});
+  return autodiff::sum<T>(
+      {1, v, 1, multiply(broadcast(layers.values(kValueMix), v->cols), change)});
 }
 
 // sigmoid(W x) ⊙ heads (Qiu et al. 2025, arXiv:2505.06708)
@@ -83,8 +97,10 @@ Tensor<T> build(Layers<T>& layers, Tensor<T> x) {
   const Tensor<T> q = normalised_and_rotated(layers, kQueryNorms, layers.project(kQuery, x));
   const Tensor<T> k = shared_by_heads(
       model, normalised_and_rotated(layers, kKeyNorms, layers.project(kKey, memory)));
-  const Tensor<T> v = shared_by_heads(model, layers.project(kValue, memory));
-  const Tensor<T> heads = autodiff::attention(q, k, v, options_of(layers));
+  const Tensor<T> v =
+      shared_by_heads(model, with_first_values(layers, layers.project(kValue, memory)));
+  const Tensor<T> sinks = model.attention_sinks ? layers.values(kSinks) : nullptr;
+  const Tensor<T> heads = autodiff::attention(q, k, v, options_of(layers), sinks);
   return layers.last_projection(kOutput, gated_by(layers, x, heads));
 }
 

@@ -24,7 +24,9 @@ struct AttentionSummary {
 Definition attention() {
   return define<AttentionSummary, Reads::attention_heads>(
       Axes::step_layer, Tier::all,
-      {{"attention_entropy", "mean entropy of the rows of attention weights, in nats"},
+      {{"attention_entropy", "mean entropy of the rows of attention weights, in nats",
+        "Under --attention-sinks, this and attention_sink are of the keys' shares among "
+        "themselves."},
        {"attention_max_logit", "largest unmasked attention logit",
         "Logits that keep growing are a common sign of instability. Without RoPE, Adam turns "
         "rounding errors in the keys' bias into small shifts of this value, which change no "
