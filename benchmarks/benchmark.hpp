@@ -19,5 +19,7 @@ void print_busy_table(int threads);
 void print_precision_table(int threads);
 // The step of designs with several streams or earlier outputs, over that of Pre-LN.
 void print_scheme_table(int threads);
+// The step with 16 experts and top 2, over that of a dense model with the same active parameters.
+void print_expert_table(int threads);
 
 }  // namespace depthscope::benchmark

@@ -1,5 +1,5 @@
-// depthscope_benchmark [kernels | isas | busy | precisions | schemes | WORKLOAD...]. Without an
-// argument it times the kernels and every workload. Run it on an idle machine.
+// depthscope_benchmark [kernels | isas | busy | precisions | schemes | experts | WORKLOAD...].
+// Without an argument it times the kernels and every workload. Run it on an idle machine.
 #include <fmt/format.h>
 #include <omp.h>
 
@@ -14,7 +14,8 @@ int main(int argc, char** argv) try {
   for (const auto& [name, print] : {std::pair("isas", &print_isa_table),
                                     {"busy", print_busy_table},
                                     {"precisions", print_precision_table},
-                                    {"schemes", print_scheme_table}}) {
+                                    {"schemes", print_scheme_table},
+                                    {"experts", print_expert_table}}) {
     if (names != std::vector<std::string>{name}) continue;
     print(omp_get_max_threads());
     return 0;

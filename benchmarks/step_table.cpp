@@ -11,6 +11,7 @@
 #include "kernels/isa.hpp"
 #include "scheme/catalogue.hpp"
 #include "train/evaluator.hpp"
+#include "train/gradient_norms.hpp"
 #include "train/memory_plan.hpp"
 #include "train/run.hpp"
 #include "train/updater.hpp"
@@ -64,17 +65,20 @@ class BareTraining {
         parameters_(model_.parameters(), options.seed, model::Source::resident,
                     groups_.state_tensors()),
         sums_(model_.parameters(), false),
+        norms_(model_, sums_),
         updater_(options_, model_, groups_, parameters_, sums_, threads),
         task_(data::make_task(options)),
         batch_(options) {}
 
-  void step() {
+  // Without an update, it takes the gradient's norms instead, which a run needs.
+  void step(bool updates = true) {
     batch_.fill(*task_, data::Split::train, updates_, model_);
     if (updates_ == 0) evaluator_.draw_weights(threads_, batch_, parameters_);
     updater_.begin_update(++updates_);
     const std::atomic<bool> stop = false;
-    const std::array<train::Observer<float>*, 2> observers{&sums_, &updater_};
-    evaluator_.gradient({threads_, stop}, {batch_, parameters_, 0, false, observers});
+    const std::array<train::Observer<float>*, 2> observers{
+        &sums_, updates ? static_cast<train::Observer<float>*>(&updater_) : &norms_};
+    evaluator_.gradient({threads_, stop}, {batch_, parameters_, 0, !updates, observers});
   }
 
  private:
@@ -85,6 +89,7 @@ class BareTraining {
   train::ParameterGroups<float> groups_;
   model::ParameterStore<float> parameters_;
   train::GradientSums<float> sums_;
+  train::GradientNorms<float> norms_;
   train::Updater<float> updater_;
   std::unique_ptr<data::Task> task_;
   train::MicroBatches batch_;
@@ -213,6 +218,25 @@ void print_scheme_table(int threads) {
                  fmt::format("ffn {}, {} steps", ffn, steps), median(times[0]), ratio(1), ratio(2),
                  ratio(3), ratio(4));
     }
+  }
+}
+
+void print_expert_table(int threads) {
+  fmt::print("{:<11}{:>9}{:>23}{:>11}\n", "workload", "dense s", "without the optimiser",
+             "with Adam");
+  for (const Workload& w : std::span(kWorkloads).first(4)) {
+    RunOptions dense = options_of(w, false);
+    dense.model.depth /= 4;  // so that the experts fit in memory
+    RunOptions sparse = dense;
+    sparse.model.experts = 16;
+    sparse.model.expert_ffn = w.ffn / sparse.model.top_k;
+    sparse.training.auxiliary.balance = 0.01;
+    BareTraining bare_dense(dense, threads), bare_sparse(sparse, threads);
+    const std::vector<Seconds> times =
+        time_rounds({[&] { bare_dense.step(false); }, [&] { bare_sparse.step(false); },
+                     steps_of(dense, threads), steps_of(sparse, threads)});
+    fmt::print("{:<11}{:>9.3f}{:>23.2f}{:>11.2f}\n", w.name, median(times[0]),
+               median_ratio(times[1], times[0]), median_ratio(times[3], times[2]));
   }
 }
 

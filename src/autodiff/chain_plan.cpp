@@ -25,8 +25,8 @@ ChainPlan plan_chain(const ChainShape& shape, int64_t element,
     const StageCost one = cost(stage);
     plan.largest.saved = std::max(plan.largest.saved, one.footprint.saved);
     plan.largest.scratch = std::max(plan.largest.scratch, one.footprint.scratch);
-    flops +=
-        one.flops + kStreamWork * double((shape.copies - 1) * shape.rows.count() * shape.width);
+    flops += one.flops + one.overhead +
+             kStreamWork * double((shape.copies - 1) * shape.rows.count() * shape.width);
     saved += double(one.footprint.saved);
     spared += double(one.footprint.spared);
     product_flops += one.products.flops;

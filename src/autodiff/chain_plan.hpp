@@ -11,7 +11,8 @@ struct StageCost {
   Footprint footprint;
   double flops = 0;
   Products products = {};
-  double effort = 0;  // see Tape::effort
+  double effort = 0;    // see Tape::effort
+  double overhead = 0;  // see Tape::count_overhead
 };
 
 struct ChainPlan {

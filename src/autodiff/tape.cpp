@@ -80,7 +80,7 @@ void Tape<T>::clear() {
   keeps_products_ = false;
   first_observer_ = SIZE_MAX;
   slabs_ = 0;
-  flops_ = effort_correction_ = 0;
+  flops_ = overhead_ = effort_correction_ = 0;
 }
 
 template <class T>
@@ -161,7 +161,7 @@ void Tape<T>::append(Op<T>& op, const std::array<Tensor<T>, Op<T>::kMaxInputs>& 
 template <class T>
 double Tape<T>::effort() const {
   constexpr double kPerOp = 3e4, kPerElement = 35;  // of an op's output
-  double effort = flops_ + effort_correction_;
+  double effort = flops_ + overhead_ + effort_correction_;
   for (const Op<T>* op : ops_) effort += kPerOp + kPerElement * double(op->out->size());
   return effort;
 }

@@ -183,6 +183,8 @@ class Tape {
   // gradient, save nothing, and are neither rounded nor recomputed.
   void begin_observing() { first_observer_ = std::min(first_observer_, ops_.size()); }
   void count_flops(double flops) { flops_ += flops; }
+  // For an op that moves data between threads or loops over tokens, at the cost of so many FLOPs.
+  void count_overhead(double flops) { overhead_ += flops; }
   // For an op whose time is far from what effort() makes of its FLOPs and its output.
   void correct_effort(double flops) { effort_correction_ += flops; }
 
@@ -213,6 +215,7 @@ class Tape {
   std::span<const Tensor<T>> parameters() const { return parameters_; }
   int64_t slabs() const { return slabs_; }
   double flops() const { return flops_; }  // of the forward pass's matrix products
+  double overhead() const { return overhead_; }
   // The time of the forward pass, as the FLOPs that large products would do in it.
   double effort() const;
 
@@ -258,7 +261,7 @@ class Tape {
   bool is_laid_out_ = false, keeps_products_ = false;
   size_t first_observer_ = SIZE_MAX;  // among the ops
   int64_t slabs_ = 0;
-  double flops_ = 0, effort_correction_ = 0;
+  double flops_ = 0, overhead_ = 0, effort_correction_ = 0;
 };
 
 }  // namespace depthscope::autodiff

@@ -55,6 +55,7 @@ namespace depthscope::kernels::HWY_NAMESPACE {
 #include "kernels/simd/delta_rule.hpp"
 #include "kernels/simd/token_products.hpp"
 #include "kernels/simd/stochastic.hpp"
+#include "kernels/simd/top_k.hpp"
 #include "kernels/simd/update.hpp"
 #include "kernels/simd/draw.hpp"
 // clang-format on
@@ -93,6 +94,7 @@ void fill_table(Kernels<T>& table) {
            .sinkhorn_gradient = sinkhorn_gradient<T>,
            .attend_in_tiles = attend_in_tiles<T, kProduct>,
            .attend_in_tiles_gradient = attend_in_tiles_gradient<T, kProduct>,
+           .top_k = top_k<T>,
            .delta_rule = delta_rule<T>,
            .delta_rule_gradient = delta_rule_gradient<T>};
 }

@@ -222,6 +222,15 @@ struct Sinkhorn {
   const T* x;
 };
 
+// chosen [rows, k] = the columns of the k largest of x [rows, width] + bias [width], the largest
+// first, and of equal ones the first. NaN counts as the lowest. The width is at most kWorkspace.
+template <class T>
+struct TopK {
+  int64_t rows, width, k;
+  const T *x, *bias;  // the bias may be null
+  int32_t* chosen;
+};
+
 struct Moments {
   double count = 0, mean = 0, centred_squares = 0;
 };
@@ -318,6 +327,7 @@ struct Kernels {
   void (*attend_in_tiles_gradient)(const Head<T>&, const HeadTiles<T>&, const T* out,
                                    const HeadGradient<T>&, T* workspace);
 
+  void (*top_k)(const TopK<T>&, T* workspace);
   void (*delta_rule)(const DeltaHead<T>&, T* out);
   void (*delta_rule_gradient)(const DeltaHead<T>&, const DeltaGradient<T>&);
 

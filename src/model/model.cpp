@@ -88,7 +88,8 @@ auto Model<T>::discover(int64_t index, const RunOptions& options) -> Variant {
               std::max(cost.flops, stage.tape().flops()),
               std::ranges::max(cost.products, stage.tape().keep_products(nullptr), {},
                                &autodiff::Products::bytes),
-              std::max(cost.effort, stage.tape().effort())};
+              std::max(cost.effort, stage.tape().effort()),
+              std::max(cost.overhead, stage.tape().overhead())};
     }
   }
   const Norm norm = stages_.architecture().norm;

@@ -118,7 +118,14 @@ void ParameterStore<T>::read_classes(const autodiff::Worker<T>& worker, autodiff
 template <class T>
 void ParameterStore<T>::prefetch_values(const autodiff::Worker<T>& worker, int64_t stage) const {
   if (source_ == Source::streamed) return;
-  const autodiff::Range range = packings_.values.of_stage(table_.first_loop_stage(stage));
+  stage = table_.first_loop_stage(stage);
+  autodiff::Range range = packings_.values.of_stage(stage);
+  // Experts would push the activations out of the cache. Each is fetched just before its turn.
+  if (table_.stages().architecture().experts > 0) {
+    const std::vector<Parameter>& all = table_.list(stage).parameters();
+    const auto first = std::ranges::find_if(all, [](const Parameter& p) { return p.copies > 1; });
+    if (first != all.end()) range.end = packings_.values.offset({stage, &*first});
+  }
   worker.lookahead.add(values_.data<T>() + range.begin, range.size() * sizeof(T));
 }
 

@@ -139,7 +139,7 @@ Tensor<T> delta_rule(Tensor<T> q, Tensor<T> k, Tensor<T> v, Tensor<T> gates) {
   // A token reads, writes and reads the state, at about a fifth of a large product's pace.
   const double flops = 6.0 * double(v->size()) * double(q->cols) / double(heads);
   tape.count_flops(flops);
-  tape.correct_effort(4 * flops);
+  tape.count_overhead(4 * flops);
   return op.out;
 }
 

@@ -20,21 +20,6 @@ struct Route : Op<T> {
   using Op<T>::in, Op<T>::out;
   Routing<T> routing;
 
-  // Keeps the best so far in order. Every comparison with NaN fails, which still leaves top_k
-  // different experts.
-  void choose(const T* scores, int32_t* chosen) const {
-    const auto biased = [&](int64_t expert) {
-      return in[1] != nullptr ? scores[expert] + in[1]->data[expert] : scores[expert];
-    };
-    for (int32_t expert = 0; expert < routing.experts(); ++expert) {
-      int64_t place = std::min<int64_t>(expert, out->cols);
-      for (; place > 0 && biased(expert) > biased(chosen[place - 1]); --place) {
-        if (place < out->cols) chosen[place] = chosen[place - 1];
-      }
-      if (place < out->cols) chosen[place] = expert;
-    }
-  }
-
   // What a token's chosen scores are divided by.
   T divisor(int64_t row) const {
     if (!routing.options.renormalises) return 1;
@@ -59,9 +44,12 @@ struct Route : Op<T> {
   }
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
+    w.kernels.top_k(
+        {w.rows.size(), in[0]->cols, out->cols, in[0]->row(w.rows.begin),
+         in[1] != nullptr ? in[1]->data : nullptr, routing.chosen() + w.rows.begin * out->cols},
+        w.workspace);
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
-      int32_t* const chosen = routing.chosen() + row * out->cols;
-      choose(in[0]->row(row), chosen);
+      const int32_t* const chosen = routing.chosen() + row * out->cols;
       const T sum = divisor(row);
       for (int64_t i = 0; i < out->cols; ++i) out->row(row)[i] = in[0]->row(row)[chosen[i]] / sum;
     }
@@ -109,25 +97,31 @@ struct BalanceLoss : Op<T> {
     const double total = std::accumulate(routing.loads(), routing.loads() + experts, 0.0);
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
       const T* const scores = in[0]->row(row);
-      const double sum = std::accumulate(scores, scores + experts, kLeastScoreSum);
-      const double mean_load =
-          std::inner_product(scores, scores + experts, routing.loads(), 0.0) / sum;
+      const int32_t* const loads = routing.loads();
+      T sum = T(kLeastScoreSum), weighted = 0;
+      for (int64_t i = 0; i < experts; ++i) {
+        sum += scores[i];
+        weighted += scores[i] * T(loads[i]);
+      }
       const bool counts = !is_padding(w.shape, routing.options.lengths, row);
-      visit(row, counts ? double(experts) / total : 0, mean_load, sum);
+      visit(row, counts ? double(experts) / total : 0, weighted / sum, sum);
     }
   }
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
-    for_own_rows(w, [&](int64_t row, double factor, double mean_load, double /*sum*/) {
+    for_own_rows(w, [&](int64_t row, double factor, T mean_load, T /*sum*/) {
       out->data[row] = T(factor * mean_load);
     });
   }
 
   void backward(const Worker<T>& w, const typename Op<T>::Sinks& sinks) override {
-    for_own_rows(w, [&](int64_t row, double factor, double mean_load, double sum) {
-      const double scale = out->grad[row] * factor / sum;
-      for (int64_t i = 0; i < routing.experts(); ++i)
-        sinks[0].data[row * routing.experts() + i] = T(scale * (routing.loads()[i] - mean_load));
+    for_own_rows(w, [&](int64_t row, double factor, T mean_load, T sum) {
+      const T scale = T(out->grad[row] * factor / sum);
+      const int64_t experts = routing.experts();
+      const int32_t* const loads = routing.loads();
+      T* const d_scores = sinks[0].data + row * experts;
+#pragma omp simd
+      for (int64_t i = 0; i < experts; ++i) d_scores[i] = scale * (T(loads[i]) - mean_load);
     });
   }
 };
@@ -163,7 +157,7 @@ template <class T>
 Routing<T> route(Tensor<T> scores, Optional<T> bias, const RouterOptions& options) {
   Tape<T>& tape = expect_alike("route", scores);
   expect_parameter("route", bias, 1, scores->cols);
-  if (options.top_k < 1 || options.top_k > scores->cols) {
+  if (options.top_k < 1 || options.top_k > scores->cols || scores->cols > kernels::kWorkspace) {
     throw std::invalid_argument("route: cannot choose " + std::to_string(options.top_k) + " of " +
                                 std::to_string(scores->cols) + " experts");
   }

@@ -28,10 +28,11 @@ struct BetweenTokensAndSlots : Op<T> {
   // tokens = Σ weight × slot. Null weights are 1.
   void gather(const Worker<T>& w, int64_t width, const T* weights, const T* slots,
               T* tokens) const {
-    std::fill(tokens + w.rows.begin * width, tokens + w.rows.end * width, T(0));
+    int64_t last = -1;
     for_choices(w, width, [&](int64_t choice, int64_t token, int64_t slot) {
       w.kernels.combine(width, weights != nullptr ? weights[choice] : 1, slots + slot, 1,
-                        tokens + token, tokens + token);
+                        std::exchange(last, token) == token ? tokens + token : nullptr,
+                        tokens + token);
     });
   }
 
@@ -114,7 +115,7 @@ struct LinearByExpert : Op<T> {
       const Range mine = common(slots_of(expert), {w.rows.begin * top_k, w.rows.end * top_k});
       if (mine.empty()) continue;
       const T* const weight = in[1]->row(expert * inputs());
-      kernels::Lookahead next;
+      kernels::Lookahead next(&w.next_ops);
       if (expert + 1 < routing.experts()) next.add(weight + k * n, k * n * sizeof(T));
       w.kernels.product({mine.size(),
                          n,
@@ -165,7 +166,7 @@ struct LinearByExpert : Op<T> {
                          n,
                          nullptr,
                          false,
-                         nullptr,
+                         &w.next_ops,
                          input_format},
                         w.workspace);
     }
@@ -179,6 +180,9 @@ Tensor<T> dispatch(Tensor<T> x, const Routing<T>& routing) {
   auto& op = expect_alike("dispatch", x)
                  .template record<Dispatch<T>>({x}, x->cols * routing.options.top_k);
   op.routing = routing;
+  // That of routing a value to its slot and back.
+  constexpr double kPerValue = 300;
+  x->tape->count_overhead(kPerValue * double(op.out->size()));
   return op.out;
 }
 
