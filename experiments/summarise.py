@@ -38,6 +38,7 @@ class Summary:
 
 SUMMARIES = {
     "proxy": Summary([], ["rates"]),
+    "proxy-branches": Summary([], ["rates"]),
     "narrow-models": Summary(
         [View(["rates-by-width", "scaling-interpolated_lr"])],
         ["rates", "fits", "best-pairs"],
@@ -193,5 +194,5 @@ def write_agreement(folder: Path) -> None:
 if __name__ == "__main__":
     write_tables(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
     write_figures(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
-    if sys.argv[1] == "proxy":
-        write_agreement(RESULTS / "proxy")
+    if sys.argv[1] .startswith("proxy"):
+        write_agreement(RESULTS / sys.argv[1])

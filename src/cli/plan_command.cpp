@@ -218,8 +218,13 @@ void print_proxies(const std::vector<options::RunSpec>& runs) {
   const auto sizes = [](const ModelOptions& model) {
     const std::string heads = fmt::format(" --heads {} --kv-heads {} --head-size {}", model.heads,
                                           model.key_heads(), model.features_per_head());
-    return fmt::format("--width {} --ffn {}{}", model.width, model.ffn,
-                       model.block_type == BlockType::ffn ? "" : heads);
+    std::string text = fmt::format("--width {} --ffn {}{}", model.width, model.ffn,
+                                   model.block_type == BlockType::ffn ? "" : heads);
+    const Widths widths = widths_of(model);
+    if (model.has_other_mixer())
+      text += fmt::format(" --mixer-heads {}", widths.mixer_values / widths.mixer_value_size);
+    if (model.experts > 0) text += fmt::format(" --expert-ffn {}", widths.expert_ffn);
+    return text;
   };
   std::set<std::string> printed;
   for (const options::RunSpec& run : runs) {

@@ -61,8 +61,8 @@ std::string clause(const Symptoms& run, const Sign& sign) {
       return sentence("a router sends nearly all tokens to the same experts {}{}", since,
                       place.empty() ? "" : ", first" + place);
     case SignKind::dead_experts:
-      return sentence("up to {} of a block's experts get no tokens {}{}", percent(sign.value),
-                      since, place.empty() ? "" : ", first" + place);
+      return sentence("some experts get no tokens {}{} (at the end, {} of those in one block)",
+                      since, place.empty() ? "" : ", first" + place, percent(sign.value));
     case SignKind::vanishing_gradient:
       return sentence(
           "the gradient fades on its way back {} (the first block's is {} of the last "
@@ -268,15 +268,16 @@ std::string as_settings(const std::string& flags) {
 
 Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
   Account account;
-  std::vector<std::string> clauses, names;
+  std::vector<std::string> clauses, names, of_routers;
   for (const Sign& sign : diagnosis.signs) {
     clauses.push_back(clause(run, sign));
-    names.emplace_back(kSigns[size_t(sign.kind)].name);
+    (is_of_router(sign) ? of_routers : names).emplace_back(kSigns[size_t(sign.kind)].name);
     if (sign.kind >= SignKind::gradient_underflow && sign.kind <= SignKind::skipped_updates) {
       account.of_rounding.push_back(clauses.back());
     }
   }
   account.events = joined(clauses, "; ");
+  names.insert(names.end(), of_routers.begin(), of_routers.end());  // they rarely cause a failure
   names.resize(std::min<size_t>(names.size(), 3));  // later ones only follow from these
   account.signs = joined(names, ", ");
   if (!diagnosis.is_failure()) account.warnings = account.events;

@@ -1,5 +1,6 @@
 #include "diagnosis/advice.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/brief.hpp"
@@ -51,6 +52,12 @@ Advice for_failure(const Symptoms& run, Health health) {
   return with_rate(run, {}, std::fmin(run.lr / 4, usual_rate(run)));
 }
 
+// Of a run that trains, but leaves much of its experts unused.
+Advice for_routers(const Symptoms& run, const Diagnosis& diagnosis) {
+  if (std::ranges::none_of(diagnosis.signs, is_of_router) || !(run.balance_loss < 0.01)) return {};
+  return {"balance the experts' load", "--balance-loss 0.01"};
+}
+
 }  // namespace
 
 Advice advise(const Symptoms& run, const Diagnosis& diagnosis) {
@@ -60,6 +67,8 @@ Advice advise(const Symptoms& run, const Diagnosis& diagnosis) {
     return with_rate(run, both(advice, other_scheme(run)), sound_rate(run));
   };
   switch (diagnosis.rule) {
+    case Rule::trained:
+      return for_routers(run, diagnosis);
     case Rule::learning: {
       const double steps = std::fmax(steps_to_train(run, run.lr), 10 * double(run.steps));
       return {"train for longer", sentence("--steps {}", int64_t(steps))};

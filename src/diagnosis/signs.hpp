@@ -72,6 +72,10 @@ struct Sign {
   std::string block = {};  // where it appeared, if that is known
 };
 
+inline bool is_of_router(const Sign& sign) {
+  return sign.kind == SignKind::router_collapse || sign.kind == SignKind::dead_experts;
+}
+
 // In the order in which they appeared.
 std::vector<Sign> find_signs(const Symptoms& run);
 

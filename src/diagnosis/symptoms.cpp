@@ -112,6 +112,8 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .reads_text = header.text("task") == "text",
       .decays = !header.text("schedule").empty() && header.text("schedule") != "constant",
       .has_fixed_loss_scale = header.number("loss_scale") > 0,
+      .balance_loss = header.number("balance_loss"),
+      .balance_rate = header.number("balance_rate"),
       .loss = known_losses(header, recording.series("loss")),
       .rates = from(first, recording.series("step_lr")),
       .skipped = from(first, recording.series("update_skipped")),

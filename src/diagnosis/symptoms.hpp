@@ -28,6 +28,7 @@ struct Symptoms {
   bool reads_text = false;
   bool decays = false;  // the learning rate does
   bool has_fixed_loss_scale = false;
+  double balance_loss = kNone, balance_rate = kNone;  // of the routers
   // Where every sublayer ends in a norm, the shares of those norms' inputs that come from the
   // branches, added up at step 0. Post-LN has about 0.7 for each block, and DeepNorm next to
   // nothing.

@@ -1,45 +1,8 @@
 // One table of ops drives the finite-difference check and the check of equal bits across threads.
-#include <cmath>
-#include <random>
-
-#include "autodiff/engine.hpp"
-#include "support/catch.hpp"
+#include "autodiff/trial.hpp"
 
 namespace depthscope::autodiff {
 namespace {
-
-using X = Tensor<double>;
-
-// Hands out parameters, and activations that are parameters in disguise: one embedding a row.
-class Inputs {
- public:
-  Inputs(Tape<double>& tape, double* weights, const int32_t* counting)
-      : tape_(tape), next_(weights), counting_(counting) {}
-  X parameter(int64_t rows, int64_t cols) {
-    return tape_.parameter(std::exchange(next_, next_ + rows * cols), rows, cols);
-  }
-  X x(int64_t cols = 6) {
-    return embed(parameter(tape_.shape().count(), cols), counting_, 1, nullptr);
-  }
-  X positive() { return apply(Elementary::exp, x()); }
-  X constant() { return tape_.constant(kFixed.data(), 6); }
-
-  static inline const std::vector<double> kFixed = [] {
-    std::vector<double> values(2000);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(double(i * i));
-    return values;
-  }();
-
- private:
-  Tape<double>& tape_;
-  double* next_;
-  const int32_t* counting_;
-};
-
-struct Case {
-  const char* name;
-  X (*record)(Inputs&);
-};
 
 constexpr std::array<int32_t, 2> kLengths{3, 4};
 const std::vector<int32_t> kTokens = [] {
@@ -243,6 +206,36 @@ const std::vector<Case> kCases{
        return attention(in.x(), in.x(), in.x(),
                         {.heads = 2, .causal = true, .scale = 0.4, .window = 3, .softcap = 0.8});
      }},
+    {"attention with sinks",
+     [](Inputs& in) {
+       X x = in.x(), y = in.x();
+       return attention(x, y, x, {.heads = 2, .causal = true, .window = 3}, in.parameter(1, 2));
+     }},
+    {"causal convolution",
+     [](Inputs& in) { return causal_convolution(in.x(), in.parameter(4, 6)); }},
+    {"delta rule",
+     [](Inputs& in) {
+       const auto unit = [&] {
+         return normalize<double>(NormKind::length, {1, in.x(4)}, nullptr, nullptr, 1e-3, 2).out;
+       };
+       return delta_rule(in.x(4), unit(), in.x(), activate(ActivationFunction::sigmoid, in.x(4)));
+     }},
+    {"side by side", [](Inputs& in) { return side_by_side(in.x(2), in.x()); }},
+    {"softplus", [](Inputs& in) { return apply(Elementary::softplus, in.x()); }},
+    {"weights of experts",
+     [](Inputs& in) { return route<double>(in.positive(), nullptr, {3}).weights; }},
+    {"experts",
+     [](Inputs& in) {
+       const Routing<double> routing = route<double>(softmax(in.x(5), 5), nullptr, {2, true});
+       return combine(linear_by_expert(dispatch(in.x(), routing), in.parameter(30, 3),
+                                       in.parameter(5, 3), routing),
+                      routing);
+     }},
+    {"balance loss",
+     [](Inputs& in) {
+       return balance_loss(route<double>(in.positive(), nullptr, {2, false, kLengths.data()}));
+     }},
+    {"router z-loss", [](Inputs& in) { return squared_log_sum(in.x(), kLengths.data()); }},
     {"sliced head", [](Inputs& in) { return sliced_head(in, false); }},
     {"sliced head, transposed", [](Inputs& in) { return sliced_head(in, true); }},
     {"embed",
@@ -253,39 +246,6 @@ const std::vector<Case> kCases{
     {"z-loss",
      [](Inputs& in) { return cross_entropy_with_z_loss(in.x(), kTargets.data(), 0.3).total; }},
     {"squared error", [](Inputs& in) { return squared_error(in.x(), in.x()); }},
-};
-
-// The op's squared distance from fixed values.
-struct Trial {
-  Trial(const Case& op, Rows rows, size_t weight_count, int threads = 1)
-      : weights(weight_count),
-        counting(rows.count()),
-        objective({.rows = rows}, weights,
-                  [this, op](Stage<double>& stage) {
-                    Inputs inputs(stage.tape(), weights.data(), counting.data());
-                    X out = op.record(inputs);
-                    stage.loss(
-                        squared_error(out, stage.tape().constant(Inputs::kFixed.data(), out->cols)),
-                        0.5);
-                  },
-                  {.threads = threads}) {
-    std::mt19937 random(3);
-    std::normal_distribution<double> normal;
-    for (double& w : weights) w = normal(random);
-    std::iota(counting.begin(), counting.end(), 0);
-  }
-
-  double error() { return gradient_error(objective); }
-
-  std::vector<double> gradient_and_value() {
-    std::vector<double> result(weights.size());
-    result.push_back(objective.value_and_gradient(result));
-    return result;
-  }
-
-  std::vector<double> weights;
-  std::vector<int32_t> counting;
-  Objective<double> objective;
 };
 
 }  // namespace

@@ -68,6 +68,27 @@ std::vector<SignKind> kinds_in(const Diagnosis& diagnosis) {
 
 }  // namespace
 
+TEST_CASE("a router's signs warn a run that trains, and bring advice if it has no balance loss") {
+  S run = on_the_plateau();
+  train_to(run, 2);
+  set_from(run, 0, &Vitals::router_collapse, 0.2);
+  set_from(run, 0, &Vitals::dead_experts, 0.125);
+  run.balance_loss = 0;
+  CHECK(diagnose(run).signs.empty());
+  CHECK(advise(run, diagnose(run)).flags.empty());
+  set_from(run, 30, &Vitals::router_collapse, 0.9);
+  set_from(run, 30, &Vitals::router_layer, 5);
+  set_from(run, 60, &Vitals::dead_experts, 0.25);
+  const Diagnosis diagnosis = diagnose(run);
+  CHECK(diagnosis.health() == Health::healthy);
+  REQUIRE(kinds_in(diagnosis) == std::vector{SignKind::router_collapse, SignKind::dead_experts});
+  CHECK(diagnosis.signs[0].block == "block 2");
+  CHECK(diagnosis.signs[1].step == 60);
+  CHECK(advise(run, diagnosis).flags == "--balance-loss 0.01");
+  run.balance_loss = 0.01;
+  CHECK(advise(run, diagnosis).flags.empty());
+}
+
 TEST_CASE("a failure is certain only once it is deep, and late enough") {
   S run = on_the_plateau();
   const auto certain_of = [&](int64_t steps) {

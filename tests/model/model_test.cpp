@@ -70,6 +70,15 @@ TEST_CASE("every block option agrees with finite differences, with padding") {
       [](RunOptions& o) { o.model.attention_softcap = 1, o.model.logit_softcap = 1; },
       [](RunOptions& o) { o.model.attention_gate = AttentionGate::on; },
       [](RunOptions& o) { o.model.attention_gate = AttentionGate::head; },
+      [](RunOptions& o) { o.model.attention_sinks = o.model.value_residual = true; },
+      [](RunOptions& o) {
+        o.model.experts = 4, o.training.auxiliary = {0, 0.1, 0.1};
+      },
+      [](RunOptions& o) {
+        o.model.experts = 3, o.model.router = Router::sigmoid;
+        o.model.activation = Activation::swiglu;
+        o.model.shared_expert = 5, o.model.shared_expert_gate = true;
+      },
       [](RunOptions& o) { o.model.mup_base_width = 2; },
       [](RunOptions& o) {
         o.model.positions = Positions::learned;

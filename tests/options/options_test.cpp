@@ -54,17 +54,23 @@ TEST_CASE("every option's value when it is absent is frozen") {
       "proxy_width=0 ffn=256 heads=2 block_type=transformer init=xavier init_std=0.02 eps=1e-05 "
       "norm=layer activation=gelu positions=sinusoidal qk_norm=off dropout=0 bias=on "
       "tie_embeddings=off unique_blocks=0 mup_base_width=0 kv_heads=0 head_size=0 "
-      "attention_scale=0 attention_softcap=0 attention_gate=off window=0 window_from=0 "
+      "attention_scale=0 attention_softcap=0 attention_gate=off attention_sinks=off "
+      "value_residual=off window=0 window_from=0 "
       "full_attention_every=0 "
       "window_blocks=all rope_blocks=all "
-      "rope_layout=pairs rope_base=10000 rope_fraction=1 rope_factor=1 rope_context=0 "
-      "rope_low_freq_factor=1 rope_high_freq_factor=4 max_positions=0 token_types=0 "
+      "rope_layout=pairs rope_base=10000 window_rope_base=0 rope_fraction=1 rope_factor=1 "
+      "rope_context=0 rope_scaling=llama3 "
+      "rope_low_freq_factor=1 rope_high_freq_factor=4 mixer=attention mixer_blocks=all "
+      "mixer_heads=0 mixer_key_heads=0 mixer_head_size=0 mixer_value_size=0 experts=0 top_k=2 "
+      "expert_ffn=0 expert_blocks=all shared_expert=0 shared_expert_gate=off router=softmax "
+      "renormalise=on balance_rate=0 max_positions=0 token_types=0 "
       "pad_token=-1 embedding_scale=by-init embedding_norm=off head=linear logit_softcap=0 "
       "data= text_field=text target_data= tokens= token_type=auto tokenizer= mask_token=-1 "
       "task=markov vocab=64 batch=8 seq=32 accumulate=1 steps=0 optimizer=adam lr=0.0002 warmup=0 "
       "schedule=constant decay_fraction=0.2 min_lr_ratio=0 momentum=0 muon_scale=rms "
       "adam_beta1=0.9 adam_beta2=0.98 adam_eps=1e-08 weight_decay=0 "
-      "independent_weight_decay=off z_loss=0 clip=0 train=all precision=float32 "
+      "independent_weight_decay=off z_loss=0 balance_loss=0.01 router_z_loss=0 clip=0 train=all "
+      "precision=float32 "
       "loss_scale=dynamic loss_scale_window=2000 seed=0 from= at=0 stats=all record_every=0 "
       "replay=off "
       "activation_layers=all activation_steps=recorded save_activations=off ";
@@ -123,7 +129,12 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
   const std::string tokens =
       "tokens = '" DEPTHSCOPE_SOURCE_DIR "/tests/reference/families/tokens.npy'\n";
   const std::string llama3_rope = "positions = 'rope'\nrope_factor = 2\nrope_context = 8\n";
-  const std::map<std::string, std::string> context{
+  std::map<std::string, std::string> context{
+      {"window_rope_base", "positions = 'rope'\nwindow = 4\n"},
+      {"rope_scaling", llama3_rope},
+      {"mixer_key_heads", "mixer = 'deltanet'\nheads = 16\n"},
+      {"shared_expert_gate", "experts = 4\nshared_expert = 8\n"},
+      {"renormalise", "experts = 4\ntop_k = 1\n"},
       {"encoder_depth", "arch = 'encoder-decoder'\n"},
       {"init_std", "init = 'normal'\n"},
       {"window_from", "window = 4\n"},
@@ -149,6 +160,11 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"momentum", "optimizer = 'sgd'\n"},
       {"muon_scale", "optimizer = 'muon'\n"},
       {"independent_weight_decay", "weight_decay = 0.1\n"}};
+  for (const char* name : {"mixer_blocks", "mixer_heads", "mixer_head_size", "mixer_value_size"})
+    context[name] = "mixer = 'deltanet'\n";
+  for (const char* name : {"top_k", "expert_ffn", "expert_blocks", "shared_expert", "router",
+                           "balance_rate", "balance_loss", "router_z_loss"})
+    context[name] = "experts = 16\n";
   for (const Option& option : option_table()) {
     const Domain::Type type = option.domain.type;
     if (option.domain.names_files() || option.name == "scheme" || option.name == "depth") continue;

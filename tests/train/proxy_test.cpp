@@ -82,6 +82,9 @@ TEST_CASE("a first update moves a proxy about as far as the real model", "[claim
       Case{"pre-ln", "lr = 1e-5\nkv_heads = 2\ninit = 'normal'\nactivation = 'swiglu'"},
       Case{"gated-residual", "lr = 1e-5"}, Case{"attn-res", "lr = 1e-5"},
       Case{"pre-ln", "lr = 1e-5\noptimizer = 'muon'"}, Case{"pre-ln", "lr = 1e-2\nadam_eps = 1"},
+      // All experts are chosen, since one token that changed its choice would outweigh the update.
+      Case{"pre-ln", "lr = 1e-5\nexperts = 4\ntop_k = 4\nexpert_ffn = 512\nshared_expert = 512"},
+      Case{"pre-ln", "lr = 1e-5\nmixer = 'deltanet'\nmixer_blocks = 'yn'\nattention_gate = 'on'"},
       Case{"pre-ln", "lr = 1e-3\noptimizer = 'sgd'\nclip = 0.1"});
   const auto update = [&, scheme = scheme, own = own](const char* widths) {
     const std::string keys = fmt::format("steps = 1\nheads = 16\n{}\n{}", own, widths);

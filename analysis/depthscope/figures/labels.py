@@ -41,6 +41,11 @@ _QUANTITIES = {
     "composite_grad_gain": "backward gain of the stream mixing",
     "stream_cosine": "cosine similarity between streams",
     "depth_entropy": "entropy of the weights over depth",
+    "router_collapse": "collapse of the router",
+    "router_entropy": "entropy of the router's scores",
+    "expert_dead_share": "share of dead experts",
+    "expert_idle_share": "share of experts without a token",
+    "expert_max_violation": "largest load / mean load − 1",
     "lr": "learning rate",
     "interpolated_lr": "best learning rate",
     "critical_lr": "critical learning rate",
@@ -125,7 +130,7 @@ def is_logarithmic(study: Study, stat: str) -> bool:
         values = np.concatenate([table[np.isfinite(table)] for table in own])
         return bool(values.size and 0 < 10 * values.min() < values.max())
     linear = ("loss", "similarity", "cosine", "entropy", "stream_mean", "spikes", "exponent")
-    parts = (*linear, "learned_", "_feature", "_sink", "_unchanged")
+    parts = (*linear, "learned_", "_feature", "_sink", "_unchanged", "router_", "expert_")
     return stat == "loss_scale" or not any(word in stat for word in parts)
 
 

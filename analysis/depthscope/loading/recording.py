@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 Step = int | Literal["last"]
 
-_FFN_MATRICES = ("up", "down", "gate")
+_OF_FFN = ("up", "down", "gate", "router", "expert", "shared")
 _BLOCK_VALUES = 1 << 20
 
 # No run file changes once it has its name, so locks protect nothing, and cluster file systems often
@@ -101,16 +101,10 @@ class Recording:
     def _rows(self, stat: str, indices: slice) -> Values:
         if stat in self._added:
             return self._added[stat][indices].copy()
-        name, matrix = self._source(stat)
-        dataset = self._file[name]
-        rows: Values = (
-            dataset[indices, :, self._labels("matrix").index(matrix)]
-            if matrix
-            else dataset[indices]
-        )
+        rows = self._stored(stat, indices)
         if self._failure_step in self.steps[indices]:
             row = rows[self.steps[indices].index(self._failure_step)]
-            row[np.isnan(row) & self._applies(name, matrix)] = np.inf
+            row[np.isnan(row) & self._applies(stat)] = np.inf
         return rows
 
     def _labels(self, name: str) -> list[str]:
@@ -120,15 +114,30 @@ class Recording:
 
     def _source(self, stat: str) -> tuple[str, str]:
         """matrix_grad_norm_q is the dataset matrix_grad_norm and the matrix q."""
-        name, _, matrix = stat.rpartition("_")
-        by_matrix = stat.startswith("matrix_") and matrix in self._labels("matrix")
-        return (name, matrix) if by_matrix else (stat, "")
+        for matrix in self._labels("matrix") if stat.startswith("matrix_") else ():
+            if (name := stat.removesuffix(f"_{matrix}")) != stat and name in self._file:
+                return name, matrix
+        return stat, ""
 
-    def _applies(self, name: str, matrix: str) -> NDArray[np.bool_]:
-        is_ffn: NDArray[np.bool_] = np.array(self.kinds()) == "ffn"
-        if matrix in _FFN_MATRICES:
-            return is_ffn
-        return ~is_ffn if matrix or name.startswith("attention_") else np.ones_like(is_ffn)
+    def _stored(self, stat: str, indices: slice) -> Values:
+        name, matrix = self._source(stat)
+        dataset = self._file[name]
+        rows: Values = (
+            dataset[indices, :, self._labels("matrix").index(matrix)]
+            if matrix
+            else dataset[indices]
+        )
+        return rows
+
+    def _applies(self, stat: str) -> NDArray[np.bool_]:
+        """The layers that have the statistic. The first steps show that, unless they failed."""
+        name, matrix = self._source(stat)
+        if not matrix and not name.startswith(("attention_", "router_", "expert_")):
+            return np.ones(self.layers, dtype=bool)
+        earlier = self._stored(stat, slice(min(self.steps.index(self._failure_step), 2)))
+        known: NDArray[np.bool_] = ~np.isnan(earlier).all(axis=0)
+        is_ffn = np.array(self.kinds()) == "ffn"
+        return known if known.any() else is_ffn == (matrix or name).startswith(_OF_FFN)
 
 
 @contextmanager

@@ -51,7 +51,14 @@ OF_RELEASED_MODELS = (
     "robust_token_similarity",
 )
 OF_ROUNDING = ("rounding_error", "grad_rounding_error", "residual_unchanged", "weights_unchanged")
-OF_DESIGNS = ("composite_gain", "composite_grad_gain", "stream_cosine", "depth_entropy")
+OF_DESIGNS = (
+    "composite_gain",
+    "composite_grad_gain",
+    "stream_cosine",
+    "depth_entropy",
+    "router_collapse",
+    "expert_dead_share",
+)
 HEAT_MAPS = ("stream_grad_norm", "token_similarity")
 
 LEVELS = (

@@ -51,6 +51,12 @@ MEANINGS = {
         "This bounds how much the product of the mixing matrices so far can amplify the gradient. "
         "A plain residual connection has 1."
     ),
+    "router_collapse": (
+        "At 0 the experts get equally many tokens, and at 1 all tokens go to the same experts."
+    ),
+    "expert_dead_share": (
+        "A dead expert has had no token in the steps in which an even load would have given it 500."
+    ),
     "stream_cosine": "Near 1 the streams are copies of each other, and act as one.",
     "depth_entropy": (
         "At 0 a sublayer reads one earlier output, and at log n it reads n of them equally."

@@ -19,7 +19,7 @@ namespace {
 std::string when_recorded(const stats::Definition& definition) {
   constexpr std::array kTiers{"`basic`", "`all`", "by name", "in float16"};
   constexpr std::array kNeeds{"", ", with several streams", ", with a mixing matrix",
-                              ", with weights on earlier outputs"};
+                              ", with weights on earlier outputs", ", with experts"};
   return fmt::format("{}{}{}{}", kTiers.at(size_t(definition.tier)),
                      kNeeds.at(size_t(definition.needs)),
                      definition.group.empty() ? "" : ", or as ", as_code(definition.group));

@@ -105,7 +105,7 @@ void add_learning_rates(const Evidence& study, Findings& findings) {
 // The signs of runs that have not failed, where the rest of the answer has not given them.
 void add_warnings(const Evidence& study, Findings& findings) {
   constexpr size_t kMostWarned = 3;
-  std::vector<std::string> names, said;
+  std::vector<std::string> names, said, figures;
   for (const Series& series : study.series) {
     const Group* const group = series.failure != nullptr ? nullptr : series.depths.back();
     const std::string warnings = group != nullptr ? group->warnings() : "";
@@ -114,11 +114,17 @@ void add_warnings(const Evidence& study, Findings& findings) {
     names.push_back(group->series);
     if (said.size() == kMostWarned) continue;
     said.push_back(sentence("In {} at {}, {}.", group->series, depth_text(*group), warnings));
+    for (const RunSummary* run : group->runs) {
+      if (std::ranges::none_of(run->diagnosis.signs, diagnosis::is_of_router)) continue;
+      said.back() = joined({said.back(), run->account.advice});
+      figures = {"layers-router_collapse-last", "layers-expert_dead_share-last"};
+      break;
+    }
   }
   if (names.empty()) return;
   findings.push_back(
       {sentence("{} {} warning signs.", some_of(names), names.size() > 1 ? "show" : "shows"),
-       joined(said)});
+       joined(said), figures});
 }
 
 void add_rounding(const Evidence& study, Findings& findings) {
