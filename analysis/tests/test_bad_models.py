@@ -51,6 +51,29 @@ def test_a_tensor_that_does_not_fit(command, tmp_path, changes, said):
     assert_refused(done, said)
 
 
+@pytest.mark.parametrize(
+    ("name", "tensor", "said"),
+    [
+        ("mixtral", "block_sparse_moe.experts.2.w2.weight", "block_sparse_moe.experts.2.w2"),
+        ("qwen3_5_moe_text", "mlp.experts.gate_up_proj", "mlp.experts."),
+    ],
+)
+def test_a_missing_expert(command, tmp_path, name, tensor, said):
+    file = copy_of(name, tmp_path) / "model.safetensors"
+    tensors = read_tensors(file)
+    write_tensors(file, {n: t for n, t in tensors.items() if not n.endswith(f".1.{tensor}")})
+    done = command("plan", "--pretrained", file.parent, *TOKENS)
+    assert_refused(done, f"lacks the tensor layers.1.{said}")
+
+
+@pytest.mark.parametrize(
+    ("family", "nearest"), [("gemma3n_text", "gemma3_text"), ("deepseek_v3", "llama")]
+)
+def test_an_unknown_family_is_shown_two_ways_on(command, tmp_path, family, nearest):
+    done = command("plan", "--config", copy_of("llama", tmp_path, model_type=family))
+    assert_refused(done, f'model_type is "{family}"', f"nearest is {nearest}.", "depthscope.watch")
+
+
 def test_missing_shards_and_pickles(command, tmp_path):
     copy = copy_of("llama", tmp_path)
     shard = max(copy.glob("*.safetensors"))
@@ -67,16 +90,23 @@ def test_missing_shards_and_pickles(command, tmp_path):
 @pytest.mark.parametrize(
     ("name", "config", "said"),
     [
-        ("llama", {"model_type": "mixtral"}, 'model_type is "mixtral"'),
         ("llama", {"is_causal": False}, "is_causal"),
         ("llama", {"hidden_act": "relu2"}, 'hidden_act is "relu2"'),
         ("llama", {"hidden_size": "wide"}, "hidden_size"),
         ("llama", {"num_hidden_layers": 0}, "num_hidden_layers"),
-        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, 'rope_type is "yarn"'),
+        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "factor is null"),
+        ("phi3", {"rope_scaling": {"type": "longrope"}}, 'rope_type is "longrope"'),
         ("roberta", {"pad_token_id": -1}, "pad_token_id"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ("gemma2", {"layer_types": ["full_attention", "linear_attention"]}, "layer_types"),
+        ("olmo3", {"layer_types": ["full_attention"]}, "one entry per block"),
+        ("olmo3", {"layer_types": "full_attention"}, "must be a list"),
+        ("qwen3_5_text", {"layer_types": ["sliding_attention"] * 2}, 'is "sliding_attention"'),
+        ("smollm3", {"no_rope_layers": [1, 0, 1]}, "no_rope_layers is [1,0,1]"),
+        ("smollm3", {"no_rope_layers": [1, 2]}, "no_rope_layers is 2"),
+        ("qwen3_moe", {"mlp_only_layers": 0}, "mlp_only_layers is 0, but must be a list"),
+        ("olmoe", {"num_experts_per_tok": 4}, "--top-k is 4"),
     ],
 )
 def test_what_a_config_asks_for_is_refused_by_name(command, tmp_path, name, config, said):
@@ -112,11 +142,11 @@ def test_flags_that_contradict_a_checkpoint(command, name, flags, said):
 
 
 def test_every_key_that_is_not_implemented_is_in_the_one_message(command, tmp_path):
-    config = {"hidden_act": "relu2", "is_causal": False, "rope_scaling": {"type": "yarn"}}
+    config = {"hidden_act": "relu2", "is_causal": False, "rope_scaling": {"type": "longrope"}}
     assert_refused(
         command("plan", "--config", copy_of("llama", tmp_path, **config)),
         *config.keys() - {"rope_scaling"},
-        "yarn",
+        "longrope",
     )
 
 

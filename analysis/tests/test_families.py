@@ -9,6 +9,8 @@ from checkpoints import FAMILIES, TOKENS, copy_of, only_run, planned, read_tenso
 import depthscope
 
 EXPECTED = json.loads((FAMILIES / "expected.json").read_text())
+# Released configs, with the number of parameters that transformers counts in each language model.
+RELEASED = json.loads((FAMILIES.parent / "released.json").read_text())
 
 
 def by_block(run, name):
@@ -38,8 +40,23 @@ def test_a_config_has_as_many_parameters_as_its_checkpoint(command):
         assert run["parameters"] == want["parameters"], name
 
 
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_config_has_its_number_of_parameters(command, tmp_path, name):
+    (tmp_path / "config.json").write_text(json.dumps(RELEASED[name]["config"]))
+    (run,) = planned(command, "--config", tmp_path)
+    assert run["parameters"] == RELEASED[name]["parameters"]
+
+
+def test_irregular_layer_types_become_a_pattern(command, tmp_path):
+    types = [f"{kind}_attention" for kind in ("sliding", "sliding", "full", "full", "sliding")]
+    flags = ["--config", copy_of("gemma2", tmp_path, num_hidden_layers=5, layer_types=types)]
+    with only_run(command, tmp_path / "out", *flags, "--window", 1) as run:
+        # In a window of one token, attention has nothing to choose from.
+        assert list(run["attention_entropy"][0, ::2] < 1e-4) == [True, True, False, False, True]
+
+
 def test_the_flags_that_plan_prints_give_the_same_run(command, tmp_path):
-    for name in ("gemma2", "llama", "roberta"):
+    for name in ("gemma2", "llama", "roberta", "gemma3_text", "olmo3", "qwen3_5_moe_text"):
         config = ["--config", FAMILIES / name, *TOKENS]
         flags = planned(command, *config)[0]["model_options"].split()
         with (

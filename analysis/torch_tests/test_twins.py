@@ -5,9 +5,12 @@ import runpy
 import subprocess
 import sys
 
+import h5py
+import numpy as np
 import pytest
 from conftest import ROOT
 from loops import command
+from routers import STATISTICS
 from twin import errors, watch_twin
 
 import depthscope
@@ -39,6 +42,18 @@ def test_a_twin_has_our_statistics(flags, tolerance, tmp_path):
         found = errors(path, watch_twin(path, tmp_path / "watched"))
         assert set(found) >= LEAST and len(found) >= 23
         assert {name: error for name, error in found.items() if error > tolerance} == {}, path.name
+
+
+def test_a_twin_with_experts_has_our_router_statistics(tmp_path):
+    """With only two tokens, some experts are never chosen."""
+    flags = "--scheme post-ln --vocab 2 --seq 300 --experts 8 --balance-loss 0 --record-every 1"
+    command("run", *f"{SMALL} {PLAIN} {flags} --precision float64".split(), "--out", tmp_path)
+    (path,) = tmp_path.glob("*.h5")
+    with h5py.File(path) as run:
+        assert all(np.nanmax(run[name]) > 0 for name in STATISTICS)
+    found = errors(path, watch_twin(path, tmp_path / "watched"))
+    assert set(found) >= LEAST | set(STATISTICS)
+    assert {name: error for name, error in found.items() if error > 1e-9} == {}
 
 
 def test_twins_get_our_diagnosis(tmp_path):

@@ -15,10 +15,12 @@ from typing import Any
 import h5py
 import numpy as np
 import torch
-from measures import MATRICES, measure, norm_of, token_similarity
+from measures import measure, norm_of, token_similarity
+from routers import measure_router, move_biases, router_loss
+from sublayer import Options, matrix_of, unpadded
 from torch import Tensor
-from training import ParameterOptimizer, is_block_matrix, schedule
-from transformer import Batch, Forward, Options, unpadded
+from training import ParameterOptimizer, schedule
+from transformer import Batch, Forward
 
 HERE = Path(__file__).parent
 FIELDS = ("input", "target", "source", "input_length", "source_length")
@@ -35,7 +37,9 @@ def outer_part(name: str) -> str | None:
     return "head" if name.startswith("head") else "embedding" if "embed" in name else "final_norm"
 
 
-def of_parameters(done: Forward, old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str, Any]:
+def of_parameters(
+    done: Forward, old: dict[str, Tensor], new: dict[str, Tensor], labels: list[str]
+) -> dict[str, Any]:
     """`old` has the weights that the last update has moved, as they were before it."""
 
     def ratio(names: list[str]) -> float:
@@ -44,11 +48,10 @@ def of_parameters(done: Forward, old: dict[str, Tensor], new: dict[str, Tensor])
         change = norm_of([new[name].detach() - old[name] for name in names])
         return change / norm_of([old[name] for name in names])
 
-    homes = [sublayer.homes for sublayer in done.sublayers]
-    by_matrix = [[own.get(f"{matrix}.weight", "") for matrix in MATRICES] for own in homes]
+    homes = [{matrix_of(n): n for n in s.homes.values() if matrix_of(n)} for s in done.sublayers]
     row: dict[str, Any] = {
-        "update_ratio": [ratio(names) for names in by_matrix],
-        "matrix_update_ratio": [[ratio([name]) for name in names] for names in by_matrix],
+        "update_ratio": [ratio(list(own.values())) for own in homes],
+        "matrix_update_ratio": [[ratio([own.get(m, "")]) for m in labels] for own in homes],
     }
     for part in ("embedding", "final_norm", "head"):
         names = [name for name in new if outer_part(name) == part]
@@ -57,26 +60,30 @@ def of_parameters(done: Forward, old: dict[str, Tensor], new: dict[str, Tensor])
     return row
 
 
-def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
-    """Every statistic at every step."""
-    weights = {
-        name: torch.tensor(w[()], requires_grad=True) for name, w in replay["initial"].items()
-    }
-    trained = [n for n, w in weights.items() if options["train"] == "all" or is_block_matrix(n, w)]
+def train(options: Options, replay: h5py.Group, labels: list[str]) -> dict[str, list[Any]]:
+    """Every statistic at every step. `labels` gives the order of the matrices."""
+    weights = {name: torch.tensor(w[()]) for name, w in replay["initial"].items()}
+    learned = {n: w.requires_grad_() for n, w in weights.items() if ".balance." not in n}
+    trained = [name for name in learned if options["train"] == "all" or matrix_of(name)]
     optimizers = [ParameterOptimizer(options, name, weights[name]) for name in trained]
     held_out_batch = batch_of(replay, "probe_", ())
     first_head_input = Forward(options, weights, held_out_batch).head_input
     history: dict[str, list[Any]] = defaultdict(list)
     old: dict[str, Tensor] = {}
+    loads: dict[int, list[Tensor]] = defaultdict(list)
     for step in range(options["steps"] + 1):
         done = Forward(options, weights, batch_of(replay, "", step))
-        (done.loss + options.get("z_loss", 0) * done.log_partition.square().mean()).backward()
-        by_layer = [measure(sublayer) for sublayer in done.sublayers]
+        z_loss = options["z_loss"] * done.log_partition.square().mean()
+        (done.loss + z_loss + sum(map(router_loss, done.sublayers))).backward()
+        by_layer = [
+            measure(sublayer, labels) | measure_router(sublayer, loads[layer])
+            for layer, sublayer in enumerate(done.sublayers)
+        ]
         held_out = Forward(options, weights, held_out_batch)
         real = unpadded(held_out.lengths, options["seq"])
         moved = (held_out.head_input - first_head_input)[real]
         at_head = held_out.head_input[real].detach()[None]  # the batch as one sequence
-        grad_norm = norm_of([values.grad for values in weights.values()])
+        grad_norm = norm_of([values.grad for values in learned.values()])
         share = schedule(options, step + 1) if step < options["steps"] else math.nan
         row = {name: [layer[name] for layer in by_layer] for name in by_layer[0]} | {
             "loss": done.loss.item(),
@@ -86,7 +93,7 @@ def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
             "model_update": moved.square().mean().sqrt().item(),
             "head_token_similarity": token_similarity(at_head, real.sum()[None]),
             "output_max_logit": done.logits[unpadded(done.lengths, options["seq"])].max().item(),
-            **of_parameters(done, old, weights),
+            **of_parameters(done, old, weights, labels),
         }
         for name, value in row.items():
             history[name].append(value)
@@ -94,6 +101,7 @@ def train(options: Options, replay: h5py.Group) -> dict[str, list[Any]]:
         for optimizer in optimizers:
             optimizer.weights.grad *= min(1, options["clip"] / grad_norm) if options["clip"] else 1
             optimizer.step(share)
+        move_biases(done.sublayers, weights, options["balance_rate"])
         for values in weights.values():
             values.grad = None
     return history
@@ -104,7 +112,7 @@ def expected_of(run: h5py.File) -> dict[str, Any]:
     every_step, recorded = ("loss", "grad_norm", "step_lr"), run["step"][()]
     return {
         f"{options['label']}/{name}": np.array(values)[... if name in every_step else recorded]
-        for name, values in train(options, run["replay"]).items()
+        for name, values in train(options, run["replay"], list(run["matrix"].asstr()[:])).items()
         if name in run
     }
 

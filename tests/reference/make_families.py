@@ -2,6 +2,7 @@
 
 It writes a tiny checkpoint for each case, and the values that transformers computes on the batches
 of depthscope's runs. analysis/tests/test_families.py compares with them, and needs no PyTorch.
+A case that is already stored stays as it is, so delete its folder to make it anew.
 """
 
 import json
@@ -41,6 +42,21 @@ LLAMA3 = {
 LINEAR = {"rope_type": "linear", "rope_theta": 50.0, "factor": 2.0}
 QWEN_WINDOW = {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}
 CAPS = {"attn_logit_softcapping": 1.0, "final_logit_softcapping": 2.0, "query_pre_attn_scalar": 3}
+YARN = LINEAR | {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 400}
+LOCAL, FULL = "sliding_attention", "full_attention"
+# With their usual eps, the norms of such small heads would magnify float32's rounding errors.
+SMOOTH = {"rms_norm_eps": 0.05}
+WINDOWED = GROUPED | SMOOTH | {"head_dim": 8, "sliding_window": 5, "layer_types": [LOCAL, FULL]}
+LOCAL_ROPE = {"rope_type": "default", "rope_theta": 20.0}
+GEMMA3 = WINDOWED | {"query_pre_attn_scalar": 20}
+GEMMA3 |= {"rope_parameters": {LOCAL: LOCAL_ROPE, FULL: LINEAR}}
+IRREGULAR = {"num_hidden_layers": 4, "layer_types": [LOCAL, FULL, FULL, LOCAL]}
+VISION = {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
+VISION |= {"num_hidden_layers": 1, "image_size": 4, "patch_size": 2, "vision_use_head": False}
+ROUTED = GROUPED | {"num_experts": 3, "num_experts_per_tok": 2}
+HYBRID = {"head_dim": 8, "layer_types": ["linear_attention", FULL], "linear_num_key_heads": 2}
+HYBRID |= {"linear_num_value_heads": 4, "linear_key_head_dim": 5, "linear_value_head_dim": 3}
+SHARED = {"moe_intermediate_size": 6, "shared_expert_intermediate_size": 10}
 
 # The name of each case starts with its family.
 CASES: dict[str, dict[str, Any]] = {
@@ -57,24 +73,44 @@ CASES: dict[str, dict[str, Any]] = {
     "bert": PLAIN,
     "bert-large-vocab": PLAIN | LARGE,
     "roberta": PLAIN,
+    "xlm-roberta": PLAIN,
+    "gemma3_text": GEMMA3 | IRREGULAR,
+    "gemma3": {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 1},
+    "smollm3": GROUPED | {"no_rope_layers": [0, 1], "pad_token_id": None},
+    "olmo3": WINDOWED | {"rope_parameters": {LOCAL: LOCAL_ROPE, FULL: YARN}},
+    "phi3": GROUPED | {"partial_rotary_factor": 0.5, "sliding_window": 5, "pad_token_id": 2},
+    "mixtral": GROUPED | {"num_local_experts": 3},
+    "olmoe": ROUTED,
+    "qwen3_moe": ROUTED | {"moe_intermediate_size": 6, "mlp_only_layers": [0]},
+    "qwen3_5_text": GROUPED | HYBRID | SMOOTH,
+    "qwen3_5_moe_text": ROUTED | HYBRID | SMOOTH | SHARED,
 }
 STORED_AS = {"gpt2": torch.float32, "gpt_neox": torch.float16}  # the others in bfloat16
 
 
 def write_checkpoint(name: str) -> nn.Module:
-    config = transformers.AutoConfig.for_model(name.split("-")[0], **CASES[name])
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(name.removesuffix("-large-vocab"), **CASES[name])
     masked = "bert" in name
     kind = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
     model = kind.from_config(config)
     for weights in model.parameters():  # so that no gain is 1, and no bias 0
         weights.data += 0.3 * torch.randn_like(weights)
     model.to(STORED_AS.get(name, torch.bfloat16))
-    model.save_pretrained(FOLDER / name, max_shard_size="5KB" if name == "llama" else "1GB")
+    model.save_pretrained(
+        FOLDER / name,
+        max_shard_size="5KB" if name == "llama" else "1GB",
+        save_original_format=name != "qwen3_5_moe_text",  # It alone keeps its experts stacked.
+    )
     (FOLDER / name / "generation_config.json").unlink(missing_ok=True)
     if masked:
         mask = {"<mask>": model.config.vocab_size - 1}
         (FOLDER / name / "vocab.json").write_text(json.dumps(mask))
-    return kind.from_pretrained(FOLDER / name, dtype=torch.float64, attn_implementation="eager")
+    eager = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    model = kind.from_pretrained(FOLDER / name, dtype=torch.float64, **eager)
+    if "vision_config" in CASES[name]:  # Only the language model is measured and counted.
+        del model.model.vision_tower, model.model.multi_modal_projector
+    return model
 
 
 def norm_of(module: nn.Module) -> float:
@@ -119,12 +155,12 @@ def measure(model: nn.Module, run: h5py.File) -> dict[str, Any]:
 
 
 def main() -> None:
-    torch.manual_seed(0)
-    FOLDER.mkdir(exist_ok=True)
     # Every id occurs, those of the padding among them.
     np.save(FOLDER / "tokens.npy", np.random.default_rng(0).integers(0, 24, 800, np.uint8))
-    expected = {}
+    expected = json.loads((FOLDER / "expected.json").read_text())
     for name in CASES:
+        if name in expected and (FOLDER / name).exists():
+            continue
         model = write_checkpoint(name)
         with tempfile.TemporaryDirectory() as out:
             flags = ["--pretrained", FOLDER / name, "--out", out, "--quiet"]

@@ -3,11 +3,9 @@
 import math
 
 import torch
+from sublayer import Sublayer, matrix_of, unpadded
 from torch import Tensor
 from torch.nn import functional
-from transformer import Sublayer, unpadded
-
-MATRICES = ("q", "k", "v", "o", "up", "down")
 
 
 def norm_of(tensors: list[Tensor]) -> float:
@@ -15,7 +13,7 @@ def norm_of(tensors: list[Tensor]) -> float:
 
 
 def attention(sublayer: Sublayer, real: Tensor) -> dict[str, float]:
-    if sublayer.kind == "ffn":
+    if "attention_logits" not in sublayer.seen:
         return dict.fromkeys(
             ("attention_entropy", "attention_max_logit", "attention_sink"), math.nan
         )
@@ -48,11 +46,12 @@ def without_first_position(output: Tensor, lengths: Tensor) -> dict[str, float]:
 
 
 @torch.no_grad()
-def measure(sublayer: Sublayer) -> dict[str, float | list[float]]:
+def measure(sublayer: Sublayer, labels: list[str]) -> dict[str, float | list[float]]:
     seen = sublayer.seen
     real = unpadded(sublayer.lengths, seen["output"].shape[1])
     output, gradient = seen["output"][real], seen["output"].grad[real]
-    matrices = [sublayer.parameters.get(f"{name}.weight") for name in MATRICES]
+    own = {matrix_of(name): sublayer.parameters[short] for short, name in sublayer.homes.items()}
+    matrices = [own.get(label) for label in labels]
     cosines = functional.cosine_similarity(seen["input"][real], output, dim=-1)
     feature_rms = output.square().mean(0).sqrt()
     spectrum = functional.normalize(torch.linalg.svdvals(output), p=1, dim=0)
@@ -63,7 +62,9 @@ def measure(sublayer: Sublayer) -> dict[str, float | list[float]]:
         "norm_input_norm": float(seen["norm_input"][real].norm(dim=-1).mean()),
         "stream_grad_norm": float(gradient.norm()),
         "stream_grad_variance": float(gradient.var(correction=0)),
-        "param_grad_norm": norm_of([p.grad for p in sublayer.parameters.values()]),
+        "param_grad_norm": norm_of(
+            [p.grad for p in sublayer.parameters.values() if p.requires_grad]
+        ),
         "matrix_grad_norm": [math.nan if m is None else float(m.grad.norm()) for m in matrices],
         "matrix_std": [math.nan if m is None else float(m.std(correction=0)) for m in matrices],
         "token_similarity": token_similarity(seen["output"], sublayer.lengths),

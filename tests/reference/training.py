@@ -3,8 +3,10 @@
 import math
 
 import torch
+from sublayer import Options, matrix_of
 from torch import Tensor
-from transformer import Options
+
+TABLES = ("embed.weight", "head.weight")
 
 
 def schedule(options: Options, update: int) -> float:
@@ -32,12 +34,15 @@ def scheme_scales(options: Options, name: str) -> tuple[float, float]:
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Newton-Schulz acts on each singular value by itself, so an SVD can compute it too."""
+    """Newton-Schulz acts on each singular value by itself, so an SVD can compute it too.
+
+    In a stack of experts, each matrix is taken by itself.
+    """
     left, values, right = torch.linalg.svd(matrix, full_matrices=False)
-    values = values / values.norm().clamp(min=1e-7)
+    values = values / values.norm(dim=-1, keepdim=True).clamp(min=1e-7)
     for _ in range(5):
         values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
-    return left * values @ right
+    return left * values[..., None, :] @ right
 
 
 class ParameterOptimizer:
@@ -46,7 +51,7 @@ class ParameterOptimizer:
     def __init__(self, options: Options, name: str, weights: Tensor) -> None:
         self.options, self.weights = options, weights
         self.rate_scale, eps_scale = scheme_scales(options, name)
-        decay = options["weight_decay"] if weights.dim() == 2 else 0
+        decay = options["weight_decay"] if matrix_of(name) or name.endswith(TABLES) else 0
         independent = options.get("independent_weight_decay") == "on"
         self.decay, self.independent_decay = (0, decay) if independent else (decay, 0)
         self.mean = torch.zeros_like(weights)
@@ -54,7 +59,7 @@ class ParameterOptimizer:
         if options["optimizer"] == "sgd":
             momentum = options.get("momentum", 0)
             self.own = torch.optim.SGD([weights], momentum=momentum, weight_decay=self.decay)
-        elif options["optimizer"] == "adam" or not is_block_matrix(name, weights):
+        elif options["optimizer"] == "adam" or not matrix_of(name):
             betas, eps = (options["adam_beta1"], options["adam_beta2"]), options["adam_eps"]
             self.own = torch.optim.AdamW([weights], 0, betas, eps * eps_scale, self.decay)
 
@@ -69,13 +74,9 @@ class ParameterOptimizer:
         momentum, gradient = self.options["momentum"], self.weights.grad
         self.mean = momentum * self.mean + (1 - momentum) * gradient
         direction = orthogonalised(momentum * self.mean + (1 - momentum) * gradient)
-        fan_out, fan_in = self.weights.shape
+        fan_out, fan_in = self.weights.shape[-2:]
         if self.options["muon_scale"] == "rms":
             direction *= 0.2 * math.sqrt(max(fan_out, fan_in))
         else:
             direction *= math.sqrt(max(1, fan_out / fan_in))
         self.weights -= rate * (direction + self.decay * self.weights)
-
-
-def is_block_matrix(name: str, weights: Tensor) -> bool:
-    return ".blocks." in name and weights.dim() == 2

@@ -1,30 +1,16 @@
 """The model of docs/definitions.md in PyTorch, as a function of a dictionary of weights."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
 
 import torch
+from attention import attention
+from deltanet import deltanet
+from feed_forward import feed_forward
+from sublayer import Options, Sublayer, layer_norm
 from torch import Tensor
 from torch.nn import functional
 
-Options = dict[str, Any]  # a run file's attributes
 Batch = dict[str, Tensor]
-
-
-@dataclass
-class Sublayer:
-    """What one use of a sublayer computed. Activations are [batch, seq, width]."""
-
-    kind: str
-    lengths: Tensor
-    parameters: dict[str, Tensor] = field(default_factory=dict)  # each has this use's gradient
-    seen: dict[str, Tensor] = field(default_factory=dict)
-    homes: dict[str, str] = field(default_factory=dict)  # the full name of each parameter
-
-
-def unpadded(lengths: Tensor, seq: int) -> Tensor:
-    return torch.arange(seq) < lengths[:, None]
 
 
 class Forward:
@@ -52,17 +38,19 @@ class Forward:
         feature = torch.arange(width, dtype=torch.float64)
         angle = torch.arange(tokens.shape[1])[:, None] / 1e4 ** ((feature - feature % 2) / width)
         x = self.weights[f"{name}.embed.weight"][tokens] * math.sqrt(width)
-        x = x + torch.where(feature % 2 == 0, angle.sin(), angle.cos())
+        if self.options["positions"] == "sinusoidal":
+            x = x + torch.where(feature % 2 == 0, angle.sin(), angle.cos())
+        self.first_values: list[Tensor] = []
         unique = self.options.get("unique_blocks") or depth
         for block in range(depth):
             for kind in ["attn", "ffn"] if self.memory is None else ["attn", "cross", "ffn"]:
-                sublayer = Sublayer(kind, lengths)
+                sublayer = Sublayer(self.options, kind, block, lengths)
                 self.sublayers.append(sublayer)
                 self.use(sublayer, f"{name}.blocks.{block % unique}.")
                 x = self.rule(sublayer, x, causal=name == "decoder" and kind == "attn")
         if f"{name}.norm.weight" not in self.weights:
             return x
-        return self.norm(x, self.weights[f"{name}.norm.weight"], self.weights[f"{name}.norm.bias"])
+        return layer_norm(self.options, self.weights, f"{name}.norm", x)
 
     def use(self, sublayer: Sublayer, block: str) -> None:
         """A value that is learned per block counts towards the block's first sublayer."""
@@ -73,21 +61,18 @@ class Forward:
         sublayer.homes = names
         for short, name in names.items():
             sublayer.parameters[short] = self.weights[name].clone()
-            sublayer.parameters[short].retain_grad()
+            if self.weights[name].requires_grad:
+                sublayer.parameters[short].retain_grad()
         self.skip = sublayer.parameters.get("skip", getattr(self, "skip", None))
-
-    def norm(self, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        return functional.layer_norm(x, gain.shape, gain, bias, self.options["eps"])
 
     def rule(self, sublayer: Sublayer, x: Tensor, causal: bool) -> Tensor:
         scheme, own, depth = self.options["scheme"], sublayer.parameters, self.options["depth"]
-        gain, bias = own["norm.weight"], own["norm.bias"]
         if scheme in ("post-ln", "deepnorm"):
             branch = self.branch(sublayer, x, causal)
             norm_input = ((2 * depth) ** 0.25 if scheme == "deepnorm" else 1) * x + branch
-            output = self.norm(norm_input, gain, bias)
+            output = sublayer.norm("norm", norm_input)
         else:
-            norm_input, branch = x, self.branch(sublayer, self.norm(x, gain, bias), causal)
+            norm_input, branch = x, self.branch(sublayer, sublayer.norm("norm", x), causal)
             if scheme == "gated":
                 output = self.skip * x + own["gate"] * branch
                 sublayer.seen |= {"learned_gate": own["gate"], "learned_skip": self.skip}
@@ -100,22 +85,12 @@ class Forward:
         return output
 
     def branch(self, sublayer: Sublayer, x: Tensor, causal: bool) -> Tensor:
-        def project(matrix: str, values: Tensor) -> Tensor:
-            own = sublayer.parameters
-            return values @ own[f"{matrix}.weight"].T + own[f"{matrix}.bias"]
-
-        def by_head(matrix: str, values: Tensor) -> Tensor:
-            return project(matrix, values).unflatten(2, (self.options["heads"], -1))
-
         if sublayer.kind == "ffn":
-            return project("down", functional.gelu(project("up", x)))
-        cross, seq = sublayer.kind == "cross", x.shape[1]
-        source = self.memory if cross else x
-        assert source is not None
-        q, k, v = by_head("q", x), by_head("k", source), by_head("v", source)
-        visible = unpadded(self.source_lengths if cross else sublayer.lengths, seq)[:, None, None]
-        if causal:
-            visible = visible & (torch.arange(seq) <= torch.arange(seq)[:, None])[:, None]
-        logits = torch.einsum("bqhf,bkhf->bqhk", q, k) / math.sqrt(q.shape[-1])
-        logits = sublayer.seen["attention_logits"] = logits.where(visible, -math.inf)
-        return project("o", torch.einsum("bqhk,bkhf->bqhf", logits.softmax(-1), v).flatten(2))
+            return feed_forward(sublayer, x)
+        if causal and self.options["mixer"] == "deltanet" and sublayer.is_among("mixer_blocks"):
+            return deltanet(sublayer, x)
+        source = x, sublayer.lengths
+        if sublayer.kind == "cross":
+            assert self.memory is not None
+            source = self.memory, self.source_lengths
+        return attention(sublayer, x, source, causal, self.first_values)

@@ -24,6 +24,28 @@ Batch = dict[str, Tensor]
 ORDINARY = ("post-ln", "pre-ln", "deepnorm")
 
 
+class Mixture(nn.Module):
+    """Experts with a renormalised softmax router, which has no losses of its own."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        count, width, ffn = options["experts"], options["width"], options["ffn"]
+        self.top_k, self.router = options["top_k"], nn.Linear(width, count, bias=False)
+        self.experts = nn.ModuleDict({"up": nn.Module(), "down": nn.Module()})
+        for name, shape in (("up", (ffn, width)), ("down", (width, ffn))):
+            self.experts[name].weight = nn.Parameter(torch.empty(count, *shape))
+            self.experts[name].bias = nn.Parameter(torch.empty(count, shape[0]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits, choice = self.router(x).topk(self.top_k)
+
+        def through(layer: nn.Module, y: Tensor) -> Tensor:
+            return (layer.weight[choice] @ y[..., None])[..., 0] + layer.bias[choice]
+
+        inner = functional.gelu(through(self.experts["up"], x[..., None, :]))
+        return (logits.softmax(-1)[..., None] * through(self.experts["down"], inner)).sum(-2)
+
+
 class Block(nn.Module):
     def __init__(self, options: Options, branches: dict[str, nn.Module], alpha: float) -> None:
         super().__init__()
@@ -46,8 +68,9 @@ class Stack(nn.Module):
         super().__init__()
         has_two = options["arch"] == "encoder-decoder"
         kinds = ["attn", "cross", "ffn"] if has_two and name == "decoder" else ["attn", "ffn"]
+        ffn = Mixture if options["experts"] else FeedForward
         blocks = [
-            {kind: (FeedForward if kind == "ffn" else Attention)(options) for kind in kinds}
+            {kind: (ffn if kind == "ffn" else Attention)(options) for kind in kinds}
             for _ in range(options["depth"])
         ]
         width, self.is_causal = options["width"], name == "decoder"
@@ -147,7 +170,8 @@ def watch_twin(path: Path, out: Path) -> Path:
     warmup = max(options["warmup"], 1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda s: min((s + 1) / warmup, 1))
     settings = {name: options[name] for name in ("scheme", "lr", "steps", "label")}
-    with depthscope.watch(twin, optimizer, out, settings) as watch:
+    every = options["record_every"] or None
+    with depthscope.watch(twin, optimizer, out, settings, every=every) as watch:
         for step in range(len(batches["input"])):
             optimizer.zero_grad(set_to_none=False)
             loss = twin.loss({name: values[step] for name, values in batches.items()}, step)
