@@ -10,6 +10,8 @@ namespace depthscope::data {
 struct MicroBatch {
   int64_t index = 0, count = 1;
   int64_t other_targets = 0;  // in the other parts; the loss is a mean over all
+  // Of padded batches, the sums of their input_length and of their source_length.
+  int64_t other_inputs = 0, other_sources = 0;
 
   bool is_first() const { return index == 0; }
   bool is_last() const { return index + 1 == count; }

@@ -229,6 +229,9 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
       return level_text(run);
     case Rule::fading_signal:
       return joined({level_text(run), course(run, diagnosis, {token_collapse, vanishing_gradient}),
+                     run.has_router_losses() ? "The routers' own losses keep a gradient flowing, "
+                                               "so they can hide that the task's signal is lost."
+                                             : "",
                      "Such a run may recover after many more steps, or die."});
     case Rule::rate_too_low:
       return joined(

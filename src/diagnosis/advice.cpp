@@ -54,8 +54,11 @@ Advice for_failure(const Symptoms& run, Health health) {
 
 // Of a run that trains, but leaves much of its experts unused.
 Advice for_routers(const Symptoms& run, const Diagnosis& diagnosis) {
-  if (std::ranges::none_of(diagnosis.signs, is_of_router) || !(run.balance_loss < 0.01)) return {};
-  return {"balance the experts' load", "--balance-loss 0.01"};
+  if (std::ranges::none_of(diagnosis.signs, is_of_router)) return {};
+  // The routers' losses add up. At 0.01 each, those of 400 blocks keep Pre-LN from learning.
+  const double usual = std::min(0.01, 0.1 / double(run.stacks.back().blocks));
+  if (!(run.balance_loss < usual / 2)) return {};
+  return {"balance the experts' load", "--balance-loss " + brief(one_digit(usual))};
 }
 
 }  // namespace

@@ -91,7 +91,9 @@ Rule outlook(const Symptoms& run, const Diagnosis& seen) {
   if (has(SignKind::frozen_weights)) return Rule::frozen_weights;
   const bool is_faint =
       has(SignKind::vanishing_gradient) && run.at_end(&Vitals::token_spread) < 1e-3;
-  if (has(SignKind::overwriting) || (run.one_stream && is_faint)) return Rule::fading_signal;
+  const bool may_be_hidden = run.has_router_losses() && run.overwriting > 2;
+  if (has(SignKind::overwriting) || (run.one_stream && is_faint) || may_be_hidden)
+    return Rule::fading_signal;
   const bool is_going_up =
       held_out_fall(run) < -0.03 * run.baseline_loss || std::isinf(run.eval_loss);
   const bool may_need_context =

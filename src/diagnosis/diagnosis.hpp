@@ -81,7 +81,8 @@ inline constexpr RuleText kRules[] = {
     {"frozen_weights", Health::undecided, "The run has that sign."},
     {"fading_signal", Health::undecided,
      "The stream is overwritten. Or there is one stream, the gradient vanishes and `token_spread` "
-     "is below 0.001."},
+     "is below 0.001. A router's losses hide both, so with them a fifth of that overwriting is "
+     "enough."},
     {"no_progress", Health::undecided,
      "The logits are large, or the held-out loss is going up, or the run is past 200 steps and "
      "twice its expected steps, or it has none. On a task that needs context, a learning rate "

@@ -78,6 +78,11 @@ bool Symptoms::needs_context() const {
   return one_token_loss > stats::kLearntShare * baseline_loss;
 }
 
+bool Symptoms::has_router_losses() const {
+  return !std::isnan(at_start(&Vitals::router_collapse)) &&
+         (balance_loss != 0 || router_z_loss > 0);
+}
+
 std::vector<std::string> Symptoms::missing_vitals() const {
   std::vector<std::string> missing;
   for (const auto& [vital, words] : {std::pair(&Vitals::attention_logit, "the attention logits"),
@@ -113,7 +118,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .decays = !header.text("schedule").empty() && header.text("schedule") != "constant",
       .has_fixed_loss_scale = header.number("loss_scale") > 0,
       .balance_loss = header.number("balance_loss"),
-      .balance_rate = header.number("balance_rate"),
+      .router_z_loss = header.number("router_z_loss"),
       .loss = known_losses(header, recording.series("loss")),
       .rates = from(first, recording.series("step_lr")),
       .skipped = from(first, recording.series("update_skipped")),

@@ -28,7 +28,7 @@ struct Symptoms {
   bool reads_text = false;
   bool decays = false;  // the learning rate does
   bool has_fixed_loss_scale = false;
-  double balance_loss = kNone, balance_rate = kNone;  // of the routers
+  double balance_loss = kNone, router_z_loss = kNone;  // their coefficients
   // Where every sublayer ends in a norm, the shares of those norms' inputs that come from the
   // branches, added up at step 0. Post-LN has about 0.7 for each block, and DeepNorm next to
   // nothing.
@@ -58,6 +58,9 @@ struct Symptoms {
   double level_at(int64_t step) const;
   // One token says nothing of the target, so the loss is flat until attention has been learnt.
   bool needs_context() const;
+  // A router's own losses send a gradient to every block and push the tokens apart, so both can
+  // look alive when the task's signal is gone. A watched run is taken to have such losses.
+  bool has_router_losses() const;
   // Which of the vitals that decide a diagnosis a watched run has not recorded, in words.
   std::vector<std::string> missing_vitals() const;
 };

@@ -161,6 +161,9 @@ std::string blind_spots(const std::vector<Named>& forecasts) {
       })) {
     unseen.emplace_back("the effect of masked prediction");
   }
+  if (any([](const Named& one) { return one.real().model.experts > 0; })) {
+    unseen.emplace_back("routers that fail late (no run of its record has experts)");
+  }
   unseen.emplace_back("faults in your data or code");
   return "It cannot see " + listed(unseen) + ".";
 }

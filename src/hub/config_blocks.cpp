@@ -77,7 +77,9 @@ void ConfigReader::read_pattern(const std::string& option) {
       for (size_t i = 0; i < value.size(); ++i) {
         if (rule.contains("values")) {
           blocks[i] = translated(key, rule["values"], value[i]) == true ? 'y' : 'n';
-        } else if (value[i].is_number_unsigned() && value[i] < depth) {
+        } else if (!value[i].is_number_unsigned()) {
+          refuse(key, value, "must list the numbers of blocks");
+        } else if (value[i] < depth) {
           blocks[value[i].get<size_t>()] = 'n';
         }
       }

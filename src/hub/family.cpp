@@ -51,7 +51,10 @@ std::string nearest_family(const Json& config) {
     for (const auto& [key, rule] : keys.items()) {
       if (rule.is_null()) continue;
       const bool is_given = config.contains(key) || config.contains(rule.value("alias", key));
-      score += is_given ? 1 : rule.contains("option") ? -0.5 : 0;
+      constexpr double kOfExperts = 5;  // they set a model further apart than any other key
+      score += is_given                  ? (rule.value("option", "") == "top_k" ? kOfExperts : 1)
+               : rule.contains("option") ? -0.5
+                                         : 0;
     }
     // Each three letters of the name that the type has too count as much as a key.
     for (size_t i = 0; i + 3 <= name.size(); ++i)

@@ -86,9 +86,13 @@ TensorView Pretrained::view(const Wanted& wanted) const {
     if (const StoredTensor* const tensor = find(module, wanted))
       return view_in(*tensor, module, wanted);
   }
-  refuse_missing(known->first, fmt::format(fmt::runtime(known->second.front().name), wanted.block,
-                                           wanted.expert) +
-                                   std::string(wanted.name.substr(dot)));
+  const auto stem = [&](const Module& module) {
+    return fmt::format(fmt::runtime(module.name), wanted.block, wanted.expert);
+  };
+  const Module& last = known->second.back();
+  refuse_missing(known->first,
+                 stem(known->second.front()) + std::string(wanted.name.substr(dot)) +
+                     (last.is_stacked ? ", or " + stem(last) + " for all experts" : ""));
 }
 
 TensorView Pretrained::view_in(const StoredTensor& tensor, const Module& module,

@@ -272,6 +272,14 @@ std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
         "adds dropout to the embedding and the residual branches, but never to attention weights",
         model->family, model->dropout));
   }
+  if (model->options.contains("experts") && typed.contains("steps") && typed.at("steps") != "0" &&
+      !typed.contains("balance_loss") && !typed.contains("balance_rate")) {
+    notes.push_back(
+        fmt::format("nothing balances the experts' load, since the {} config does not say how its "
+                    "training did; "
+                    "give the real run's --balance-loss or --balance-rate",
+                    model->family));
+  }
   const int64_t own_width = count_in(model->options, "width");
   if (typed.contains("width") && 2 * count_in(typed, "width") <= own_width &&
       !typed.contains("mup_base_width") && !typed.contains("proxy_width")) {

@@ -128,9 +128,6 @@ std::string the_depth(const Run& run) { return std::to_string(run.model.depth); 
 std::string the_regular_windows(const Run& run) { return regular_windows(run).text(); }
 std::string four_widths(const Run& run) { return std::to_string(4 * run.model.width); }
 std::string on_unless_top_1(const Run& run) { return run.model.top_k > 1 ? "on" : "off"; }
-std::string usual_balance_loss(const Run& run) {
-  return run.model.balance_rate > 0 || run.model.is_pretrained ? "0" : "0.01";
-}
 std::string on_if_chosen(const Run& run) {
   return run.record.activation_layers.empty() && run.record.activation_steps.empty() ? "off" : "on";
 }
@@ -402,7 +399,7 @@ const std::vector<Option>& option_table() {
        "How fast frequencies are spared by --rope-factor. A frequency f becomes "
        "f·(s + (1 − s)/factor). Under `llama3`, s rises linearly from 0 to 1 as its rotations over "
        "--rope-context go from --rope-low-freq-factor to --rope-high-freq-factor. Under `yarn`, it "
-       "rises linearly with the pair's index between 1 and 32 rotations, and the sines and cosines "
+       "rises linearly with the pair's index between the pairs with 1 and 32 rotations, rounded outwards, and the sines and cosines "
        "are multiplied by 1 + 0.1 ln(factor).",
        model<&M::rope_scaling>, blends_rope},
       {"rope_low_freq_factor", positive(), "1",
@@ -628,12 +625,12 @@ const std::vector<Option>& option_table() {
        "The coefficient of the z-loss, mean((log Z)^2), where Z is the denominator of the output "
        "softmax. It affects the gradients, but is not included in the recorded loss.",
        auxiliary<&AuxiliaryLosses::z>, has_logits},
-      {"balance_loss", not_negative(), "0.01, or 0 with --balance-rate or --pretrained",
+      {"balance_loss", not_negative(), "0",
        "The coefficient of each router's balance loss, E·Σ fᵢPᵢ. Here fᵢ is the share of a "
        "micro-batch's load that goes to expert i of E, and Pᵢ is its mean share of the scores. The "
-       "routers' losses are added up, and are not included in the recorded loss.",
-       auxiliary<&AuxiliaryLosses::balance>, has_experts, usual_balance_loss,
-       {"balance_rate", "pretrained"}},
+       "routers' losses are added up, so 0.1 / depth, and at most 0.01, is a good start. They are "
+       "not included in the recorded loss.",
+       auxiliary<&AuxiliaryLosses::balance>, has_experts},
       {"router_z_loss", not_negative(), "0",
        "The coefficient of each router's z-loss, the mean of logsumexp(logits)^2.",
        auxiliary<&AuxiliaryLosses::router_z>, has_experts},

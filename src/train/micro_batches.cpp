@@ -1,5 +1,7 @@
 #include "train/micro_batches.hpp"
 
+#include <numeric>
+
 #include "base/digest.hpp"
 
 namespace depthscope::train {
@@ -26,7 +28,14 @@ void MicroBatches::cut() {
     };
     take(&Batch::input, &Batch::target, &Batch::source, &Batch::input_length, &Batch::source_length,
          &Batch::input_vectors, &Batch::target_vectors);
-    part.micro = {index, count, targets - part.targets()};
+    const auto of_others = [&](std::vector<int32_t> Batch::*lengths) {
+      const auto sum = [](const auto& all) {
+        return std::accumulate(all.begin(), all.end(), int64_t{0});
+      };
+      return sum(whole_.*lengths) - sum(part.*lengths);
+    };
+    part.micro = {index, count, targets - part.targets(), of_others(&Batch::input_length),
+                  of_others(&Batch::source_length)};
   }
 }
 

@@ -89,6 +89,17 @@ TEST_CASE("a router's signs warn a run that trains, and bring advice if it has n
   CHECK(advise(run, diagnosis).flags.empty());
 }
 
+TEST_CASE("a router's losses can hide a lost signal, so Post-LN with them is not called slow") {
+  S run = on_the_plateau();
+  run.overwriting = 4;
+  run.balance_loss = 0.01;
+  CHECK(diagnose(run).rule == Rule::learning);
+  set_from(run, 0, &Vitals::router_collapse, 0.2);
+  CHECK(diagnose(run).rule == Rule::fading_signal);
+  run.balance_loss = 0;
+  CHECK(diagnose(run).rule == Rule::learning);
+}
+
 TEST_CASE("a failure is certain only once it is deep, and late enough") {
   S run = on_the_plateau();
   const auto certain_of = [&](int64_t steps) {

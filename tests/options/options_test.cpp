@@ -69,7 +69,7 @@ TEST_CASE("every option's value when it is absent is frozen") {
       "task=markov vocab=64 batch=8 seq=32 accumulate=1 steps=0 optimizer=adam lr=0.0002 warmup=0 "
       "schedule=constant decay_fraction=0.2 min_lr_ratio=0 momentum=0 muon_scale=rms "
       "adam_beta1=0.9 adam_beta2=0.98 adam_eps=1e-08 weight_decay=0 "
-      "independent_weight_decay=off z_loss=0 balance_loss=0.01 router_z_loss=0 clip=0 train=all "
+      "independent_weight_decay=off z_loss=0 balance_loss=0 router_z_loss=0 clip=0 train=all "
       "precision=float32 "
       "loss_scale=dynamic loss_scale_window=2000 seed=0 from= at=0 stats=all record_every=0 "
       "replay=off "

@@ -22,7 +22,8 @@ RunOptions small_run(const std::string& scheme, const std::string& keys) {
 TEST_CASE("every branch keeps its bits under any threads, memory cap and interruption",
           "[threads]") {
   const std::string keys = GENERATE(
-      "experts = 5\nshared_expert = 9\nshared_expert_gate = true\nrouter_z_loss = 0.01",
+      "experts = 5\nbalance_loss = 0.01\nshared_expert = 9\nshared_expert_gate = "
+      "true\nrouter_z_loss = 0.01",
       "experts = 3\nrouter = 'sigmoid'\nbalance_rate = 0.01\nactivation = 'swiglu'\n"
       "unique_blocks = 2\nexpert_blocks = 'ny'\noptimizer = 'muon'\nclip = 0.1\naccumulate = 2",
       "mixer = 'deltanet'\nmixer_blocks = 'yn'\nattention_gate = 'head'\nattention_sinks = true\n"
@@ -59,7 +60,7 @@ TEST_CASE("equal scores choose the first experts, and the others die", "[threads
 }
 
 TEST_CASE("a router's losses change the gradient, and not the recorded loss") {
-  RunOptions options = small_run("pre-ln", "experts = 4\nbalance_loss = 0");
+  RunOptions options = small_run("pre-ln", "experts = 4");
   const Results without = run(options);
   options.training.auxiliary = GENERATE(AuxiliaryLosses{0, 1, 0}, AuxiliaryLosses{0, 0, 1});
   const Results with = run(options);

@@ -26,15 +26,18 @@ constexpr FeedForward kShared{
     {"shared.down", kSharedInner, kStream, Matrix::down, Bias::ffn, "shared_down"}};
 constexpr Declared kSharedWeight{.name = "shared_weight", .in = kStream, .is_readout = true};
 
-// Each router adds its own losses, as means over the micro-batch's tokens.
+// Each router adds its own losses, as means over the whole batch's tokens.
 template <class T>
 void add_losses(Layers<T>& layers, Tensor<T> logits, const autodiff::Routing<T>& routing) {
   const StageBuilder<T>& builder = layers.builder();
   const autodiff::Rows& rows = builder.stages.shape().rows;
   const int32_t* const lengths = layers.lengths();
-  const double tokens = lengths != nullptr ? std::accumulate(lengths, lengths + rows.groups, 0.0)
-                                           : double(rows.count());
-  const double share = 1 / (tokens * double(builder.pass.batch->micro.count));
+  const data::MicroBatch& micro = builder.pass.batch->micro;
+  const int64_t others =
+      builder.stages.in_last_stack(builder.taps.info) ? micro.other_inputs : micro.other_sources;
+  const double share =
+      1 / (lengths != nullptr ? std::accumulate(lengths, lengths + rows.groups, double(others))
+                              : double(rows.count() * micro.count));
   const AuxiliaryLosses& weights = builder.pass.auxiliary;
   if (weights.balance > 0) builder.stage.loss(balance_loss(routing), weights.balance * share);
   if (weights.router_z > 0)

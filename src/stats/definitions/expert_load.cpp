@@ -35,7 +35,8 @@ Definition expert_load() {
               {"expert_idle_share", "share of the experts that get no token of the batch"},
               {"expert_load_entropy", "entropy of the experts' shares of the load, in nats"},
               {"router_collapse",
-               "0 if the load is even, and 1 if all tokens go to the same experts",
+               "concentration of the load, from 0 if it is even to 1 if all tokens go to the same "
+               "experts",
                "It is (ln M − H)/(ln M − ln k), where H is expert_load_entropy, k is --top-k, and "
                "M is the number of experts, or k times that of the tokens if that is less."}})
       .only_with(Needs::experts)

@@ -45,9 +45,9 @@ Definition router_scores() {
              Axes::step_layer, Tier::all,
              {{"router_entropy", "mean entropy of a token's scores for the experts, in nats",
                "Sigmoid scores are first divided by their sum."},
-              {"router_balance", "the router's balance loss, without its coefficient",
-               "It is 1 under an even load."},
-              {"router_z", "the router's z-loss, without its coefficient"}})
+              {"router_balance", "balance loss of the router, without its coefficient",
+               "It is 1 under an even load. Each micro-batch counts its own loads."},
+              {"router_z", "z-loss of the router, without its coefficient"}})
       .only_with(Needs::experts)
       .taking([](const Sizes& sizes) { return 500.0 * double(sizes.tokens * sizes.experts); });
 }
