@@ -194,5 +194,5 @@ def write_agreement(folder: Path) -> None:
 if __name__ == "__main__":
     write_tables(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
     write_figures(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
-    if sys.argv[1] .startswith("proxy"):
+    if sys.argv[1].startswith("proxy"):
         write_agreement(RESULTS / sys.argv[1])

@@ -194,6 +194,18 @@ def test_a_collapsed_router(tmp_path):
     assert_recorded(path, 3, want | {"expert_max_violation": 2, "expert_idle_share": 4 / 6}, 1e-6)
 
 
+@pytest.mark.parametrize("collapses", [True, False])
+def test_a_router_that_stays_collapsed_is_warned_of_once(collapses, tmp_path, warned):
+    model = fixed(moe_gpt(), [2, 1, 0, 0, 0, 0]) if collapses else moe_gpt()
+    path = train(tmp_path, steps=120, model=model, optimizer=adam(model, 1e-3), every=1)
+    assert ["experts go unused" in text and "in block 1" in text for text in warned] == [
+        True
+    ] * collapses
+    warned.clear()
+    signs = depthscope.load(path).runs["signs"].item()
+    assert (signs == "collapsed router, dead experts") == collapses
+
+
 @pytest.mark.parametrize(("tokens", "collapse"), [(1, math.nan), (2, 1)])
 def test_fewer_choices_than_experts(tokens, collapse, tmp_path):
     def step(model, optimizer, batch, watch):

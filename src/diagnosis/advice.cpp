@@ -58,7 +58,7 @@ Advice for_routers(const Symptoms& run, const Diagnosis& diagnosis) {
   // The routers' losses add up. At 0.01 each, those of 400 blocks keep Pre-LN from learning.
   const double usual = std::min(0.01, 0.1 / double(run.stacks.back().blocks));
   if (!(run.balance_loss < usual / 2)) return {};
-  return {"balance the experts' load", "--balance-loss " + brief(one_digit(usual))};
+  return {"to use all experts, balance their load", "--balance-loss " + brief(one_digit(usual))};
 }
 
 }  // namespace

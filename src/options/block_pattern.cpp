@@ -10,7 +10,7 @@
 
 namespace depthscope::options {
 
-BlockPattern::BlockPattern(Stretches once, Stretches repeated) {
+BlockPattern::BlockPattern(const Stretches& once, const Stretches& repeated) {
   const auto merge = [](const Stretches& given, Stretches& merged) {
     for (const Stretch& stretch : given) {
       if (!merged.empty() && merged.back().has_it == stretch.has_it) {
@@ -70,7 +70,8 @@ std::string BlockPattern::text() const {
 
 bool BlockPattern::contains(int64_t block) const {
   for (const auto& [blocks, has_it] : once_) {
-    if ((block -= blocks) < 0) return has_it;
+    if (block < blocks) return has_it;
+    block -= blocks;
   }
   int64_t period = 0;
   for (const Stretch& stretch : repeated_) period += stretch.blocks;

@@ -35,7 +35,7 @@ class BlockPattern {
   };
   using Stretches = std::vector<Stretch>;
 
-  BlockPattern(Stretches once, Stretches repeated);
+  BlockPattern(const Stretches& once, const Stretches& repeated);
 
   Stretches once_, repeated_;
 };

@@ -135,7 +135,7 @@ class Recording:
         if not matrix and not name.startswith(("attention_", "router_", "expert_")):
             return np.ones(self.layers, dtype=bool)
         earlier = self._stored(stat, slice(min(self.steps.index(self._failure_step), 2)))
-        known: NDArray[np.bool_] = ~np.isnan(earlier).all(axis=0)
+        known: NDArray[np.bool_] = np.asarray(~np.isnan(earlier).all(axis=0))
         is_ffn = np.array(self.kinds()) == "ffn"
         return known if known.any() else is_ffn == (matrix or name).startswith(_OF_FFN)
 

@@ -16,6 +16,8 @@ _QUICK_SECONDS = 0.25  # a check that takes longer is never waited for
 # A hard batch sets off a check too, and some models begin with a faint gradient. So a failure must
 # last for some steps, and beyond the first ones, unless it is an overflow or runaway logits.
 _CONFIRMING_STEPS, _FIRST_STEPS = 10, 29
+_ROUTER_STEPS = 100  # most routers are out of balance in their first steps
+_ROUTER_SIGNS = ("collapsed router", "dead experts")
 _LOG = logging.getLogger("depthscope")
 
 
@@ -28,7 +30,7 @@ class Saver:
         self._changed = threading.Condition()
         self._is_asked = self._is_busy = self._is_closing = False
         self._is_quick = self._has_command = True
-        self._has_warned = False
+        self._has_warned = self._has_warned_of_routers = False
         self._confirm_at: int | None = None
         self._thread = threading.Thread(target=self._work, name="depthscope", daemon=True)
         self._thread.start()
@@ -90,7 +92,8 @@ class Saver:
         if self._has_warned:
             return
         steps, failure_step = int(attributes["steps"]), int(attributes["failure_step"])
-        diagnosis, rule, reason = self._diagnosis(failure_step)
+        run = self._diagnosis(failure_step)
+        diagnosis, rule, reason = run["diagnosis"], run["rule"], run["reason"]
         confirm_at = self._confirm_at or max(
             steps + _CONFIRMING_STEPS, int(attributes["first_step"]) + _FIRST_STEPS
         )
@@ -106,16 +109,30 @@ class Saver:
                 reason,
                 shlex.quote(str(self._file.path)),
             )
+        elif steps >= int(attributes["first_step"]) + _ROUTER_STEPS:
+            self._warn_of_routers(steps, run)
 
-    def _diagnosis(self, failure_step: int) -> tuple[str, str, str]:
+    def _warn_of_routers(self, steps: int, run: dict[str, str]) -> None:
+        """Such a run goes on learning, so its loss does not show the waste."""
+        if (
+            run["warnings"]
+            and not self._has_warned_of_routers
+            and any(sign in run["signs"] for sign in _ROUTER_SIGNS)
+        ):
+            self._has_warned_of_routers = True
+            _LOG.warning("depthscope: at step %s, experts go unused: %s.", steps, run["warnings"])
+
+    def _diagnosis(self, failure_step: int) -> dict[str, str]:
         if self._has_command:
             try:
                 table = compare([str(self._file.path)], {"table": "runs", "format": "json"})
                 (run,) = json.loads(table)["runs"]
-                return run["diagnosis"], run["rule"], run["reason"]
+                return dict(run)
             except (DepthscopeError, OSError) as error:
                 self._has_command = False
                 _LOG.warning("depthscope: recording goes on without a live diagnosis: %s", error)
-        if failure_step < 0:
-            return "", "", ""
-        return "unstable", "blow_up", f"Values overflowed at step {failure_step}."
+        run = dict.fromkeys(("diagnosis", "rule", "reason", "signs", "warnings"), "")
+        if failure_step >= 0:
+            reason = f"Values overflowed at step {failure_step}."
+            run |= {"diagnosis": "unstable", "rule": "blow_up", "reason": reason}
+        return run
