@@ -58,9 +58,8 @@ void ConfigReader::read_pattern(const std::string& option) {
       const Json &rule = item.value(), value = value_of(key);
       if (value.is_null() || rule.value("blocks", "") != option || !rule.contains(kind)) continue;
       if (rule.contains("every")) {
-        if (!value.is_number_integer() || value < 1)
-          refuse(key, value, "must be a whole number above 0");
-        const size_t interval = value;
+        const auto interval = size_t(size_of(key));
+        if (interval < 1 || value != interval) refuse(key, value, "must be a whole number above 0");
         const char nth = rule["every"] == true ? 'y' : 'n', other = nth == 'y' ? 'n' : 'y';
         for (size_t block = 0; block < usual.size(); ++block)
           usual[block] = (block + 1) % interval == 0 ? nth : other;

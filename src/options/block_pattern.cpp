@@ -32,11 +32,14 @@ BlockPattern BlockPattern::parse(std::string_view typed, const std::string& orig
   const std::string text = folded(typed);
   if (text == "all" || text == "none") return BlockPattern(text == "all");
   static const std::regex whole(
-      R"((?:((?:(?:[1-9]\d{0,6})?[yn])+)\+)?((?:(?:[1-9]\d{0,6})?[yn])+))"),
+      R"((?:((?:(?:[1-9]\d{0,8})?[yn])+)\+)?((?:(?:[1-9]\d{0,8})?[yn])+))"),
       stretch(R"((\d*)([yn]))");
-  if (text.size() > kMostLetters) {
-    throw InputError(fmt::format("{} may have at most {} characters", origin, kMostLetters));
-  }
+  const auto check_length = [&](const std::string& spelling) {
+    if (spelling.size() <= kMostLetters) return;
+    throw InputError(fmt::format("{} may have at most {} characters, with its counts of 1", origin,
+                                 kMostLetters));
+  };
+  check_length(text);
   std::smatch parts;
   if (!std::regex_match(text, parts, whole)) {
     throw InputError(fmt::format("{} is '{}', but must be {}", origin, typed, kSyntax));
@@ -48,7 +51,9 @@ BlockPattern BlockPattern::parse(std::string_view typed, const std::string& orig
     }
     return stretches;
   };
-  return {read(parts[1]), read(parts[2])};
+  BlockPattern pattern(read(parts[1]), read(parts[2]));
+  check_length(pattern.text());
+  return pattern;
 }
 
 BlockPattern BlockPattern::from(int64_t first, int64_t gap) {

@@ -25,7 +25,7 @@ TEST_CASE("a pattern repeats what follows its plus sign") {
   CHECK(parsed("n2y+5y").text() == "1n+1y");
   CHECK(parsed("y+yy").text() == "all");
   CHECK(parsed("None").text() == "none");
-  for (const char* bad : {"", "3", "0y", "y+", "+y", "y+n+y", "1110", "3y 1n", "99999999y"})
+  for (const char* bad : {"", "3", "0y", "y+", "+y", "y+n+y", "1110", "3y 1n", "9999999999y"})
     CHECK_THROWS_WITH(parsed(bad), Mentions("--rope-blocks") && Mentions("3y1n"));
 }
 
