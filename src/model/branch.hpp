@@ -2,9 +2,8 @@
 // parameters, and defines `Branch NAME()`. The build makes it a value of --mixer, unless its name
 // starts with ffn. The smallest is of this form:
 //
-//   constexpr Declared kValue{.name = "pooling.v", .in = kStream, .out = kStream, .like =
-//   Matrix::v}; constexpr Declared kOutput{.name = "pooling.o", .in = kStream, .out = kStream,
-//   .like = Matrix::o};
+//   constexpr Declared kValue{"pooling.v", kStream, kStream, scheme::Matrix::v};
+//   constexpr Declared kOutput{"pooling.o", kStream, kStream, scheme::Matrix::o};
 //
 //   Branch pooling() {
 //     return Branch([](auto& layers, auto x) {
