@@ -38,6 +38,9 @@ struct Rows {
   int64_t length(int64_t group, const int32_t* lengths) const {
     return lengths != nullptr ? lengths[group] : group_size;
   }
+  bool is_padding(int64_t row, const int32_t* lengths) const {
+    return lengths != nullptr && row % group_size >= lengths[row / group_size];
+  }
   Range unpadded_chunk(int64_t index, const int32_t* lengths) const {
     const int64_t group = index / chunks_per_group();
     const Range rows = chunk(index);

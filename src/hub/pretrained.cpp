@@ -64,8 +64,12 @@ const StoredTensor* Pretrained::find(const std::string& name) const {
   return nullptr;
 }
 
+std::string Pretrained::Module::stem(const Wanted& wanted) const {
+  return fmt::format(fmt::runtime(name), wanted.block, wanted.expert);
+}
+
 const StoredTensor* Pretrained::find(const Module& module, const Wanted& wanted) const {
-  const std::string stem = fmt::format(fmt::runtime(module.name), wanted.block, wanted.expert);
+  const std::string stem = module.stem(wanted);
   // Older files have `gamma` and `beta` for a norm, and a bare parameter has no ending.
   const auto endings = wanted.name.ends_with(".bias") ? std::vector{".bias", ".beta"}
                                                       : std::vector{".weight", ".gamma", ""};
@@ -86,13 +90,11 @@ TensorView Pretrained::view(const Wanted& wanted) const {
     if (const StoredTensor* const tensor = find(module, wanted))
       return view_in(*tensor, module, wanted);
   }
-  const auto stem = [&](const Module& module) {
-    return fmt::format(fmt::runtime(module.name), wanted.block, wanted.expert);
-  };
+
   const Module& last = known->second.back();
   refuse_missing(known->first,
-                 stem(known->second.front()) + std::string(wanted.name.substr(dot)) +
-                     (last.is_stacked ? ", or " + stem(last) + " for all experts" : ""));
+                 known->second.front().stem(wanted) + std::string(wanted.name.substr(dot)) +
+                     (last.is_stacked ? ", or " + last.stem(wanted) + " for all experts" : ""));
 }
 
 TensorView Pretrained::view_in(const StoredTensor& tensor, const Module& module,

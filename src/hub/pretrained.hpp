@@ -55,6 +55,8 @@ class Pretrained {
     bool inputs_first, by_head, is_stacked;
     int64_t part;
     double gain_offset;
+
+    std::string stem(const Wanted& wanted) const;
   };
 
   const StoredTensor* find(const std::string& name) const;

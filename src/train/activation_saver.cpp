@@ -73,12 +73,6 @@ std::vector<int> ActivationSaver<T>::chosen_sublayers(const model::StageInfo& in
 }
 
 template <class T>
-bool ActivationSaver<T>::is_padding(const model::Taps<T>& taps, int64_t row) const {
-  const autodiff::Rows& tokens = stages_.shape().rows;
-  return row % tokens.group_size >= tokens.length(row / tokens.group_size, taps.lengths);
-}
-
-template <class T>
 void ActivationSaver<T>::forward_done(const Visit<T>& at) {
   const model::Taps<T>& taps = at.taps;
   const std::vector<int> sublayers = chosen_sublayers(taps.info);
@@ -90,7 +84,7 @@ void ActivationSaver<T>::forward_done(const Visit<T>& at) {
   for (const int sublayer : sublayers) {
     std::ranges::fill(output_, T(0));
     for (int64_t row = 0; row < batch * seq; ++row) {
-      if (!is_padding(taps, row))
+      if (!stages_.shape().rows.is_padding(row, taps.lengths))
         std::copy_n(taps.sublayers[sublayer].output->row(row), width, &output_[row * width]);
     }
     const std::string layer = std::to_string(taps.info.first_layer + sublayer);
@@ -114,7 +108,7 @@ void ActivationSaver<T>::backward_done(const Visit<T>& at) {
       if (!stages_.scheme().observes(s)) continue;
       const autodiff::Tensor<T> x = taps.sublayers[sublayer].streams[s];
       for (int64_t row = 0; row < batch * seq && x->has_grad; ++row) {
-        if (is_padding(taps, row)) continue;
+        if (stages_.shape().rows.is_padding(row, taps.lengths)) continue;
         std::transform(x->grad_row(row), x->grad_row(row) + x->cols,
                        &gradient_[row * columns + first_column],
                        [&](T stored) { return std::ldexp(double(stored), x->exponent); });

@@ -32,7 +32,6 @@ class ActivationSaver final : public Observer<T> {
  private:
   // The chosen ones of a stage's sublayers, by their number in the block.
   std::vector<int> chosen_sublayers(const model::StageInfo& info) const;
-  bool is_padding(const model::Taps<T>& taps, int64_t row) const;
 
   const RunOptions& options_;
   const model::StageMap& stages_;

@@ -50,7 +50,7 @@ class Updater final : public Observer<T> {
   struct Scales {
     std::array<double, model::kMaxSublayers> rate{1}, eps{1};
   };
-  // At most this many workers update whole parameters.  Few blocks have more matrices.
+  // At most this many workers update whole parameters. Few blocks have more matrices.
   static constexpr int kMostWholeWorkers = 11;
   static int64_t workspace_size(const model::Model<T>& model, const ParameterGroups<T>& groups);
   static int64_t embedding_slabs(const model::Model<T>& model) {

@@ -10,10 +10,6 @@ namespace {
 
 constexpr double kLeastScoreSum = 1e-20;  // sigmoid scores may all underflow
 
-bool is_padding(const Rows& shape, const int32_t* lengths, int64_t row) {
-  return lengths != nullptr && row % shape.group_size >= lengths[row / shape.group_size];
-}
-
 // Inputs: scores, bias.
 template <class T>
 struct Route : Op<T> {
@@ -39,7 +35,7 @@ struct Route : Op<T> {
     std::partial_sum(loads, loads + routing.experts(), first + 1);
     for (int64_t i = 0; i < routing.slots(); ++i) {
       routing.slot_of()[i] += first[chosen[i]];
-      if (is_padding(shape, routing.options.lengths, i / out->cols)) --loads[chosen[i]];
+      if (shape.is_padding(i / out->cols, routing.options.lengths)) --loads[chosen[i]];
     }
   }
 
@@ -103,7 +99,7 @@ struct BalanceLoss : Op<T> {
         sum += scores[i];
         weighted += scores[i] * T(loads[i]);
       }
-      const bool counts = !is_padding(w.shape, routing.options.lengths, row);
+      const bool counts = !w.shape.is_padding(row, routing.options.lengths);
       visit(row, counts ? double(experts) / total : 0, weighted / sum, sum);
     }
   }
@@ -137,7 +133,7 @@ struct SquaredLogSum : Op<T> {
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
       T* const d = derivative->row(row);
       double log_sum = w.kernels.softmax_loss(cols, in[0]->row(row), 0, d) + in[0]->row(row)[0];
-      if (is_padding(w.shape, lengths, row)) log_sum = 0;
+      if (w.shape.is_padding(row, lengths)) log_sum = 0;
       out->data[row] = T(log_sum * log_sum);
       w.kernels.combine(cols, T(2 * log_sum), d, 0, nullptr, d);
     }
