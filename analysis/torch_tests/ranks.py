@@ -72,6 +72,8 @@ def refusal(model):
 def main():
     torch.set_num_threads(1)
     logging.basicConfig(filename=FOLDER / f"{RANK}.log")
+    # Where CI is set, transformers passes on its advice to install faster kernels for DeltaNet.
+    logging.getLogger("transformers.integrations.hub_kernels").disabled = True
     distributed.init_process_group("gloo", (FOLDER / "store").as_uri(), rank=RANK, world_size=2)
     results = {}
     hybrid = init_device_mesh("cpu", (2, 1), mesh_dim_names=("copies", "shards"))
