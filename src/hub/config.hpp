@@ -28,4 +28,7 @@ struct Config {
 Config parse_config(std::string_view json, const std::string& name, bool for_weights = false);
 Config read_config(const std::string& origin, const std::filesystem::path& file, bool for_weights);
 
+// YaRN lengthens queries and keys by this much when it stretches the context by `rope_factor`.
+double yarn_length(double rope_factor);
+
 }  // namespace depthscope::hub

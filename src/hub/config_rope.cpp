@@ -47,13 +47,14 @@ Json ConfigReader::rope_settings() {
   return rope;
 }
 
+double yarn_length(double rope_factor) { return 1 + 0.1 * std::log(std::max(rope_factor, 1.0)); }
+
 void ConfigReader::check_yarn(const Json& rope) {
-  const double length = 1 + 0.1 * std::log(std::max(rope["factor"].get<double>(), 1.0));
   const Json usual{{"beta_fast", 32},
                    {"beta_slow", 1},
                    {"truncate", true},
                    {"mscale_all_dim", 0},
-                   {"attention_factor", length}};
+                   {"attention_factor", yarn_length(rope["factor"].get<double>())}};
   for (const auto& item : usual.items()) {
     const Json given = rope.value(item.key(), Json());
     const bool is_near = given.is_number() && item.value().is_number() &&

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "hub/config.hpp"
+
 namespace depthscope::model {
 namespace {
 
@@ -55,7 +57,7 @@ template <class T>
 std::vector<T> angles(const ModelOptions& model, int64_t positions) {
   const int64_t features = model.rope_features();
   const bool halves = model.rope_layout == RopeLayout::halves;
-  const double length = is_yarn(model) ? 1 + 0.1 * std::log(std::max(model.rope_factor, 1.0)) : 1;
+  const double length = is_yarn(model) ? hub::yarn_length(model.rope_factor) : 1;
   std::vector<T> table(positions * features);
   for (int64_t pair = 0; pair < features / 2; ++pair) {
     const double frequency = rope_frequency(model, pair);
