@@ -84,7 +84,7 @@ inline constexpr Column advice{"advice", Kind::text, "advice",
                                "The advice is the flags to change."};
 inline constexpr Column signs{"signs", Kind::text, "signs",
                               "A sign is a measurement that went out of its usual range.",
-                              "This column names the first three."};
+                              "This column names the first three, and then those of routers."};
 inline constexpr Column warnings{"warnings", Kind::text, "warning signs",
                                  "Warnings are the signs of a run that has not failed."};
 inline constexpr Column evidence{

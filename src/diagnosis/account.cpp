@@ -280,8 +280,9 @@ Account account_of(const Symptoms& run, const Diagnosis& diagnosis) {
     }
   }
   account.events = joined(clauses, "; ");
-  names.insert(names.end(), of_routers.begin(), of_routers.end());  // they rarely cause a failure
   names.resize(std::min<size_t>(names.size(), 3));  // later ones only follow from these
+  names.insert(names.end(), of_routers.begin(), of_routers.end());  // they rarely cause a failure
+
   account.signs = joined(names, ", ");
   if (!diagnosis.is_failure()) account.warnings = account.events;
   account.gaps = gaps_text(run, diagnosis);

@@ -13,7 +13,7 @@ struct Account {
   // These are clauses, joined by semicolons.
   std::string first_sign, events;
   std::string warnings;                  // the signs of a run that has not failed
-  std::string signs;                     // the names of the first three
+  std::string signs;                     // the names of the first three, and of a router's
   std::vector<std::string> of_rounding;  // those that come from 16-bit arithmetic
 
   std::string reason() const { return advice.empty() ? evidence : evidence + " " + advice; }

@@ -89,6 +89,17 @@ TEST_CASE("a router's signs warn a run that trains, and bring advice if it has n
   CHECK(advise(run, diagnosis).flags.empty());
 }
 
+TEST_CASE("a router's signs are named however many others came before them") {
+  S run = on_the_plateau();
+  set_from(run, 10, &Vitals::token_spread, 1e-9);
+  set_from(run, 20, &Vitals::gradient_reach, 1e-9);
+  set_from(run, 30, &Vitals::attention_logit, 1e6);
+  set_from(run, 40, &Vitals::router_collapse, 0.9);
+  const Diagnosis diagnosis = diagnose(run);
+  REQUIRE(diagnosis.signs.size() == 4);
+  CHECK(account_of(run, diagnosis).signs.ends_with(", collapsed router"));
+}
+
 TEST_CASE("a router's losses can hide a lost signal, so Post-LN with them is not called slow") {
   S run = on_the_plateau();
   run.overwriting = 4;
