@@ -141,6 +141,10 @@ template <class T>
 Tensor<T> attention(Tensor<T> q, Tensor<T> k, Tensor<T> v, const AttentionOptions& options,
                     Optional<T> sinks = nullptr);
 
+// Gives every row of a group the mean of that group's first `count` rows.
+template <class T>
+Tensor<T> pool(Tensor<T> x, int64_t count);
+
 // Each column by itself: out[t] = Σ weight[j] ⊙ x[t + j + 1 − taps] within each group, for a
 // parameter [taps, cols].
 template <class T>
@@ -162,7 +166,7 @@ template <class T>
 Tensor<T> repeat_heads(Tensor<T> x, int64_t head_size, int64_t times);
 
 // scale·table[token] + offsets[position], with tokens [rows] and offsets [group_size, cols] or
-// null. The row `padding` gets no gradient.
+// null. The row `padding` gets no gradient, and the token −1 stands for a row of zeros.
 template <class T>
 Tensor<T> embed(Tensor<T> table, const int32_t* tokens, double scale,
                 std::type_identity_t<const T*> offsets, int32_t padding = -1);

@@ -29,13 +29,17 @@ Usage compare_usage() {
         "with different labels may differ in other options too. With OPTION=VALUE, the two differ "
         "in that option alone."},
        {"against", "OPTION",
-        "The numeric option or constant against which power laws are fitted.\nThis adds eval_loss "
-        "to the default statistics. A value of 0 is tabulated, but cannot be fitted.",
+        "The numeric option or constant against which power laws are fitted, or "
+        "`parameters`.\nThis adds eval_loss "
+        "to the default statistics. A value of 0 is tabulated, but cannot be fitted. With "
+        "`parameters`, "
+        "each depth has one curve through its widths.",
         "depth"},
        {"stat", "NAME[:HOW],...",
         "The statistics to tabulate and fit. HOW reduces the sublayers to one number: last (the "
         "default), first, ratio (first / last), growth (last / first), mean or max.\nNAME may also "
-        "be final_loss, eval_loss, seconds_per_step or interpolated_lr. For one matrix, write its "
+        "be final_loss, eval_loss, eval_accuracy, seconds_per_step or interpolated_lr. For one "
+        "matrix, write its "
         "name after the statistic's, as in matrix_std_q. A final @STEP replaces --step for one "
         "statistic. `default` stands for stream_variance, matrix_grad_norm_down, "
         "stream_grad_norm:ratio, model_update and interpolated_lr.",
@@ -86,7 +90,8 @@ std::vector<std::string> usual_tables(const render::Layout& layout,
   const bool is_for_page = &layout == &render::kWorded;
   if (is_for_page) tables.insert(tables.begin(), compare::kSetUp);
   if (layout.is_document && !is_for_page)
-    tables = {compare::kSummary, "pretrained", "rates", "pairs", "best-pairs", "stats", "fits"};
+    tables = {compare::kSummary, "pretrained", "rates", "gains",
+              "pairs",           "best-pairs", "stats", "fits"};
   std::erase(tables, "points");
   if (options.stats.empty() && !options.against && !options.step) {
     std::erase(tables, "stats");  // `groups` shows the usual quantities already

@@ -55,7 +55,7 @@ void refuse_glob(const Arguments& arguments) {
                     "file, several with commas between them, or their folder",
                     arguments.flags.at("from").front(), stray.string()));
   }
-  for (const char* flag : {"data", "target-data", "tokens"}) {
+  for (const char* flag : {"data", "target-data", "tokens", "images"}) {
     if (!arguments.has(flag)) continue;
     const fs::path given = arguments.flags.at(flag).front();
     const bool is_alike = given.extension() == stray.extension() &&

@@ -99,7 +99,7 @@ inline constexpr Column verdict{"verdict", Kind::text, "verdict",
 inline constexpr Column beat_one_token{
     "beat_one_token", Kind::number, "blocks\nhelp",
     "It counts the runs whose loss no model without blocks can reach.",
-    "Their training loss is below one_token_loss. A run that has not learnt gets there only by "
+    "Their held-out loss is below one_token_loss. A run that has not learnt gets there only by "
     "luck, and does not count."};
 inline constexpr Column nearly_identity{
     "nearly_identity", Kind::number, "nearly the\nidentity",
@@ -162,9 +162,17 @@ inline constexpr Column final_loss{
     "The training loss is the mean over the last tenth of the steps."};
 inline constexpr Column eval_loss{
     "eval_loss", Kind::arithmetic_mean, "held-out\nloss",
-    "The held-out loss is measured on 16 batches after the last step.",
+    "The held-out loss is measured on 16 batches, or more of images, after the last step.",
     "In a watched run it is the last one that was logged, if that was in the last tenth of the "
     "steps."};
+inline constexpr Column eval_accuracy{
+    "eval_accuracy", Kind::arithmetic_mean, "held-out\naccuracy",
+    "The accuracy is the share of the held-out targets that have the largest logit.",
+    "There is none for a regression, a watched run, or a vocabulary of more than 4,096 tokens."};
+inline constexpr Column classifies{
+    "classifies", Kind::number, "classifies",
+    "It is 1 if the task has one right answer, so that tables show the accuracy.",
+    "Those tasks are `images` and `compose`."};
 inline constexpr Column baseline_loss{"baseline_loss", Kind::number, "no context",
                                       "It is the lowest loss of a model that ignores its input.",
                                       "It has nothing to do with --baseline."};
@@ -289,6 +297,32 @@ inline constexpr Column failing_diagnosis{"failing_diagnosis", Kind::text,
                                           "diagnosis past\nthat limit",
                                           "It is the diagnosis at the first value past the limit."};
 
+inline constexpr Topic on_gains{
+    "What depth buys",
+    "These are in `gains`. Each depth is taken at its best learning rate, among runs with equally "
+    "many steps. A gain is a fall of the held-out loss, paired by seed, in which a diverged run "
+    "counts as having learnt nothing."};
+inline constexpr Column from_depth{"from_depth", Kind::number, "from",
+                                   "It is the next smaller depth of the series."};
+inline constexpr Column gain_per_doubling{"gain_per_doubling", Kind::arithmetic_mean,
+                                          "gain per\ndoubling",
+                                          "The gain per doubling is the fall of the loss from the "
+                                          "depth before, for each doubling between them."};
+inline constexpr Column equal_size_depth{
+    "equal_size_depth", Kind::number, "over\nblocks",
+    "It is the least depth that has wider models with as many parameters.",
+    "Those have the number to within 5%, or lie on both sides of it and at most a factor of 4.5 "
+    "apart. "
+    "The loss between two is linear in the logarithm of that number."};
+inline constexpr Column equal_size_gain{
+    "equal_size_gain", Kind::arithmetic_mean, "gain at\nequal size",
+    "The gain at equal size is over a shallower and wider model with as many parameters."};
+inline constexpr Column blocks_that_matter{
+    "blocks_that_matter", Kind::arithmetic_mean, "blocks that\nmatter",
+    "A block matters if skipping it alone raises the loss by over 1% of the no-context loss.",
+    "It needs `--stats all+skip_loss`, and is read at the last step. Blocks that can each be "
+    "skipped may still be needed together."};
+
 inline constexpr Topic on_pairs{
     "Differences from a baseline",
     "These are in `pairs` and `best-pairs`. The best learning rates are chosen on the same runs "
@@ -406,6 +440,8 @@ inline constexpr Column alterations{"alterations", Kind::text, "altered by",
                                     "These flags make it another model than was released."};
 inline constexpr Column loss{"loss", Kind::arithmetic_mean, "loss",
                              "The loss is that of the released weights."};
+inline constexpr Column accuracy{"accuracy", Kind::arithmetic_mean, "accuracy",
+                                 "It is probe_accuracy at step 0."};
 inline constexpr Column max_activation{"max_activation", Kind::number, "largest\nactivation",
                                        "It is the largest value in the residual stream."};
 inline constexpr Column max_activation_block{"max_activation_block", Kind::number, "in\nblock",

@@ -64,8 +64,10 @@ Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,
   auto branches = std::ranges::find_if(summaries.runs, &RunSummary::is_branch);
   if (branches == summaries.runs.begin()) branches = summaries.runs.end();
   std::vector<Group> groups = group_runs({summaries.runs.begin(), branches});
-  const std::string against =
-      options.against ? numeric_key(*options.against, summaries.runs) : "depth";
+  const std::string against = !options.against ? "depth"
+                              : folded(*options.against) == kParameters
+                                  ? kParameters
+                                  : numeric_key(*options.against, summaries.runs);
   set_axis(groups, against);
   mark_rates(groups);
   Pairs pairs = options.baseline ? pair_tables(groups, summaries.runs, *options.baseline) : Pairs{};
@@ -81,6 +83,7 @@ Comparison compare_runs(const std::vector<std::filesystem::path>& run_files,
   comparison.tables["points"] = std::move(scaling.points);
   comparison.tables["rates"] = rate_table(groups);
   comparison.tables["deepest"] = deepest_table(groups);
+  comparison.tables["gains"] = gain_table(groups);
   comparison.tables["pairs"] = std::move(pairs.by_setting);
   comparison.tables["best-pairs"] = std::move(pairs.at_best_rates);
   comparison.tables["runs"] = run_table(with_branches);
@@ -133,6 +136,7 @@ void write_text(std::ostream& out, const Comparison& comparison,
     if (name == "fits") print_fits(printer, table);
     if (name == "points") print_points(printer, table);
     if (name == "rates") print_rates(printer, table);
+    if (name == "gains") print_gains(printer, table);
     if (name == "deepest") print_deepest(printer, table);
     if (name == "pairs" || name == "best-pairs") print_pairs(printer, table, name == "best-pairs");
     if (name == "runs") print_runs(printer, table, alone);

@@ -41,6 +41,7 @@ inline constexpr TableKind kTables[] = {
     {"rates",
      "setting that was run at several learning rates, with the best and the largest stable one"},
     {"deepest", "series, with the greatest depths at which it trains"},
+    {"gains", "setting at its best learning rate, with what its depth has gained"},
     {"pairs", "setting, with its differences from --baseline"},
     {"best-pairs",
      "setting at its best learning rate, with its differences from the baseline at its own"},

@@ -160,6 +160,13 @@ OptionNames training_options() {
           "loss_scale_window"};
 }
 
+OptionNames options_behind(const std::string& against) {
+  if (against != kParameters) return {against};
+  return {"width",           "ffn",           "heads",       "kv_heads",        "head_size",
+          "expert_ffn",      "shared_expert", "mixer_heads", "mixer_key_heads", "mixer_head_size",
+          "mixer_value_size"};
+}
+
 Setting without(Setting setting, const OptionNames& names) {
   for (const std::string& name : names) setting.erase(name);
   return setting;
@@ -211,9 +218,12 @@ std::vector<Group> group_runs(std::span<const RunSummary> runs) {
 }
 
 void set_axis(std::vector<Group>& groups, const std::string& option) {
-  for (const Family& family : families(groups, {option, "lr"}, {option, "lr"})) {
+  OptionNames ignored = options_behind(option);
+  ignored.insert("lr");
+  for (const Family& family : families(groups, ignored, ignored)) {
     for (const Group* group : family.groups) {
-      groups[group->id].x = option_number(group->first(), option);
+      groups[group->id].x = option == kParameters ? group->first().number(option)
+                                                  : option_number(group->first(), option);
       groups[group->id].curve = family.name;
     }
   }

@@ -63,6 +63,11 @@ struct Family {
 // The options of the optimiser, which cannot matter before the first update.
 OptionNames training_options();
 
+// What --against takes besides the options: the number of parameters.
+inline constexpr const char* kParameters = "parameters";
+// The options that vary along an axis of --against.
+OptionNames options_behind(const std::string& against);
+
 Setting without(Setting setting, const OptionNames& names);
 
 // The options whose values are not the same in all of the settings.

@@ -34,6 +34,20 @@ double total_turn(const Recording& recording) {
   return sum;
 }
 
+double blocks_that_matter(const Recording& recording) {
+  constexpr double kShareOfNoContextLoss = 0.01;
+  const std::vector<double> rises = recording.row("skip_loss", kLastStep);
+  if (rises.empty()) return kNone;
+  const double limit = kShareOfNoContextLoss * recording.header().number("baseline_loss");
+  double blocks = 0;
+  for (const Stack& stack : recording.stacks()) {
+    const auto layers =
+        std::ranges::count_if(stack.part_of(rises), [&](double rise) { return !(rise <= limit); });
+    blocks += double(layers) / double(stack.layers_per_block);
+  }
+  return blocks;
+}
+
 void read_signal(const Recording& recording, RunSummary& run) {
   const auto read = [&](const Quantity& quantity, double& value, double* of_encoder = nullptr) {
     const std::vector<double> values = measure(recording, quantity).values;
@@ -45,6 +59,7 @@ void read_signal(const Recording& recording, RunSummary& run) {
   read({"token_similarity"}, run.token_similarity);
   read({"angular_distance", Reduction::mean}, run.mean_turn);
   read({.stat = "model_update", .step = 1}, run.model_update);
+  read({"probe_accuracy"}, run.initial_accuracy);
   run.total_turn = total_turn(recording);
 }
 
@@ -57,6 +72,8 @@ void read_outcome(const Recording& recording, RunSummary& run) {
   if (run.has_final_loss()) {
     run.final_loss = run.number("final_loss");
     run.compared_loss = run.eval_loss = run.number("eval_loss");
+    run.eval_accuracy = run.number("eval_accuracy");
+    if (run.judged()) run.blocks_that_matter = blocks_that_matter(recording);
   }
   const double gain = symptoms.first_held_out - symptoms.last_held_out;
   run.learnt = run.trained() || (run.stable() && gain > kLeastGain * symptoms.baseline_loss);

@@ -44,6 +44,8 @@ struct RunSummary {
   double initial_loss = kNone;
   double final_loss = kNone;  // none unless has_final_loss(), as is eval_loss
   double eval_loss = kNone;
+  double eval_accuracy = kNone, initial_accuracy = kNone;
+  double blocks_that_matter = kNone;  // none unless it has a final loss, and recorded skip_loss
   // Sentences and rankings use this. It is the training loss if a watched run has no other.
   double compared_loss = kNone;
   const char* loss_name = "held-out loss";
@@ -70,6 +72,7 @@ struct RunSummary {
   std::string parent_name() const {
     return is_branch() ? std::filesystem::path(text("from")).stem().string() : "";
   }
+  bool classifies() const { return text("task") == "images" || text("task") == "compose"; }
   bool is_proxy() const { return setting.contains("proxy_width"); }
   bool ends_in_warmup() const { return steps > 0 && number("warmup") > double(steps); }
   bool interrupted() const { return verdict == "interrupted"; }
@@ -83,7 +86,7 @@ struct RunSummary {
   bool stable() const { return !interrupted() && !diagnosis.is_failure(); }
   // Rates are ranked by this. A run that diverged or was given up counts as having learnt nothing.
   double ranking_loss() const;
-  bool beat_one_token() const { return !failed() && final_loss < number("one_token_loss"); }
+  bool beat_one_token() const { return !failed() && compared_loss < number("one_token_loss"); }
   bool nearly_identity() const;
   double number(const std::string& attribute) const { return header.number(attribute); }
   std::string text(const std::string& attribute) const { return header.text(attribute); }

@@ -9,11 +9,11 @@ namespace depthscope::compare {
 
 std::string task_of(const RunSummary& run) {
   std::string task;
-  for (const char* attribute : {"task", "arch", "vocab", "seq", "data_hash", "target_data_hash",
+  for (const char* attribute : {"task", "arch", "vocab", "data_hash", "target_data_hash",
                                 "tokens_hash", "tokenizer_hash"}) {
     task += run.text(attribute) + "/";
   }
-  for (const char* option : {"text_field", "token_type"})
+  for (const char* option : {"seq", "text_field", "token_type", "hops", "states", "images"})
     task += value_in_effect(run, option) + "/";
   // The targets of a regression are as wide as the model.
   return run.text("task") == "regression"

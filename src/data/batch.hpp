@@ -25,6 +25,7 @@ struct Batch {
   // [batch], at least 1: the tokens before the padding. Empty if nothing is padded.
   std::vector<int32_t> input_length, source_length;
   // [batch, seq, width], for regression; `input_vectors` feeds both stacks of an encoder-decoder.
+  // For images it is [batch, seq, a patch's values], and `input` is 0 at a class token and else -1.
   std::vector<float> input_vectors, target_vectors;
 
   // Model::index_batch() fills these, for the models that need them.

@@ -38,6 +38,9 @@ class Task {
 
 std::unique_ptr<Task> make_task(const RunOptions& options);
 
+// The held-out batches of `eval_loss`.
+int64_t eval_batches(const RunOptions& options);
+
 // Resident bytes that the task needs, batches aside.
 int64_t task_bytes(const RunOptions& options);
 

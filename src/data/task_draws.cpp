@@ -29,7 +29,9 @@ Draws::Draws(uint64_t seed, Split split, int64_t index, int64_t sequence)
     : key_{seed, static_cast<uint64_t>(split)},
       place_{static_cast<uint64_t>(index), static_cast<uint64_t>(sequence)} {}
 
-Draws::Draws(Fixture fixture) : key_{0, kFirstFixtureStream + static_cast<uint64_t>(fixture)} {}
+Draws::Draws(Fixture fixture, int64_t index)
+    : key_{0, kFirstFixtureStream + static_cast<uint64_t>(fixture)},
+      place_{static_cast<uint64_t>(index), 0} {}
 
 uint64_t Draws::bits() {
   if (drawn_ % 4 == 0) {

@@ -11,12 +11,12 @@
 namespace depthscope::data {
 
 // What a task fixes whatever the seed.
-enum class Fixture { one_back, two_back, dictionary, teacher, sample };
+enum class Fixture { one_back, two_back, dictionary, teacher, sample, composition, held_out };
 
 class Draws {
  public:
   Draws(uint64_t seed, Split split, int64_t index, int64_t sequence);  // one sequence of one batch
-  explicit Draws(Fixture fixture);
+  explicit Draws(Fixture fixture, int64_t index = 0);
 
   int64_t below(int64_t count);  // 0 … count - 1
   double uniform();              // [0, 1)

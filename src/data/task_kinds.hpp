@@ -11,12 +11,16 @@
 
 namespace depthscope::data {
 
+inline constexpr int64_t kImagesPerHeldOut = 10;
+
 std::unique_ptr<Task> make_markov(const RunOptions& options);
 std::unique_ptr<Task> make_zipf(const RunOptions& options);
 std::unique_ptr<Task> make_translate(const RunOptions& options);
 std::unique_ptr<Task> make_text(const RunOptions& options);
 std::unique_ptr<Task> make_tokens(const RunOptions& options);
 std::unique_ptr<Task> make_regression(const RunOptions& options);
+std::unique_ptr<Task> make_compose(const RunOptions& options);
+std::unique_ptr<Task> make_images(const RunOptions& options);
 
 int64_t markov_bytes(int64_t vocab);
 int64_t zipf_bytes(int64_t vocab);

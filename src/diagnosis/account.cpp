@@ -215,9 +215,8 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
                                  stats::kStepsToJudge + (run.is_watched ? 1 : 0))});
       }
       if (run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr) {
-        return joined({all_signs,
-                       "It does worse than a model that ignores its input. Data from another "
-                       "tokenizer can cause such a loss."});
+        return joined({all_signs, "It does worse than a model that ignores its input.",
+                       run.reads_text ? "Data from another tokenizer can cause such a loss." : ""});
       }
       return signs_or_none;
     case Rule::no_reference:
@@ -226,7 +225,13 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
       return joined(
           {level_text(run), all_signs, "Too little was seen of the network to judge it."});
     case Rule::trained:
-      return level_text(run);
+      return joined(
+          {level_text(run),
+           run.eval_loss >= run.one_token_loss
+               ? sentence(
+                     "It trained without beating a model with no blocks, which could reach {}.",
+                     run.one_token_loss)
+               : ""});
     case Rule::fading_signal:
       return joined({level_text(run), course(run, diagnosis, {token_collapse, vanishing_gradient}),
                      run.has_router_losses() ? "The routers' own losses keep a gradient flowing, "

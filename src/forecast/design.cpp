@@ -43,6 +43,10 @@ void check_can_be_forecast(const RunSpec& run, const RunSpec& first) {
   refuse_unless(!run.options.model.is_pretrained, run,
                 "a forecast is for training from scratch, so give --config instead of "
                 "--pretrained");
+  refuse_unless(
+      run.options.data.task != TaskName::images, run,
+      "a forecast rests on runs of language models, so it does not cover images. To find a "
+      "vision Transformer's learning rates, use `depthscope search --find lr` with --proxy-width");
   refuse_unless(training.steps >= stats::kStepsToJudge, run,
                 fmt::format("--steps is {}, but a forecast needs the length of the real run, and "
                             "at least {} steps. Give its --batch, --seq, --lr and --warmup too",

@@ -11,8 +11,6 @@
 namespace depthscope::hub {
 namespace {
 
-constexpr int64_t kMostConfigBytes = 1 << 20;
-
 // A multimodal config holds that of its language model, but for the keys on its weights.
 Json language_model_in(const Json& whole) {
   Json text = whole.value("text_config", Json());
@@ -40,6 +38,9 @@ ConfigReader::ConfigReader(const Json& whole, const std::string& name)
   }
   config_.family = type;
   family_ = family(config_.family);
+  // transformers counts a classifier's labels, unless it is told their number.
+  if (const Json labels = given_.value("id2label", Json()); labels.is_object())
+    given_.emplace("num_labels", labels.size());
 }
 
 Config ConfigReader::read(bool for_weights) {

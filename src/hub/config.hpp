@@ -8,6 +8,9 @@
 
 namespace depthscope::hub {
 
+// A classifier lists its classes twice, and may have 20,000.
+inline constexpr int64_t kMostConfigBytes = 1 << 22;
+
 struct ConfigValue {
   std::string text;  // as it would be typed; whoever declares the options checks it
   std::string key;   // that it comes from

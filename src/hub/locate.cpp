@@ -32,7 +32,8 @@ uintmax_t bytes_in(const fs::path& folder) {
 // The hub is asked once, so that later commands need neither Python nor a network. The first answer
 // fixes the commit for all of the model's files.
 fs::path download(const std::string& origin, const std::string& id, Need need) {
-  const char* const what = std::array{"config", "weights", "tokenizer"}.at(size_t(need));
+  const char* const what =
+      std::array{"config", "weights", "tokenizer", "preprocessor"}.at(size_t(need));
   std::string model = id;
   for (const char* variable : {"HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE"}) {
     const char* const value = std::getenv(variable);
@@ -95,6 +96,7 @@ fs::path locate(const std::string& origin, const std::string& source, Need need)
         origin, source));
   }
   if (!is_folder || need == Need::weights) return path;
+  if (need == Need::preprocessor) return path / "preprocessor_config.json";
   return path / (need == Need::config ? "config.json" : "tokenizer.json");
 }
 

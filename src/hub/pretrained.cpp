@@ -20,6 +20,14 @@ std::string plain_name(const std::string& name) {
   return std::regex_replace(name, wrappers, "");
 }
 
+// A table may be [1, rows, width], and a convolution's kernel is [outputs, channels, height,
+// width].
+std::vector<int64_t> as_matrix(const std::vector<int64_t>& shape) {
+  if (shape.size() == 3 && shape[0] == 1) return {shape[1], shape[2]};
+  const bool is_kernel = shape.size() == 4 && shape[2] == shape[3];
+  return is_kernel ? std::vector{shape[0], shape[1] * shape[2] * shape[3]} : shape;
+}
+
 bool is_of_language_model(const std::string& name) {
   return name.find("language_model.") != std::string::npos;
 }
@@ -39,7 +47,7 @@ Pretrained::Pretrained(const std::string& origin, const std::filesystem::path& f
       if (module.is_string()) module = Json{{"name", module}};
       modules_[item.key()].push_back(
           {module["name"], module.value("inputs_first", false), module.value("by_head", false),
-           module.value("stacked", false), module.value("part", 0),
+           module.value("stacked", false), module.value("reshaped", false), module.value("part", 0),
            module.value("gain_offset", description.value("gain_offset", 0.0))});
     }
   }
@@ -110,10 +118,10 @@ TensorView Pretrained::view_in(const StoredTensor& tensor, const Module& module,
   const bool is_vector = wanted.inputs == 0;
   std::vector<int64_t> shape{all};
   // A convolution of each channel by itself is stored as [channels, 1, taps].
-  if (!module.is_stacked && tensor.shape.size() == 3) shape.push_back(1);
+  if (!module.is_stacked && !module.is_reshaped && tensor.shape.size() == 3) shape.push_back(1);
   if (!is_vector) shape.insert(module.inputs_first ? shape.begin() : shape.end(), wanted.inputs);
   if (module.is_stacked) shape.insert(shape.begin(), wanted.experts);
-  if (tensor.shape != shape) {
+  if ((module.is_reshaped ? as_matrix(tensor.shape) : tensor.shape) != shape) {
     throw InputError(fmt::format("{}: the tensor {} has the shape {}, but config.json implies {}",
                                  tensor.file->name(), tensor.name, shown(tensor.shape),
                                  shown(shape)));
@@ -125,6 +133,7 @@ TensorView Pretrained::view_in(const StoredTensor& tensor, const Module& module,
   const int64_t runs = module.by_head ? wanted.heads : 1;
   return {&tensor,
           module.inputs_first || is_vector,
+          shape.back(),
           before / runs + (module.is_stacked ? wanted.expert * all : 0),
           wanted.outputs / runs,
           all / runs,
@@ -134,12 +143,14 @@ TensorView Pretrained::view_in(const StoredTensor& tensor, const Module& module,
 void Pretrained::refuse_missing(std::string_view module, const std::string& tensor) const {
   if (!module.starts_with("head"))
     throw InputError(fmt::format("{} lacks the tensor {}", name_, tensor));
-  const bool is_encoder = modules_.contains("head_dense");
+  const auto [head, model] =
+      modules_.contains("patch_embed")  ? std::pair("classification", "ImageClassification")
+      : modules_.contains("head_dense") ? std::pair("masked-LM", "MaskedLM")
+                                        : std::pair("language-model", "CausalLM");
   throw InputError(fmt::format(
       "{} has no {} head ({} is missing), so it has no loss to measure; give a checkpoint that was "
-      "saved from {}, or use --config for the architecture alone",
-      name_, is_encoder ? "masked-LM" : "language-model", tensor,
-      is_encoder ? "AutoModelForMaskedLM" : "AutoModelForCausalLM"));
+      "saved from AutoModelFor{}, or use --config for the architecture alone",
+      name_, head, tensor, model));
 }
 
 // BERT stores its head's bias twice. Which one is read matters only if they differ.

@@ -24,7 +24,8 @@ struct Wanted {
 // `first` on, and again after each `period`.
 struct TensorView {
   const StoredTensor* tensor;
-  bool inputs_first;  // the tensor is [inputs, outputs]
+  bool inputs_first;   // the tensor is [inputs, outputs]
+  int64_t row_length;  // of the tensor as a matrix
   int64_t first, run, period;
   double gain_offset;  // a norm's gain is the stored value plus this
 
@@ -52,7 +53,7 @@ class Pretrained {
  private:
   struct Module {
     std::string name;  // with {} for the block, and then for the expert
-    bool inputs_first, by_head, is_stacked;
+    bool inputs_first, by_head, is_stacked, is_reshaped;
     int64_t part;
     double gain_offset;
 

@@ -36,6 +36,25 @@ Tensor<T> look_up_tokens(StageBuilder<T>& builder, bool is_source, double scale)
                          padding);
 }
 
+// A class token's patch is 0, and it gets its own vector in the place of the bias.
+template <class T>
+Tensor<T> embed_patches(StageBuilder<T>& builder, double scale) {
+  const Architecture& model = builder.stages.architecture();
+  const data::Batch& batch = *builder.pass.batch;
+  const std::vector<T>& sinusoids = builder.positions.added;
+  const Tensor<T> weight =
+      builder.parameter({0, Role::patch_weight}, model.patch_values(), model.width);
+  const Tensor<T> projected = autodiff::linear(
+      autodiff::load(builder.stage.tape(), batch.input_vectors.data(), weight->rows), weight);
+  const Tensor<T> bias = autodiff::embed(builder.parameter({0, Role::patch_bias}, 1, model.width),
+                                         builder.positions.types.data(), 1,
+                                         sinusoids.empty() ? nullptr : sinusoids.data());
+  const Tensor<T> x = autodiff::sum<T>({1, projected, 1, bias});
+  if (model.class_tokens() == 0) return x;
+  const Tensor<T> token = builder.parameter({0, Role::class_token}, 1, model.width);
+  return autodiff::sum<T>({1, x, 1, autodiff::embed(token, batch.input.data(), scale, nullptr)});
+}
+
 // BERT's masked-language head has these layers before the logits.
 template <class T>
 Tensor<T> transformed(StageBuilder<T>& builder, Tensor<T> x) {
@@ -100,7 +119,8 @@ Tensor<T> embedding_of(StageBuilder<T>& builder) {
   const bool is_source = !builder.stages.in_last_stack(builder.taps.info);
   const double scale =
       model.embedding_scale == EmbeddingScale::one ? 1 : std::sqrt(model.base.stream);
-  Tensor<T> x = look_up_tokens(builder, is_source, scale);
+  Tensor<T> x = model.modality == Modality::patches ? embed_patches(builder, scale)
+                                                    : look_up_tokens(builder, is_source, scale);
   const auto add_rows = [&](Role role, int64_t table_rows, const std::vector<int32_t>& rows) {
     const Tensor<T> table = builder.parameter({0, role}, table_rows, model.width);
     x = autodiff::sum<T>(
@@ -123,7 +143,9 @@ void build_head(StageBuilder<T>& builder, Tensor<T> x) {
   builder.taps.head_input = x;
   builder.taps.loss_weight =
       1 / double(std::max<int64_t>(batch.targets() + batch.micro.other_targets, 1));
-  const bool is_mlm = model.modality == Modality::tokens && model.head == Head::mlm;
+  const bool is_mlm = model.head == Head::mlm, pools = model.modality == Modality::patches;
+  if (pools)
+    x = autodiff::pool(x, model.class_tokens() > 0 ? 1 : builder.stages.shape().rows.group_size);
   if (is_mlm) x = transformed(builder, x);
   if (model.width_multiplier() != 1) x = autodiff::sum<T>({1 / model.width_multiplier(), x});
   if (model.modality == Modality::vectors) {
@@ -136,7 +158,8 @@ void build_head(StageBuilder<T>& builder, Tensor<T> x) {
                            : model.streams_vocabulary
                                ? builder.parameter({0, Role::head}, 1, model.vocab, x->cols)
                                : builder.parameter({0, Role::head}, x->cols, model.vocab);
-  const Tensor<T> bias = is_mlm ? builder.parameter({0, Role::head_bias}, 1, model.vocab) : nullptr;
+  const Tensor<T> bias =
+      is_mlm || pools ? builder.parameter({0, Role::head_bias}, 1, model.vocab) : nullptr;
   builder.stage.loss(model.has_large_vocabulary() ? sliced_head_loss(builder, x, weight, bias)
                                                   : whole_head_loss(builder, x, weight, bias),
                      builder.taps.loss_weight);

@@ -65,6 +65,7 @@ Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p
     case Role::balancing_bias:
     case Role::head_bias:
     case Role::head_dense_bias:
+    case Role::patch_bias:
       return {0};
     case Role::norm_slope:
       return {0.5};
@@ -77,6 +78,11 @@ Start start_of(const StageMap& stages, const StageInfo& info, const Parameter& p
       return drawn(is_row ? Fans{1, first} : Fans{first, second * third}, gain.value_or(1),
                    deviation);
     }
+    case Role::patch_weight:  // a patch then has the variance 1, as a token has
+      return {(model.init == Init::normal_all ? model.init_std : 1 / std::sqrt(own.in)) *
+                  stages.scheme().embedding_gain(place),
+              Distribution::normal};
+    case Role::class_token:
     case Role::embedding:
     case Role::position_embedding:
     case Role::type_embedding:

@@ -84,6 +84,15 @@ void ParameterList::name_parameters(const StageMap& stages, const StageInfo& inf
       case Role::head_dense_bias:
         p.name = "head_dense.bias";
         break;
+      case Role::patch_weight:
+        p.name = "patch_embed.weight";
+        break;
+      case Role::patch_bias:
+        p.name = "patch_embed.bias";
+        break;
+      case Role::class_token:
+        p.name = "class_token.weight";
+        break;
     }
   }
 }

@@ -26,7 +26,10 @@ enum class Role {
   type_embedding,
   head_bias,
   head_dense,
-  head_dense_bias
+  head_dense_bias,
+  patch_weight,
+  patch_bias,
+  class_token
 };
 
 // Norms are numbered in the order of their calls in the rule. Those that are not the rule's follow.
@@ -75,13 +78,15 @@ struct Parameter {
   int64_t size() const { return rows * cols; }
   bool is_block_matrix() const { return key.role == Role::weight; }
   bool is_hidden_matrix() const { return is_block_matrix() || key.role == Role::head_dense; }
-  bool is_projection() const { return is_hidden_matrix() || key.role == Role::head; }
+  bool is_projection() const {
+    return is_hidden_matrix() || key.role == Role::head || key.role == Role::patch_weight;
+  }
   bool is_transposed() const {
     return is_projection() || (key.role == Role::branch_values && rows > 1);
   }
   bool is_table() const {
     return key.role == Role::embedding || key.role == Role::position_embedding ||
-           key.role == Role::type_embedding;
+           key.role == Role::type_embedding || key.role == Role::class_token;
   }
   bool is_of_head() const { return name.starts_with("head") && key.role != Role::learned; }
   bool is_matrix() const { return is_projection() || is_table(); }

@@ -82,7 +82,9 @@ PositionTables<T>::PositionTables(const Architecture& model, int64_t batch, int6
     local.rope_factor = 1;
     window_rope = angles<T>(local, seq);
   }
-  if (model.token_types > 0) types.resize(batch * seq);
+  if (model.token_types > 0 || model.modality == Modality::patches) types.resize(batch * seq);
+  if (model.modality != Modality::patches || model.class_tokens() == 0) return;
+  for (int64_t image = 0; image < batch; ++image) types[image * seq] = -1;
 }
 
 // Under learned-skip-pad, padding has the row of its own id, and the others count on from there.

@@ -21,7 +21,9 @@ struct PositionTables {
   std::vector<T> added;        // [seq, width]: sines at even features, and cosines at odd ones
   std::vector<T> rope;         // [seq, rotated features], as autodiff::rotate takes it
   std::vector<T> window_rope;  // the same under --window-rope-base, or empty
-  std::vector<int32_t> types;  // [batch, seq]: every token is of the first segment
+  // [batch, seq]: every token is of the first segment, and every patch gets the one bias. A class
+  // token gets none, and has −1.
+  std::vector<int32_t> types;
 };
 
 // The row of the learned positions for each of the tokens, in sequences of `seq`.

@@ -34,12 +34,13 @@ void convert(const void* stored, int64_t count, T* out) {
 
 // Puts these rows and columns of the stored tensor at `out`, whose rows are `stride` apart.
 template <class T>
-void read_tile(const hub::StoredTensor& tensor, Range rows, Range cols, T* out, int64_t stride,
+void read_tile(const hub::TensorView& view, Range rows, Range cols, T* out, int64_t stride,
                void* space) {
+  const hub::StoredTensor& tensor = *view.tensor;
   const auto widen = tensor.element == hub::Element::float32   ? convert<float, T>
                      : tensor.element == hub::Element::float16 ? convert<Eigen::half, T>
                                                                : convert<Eigen::bfloat16, T>;
-  const int64_t length = tensor.shape.back(), bytes = tensor.element_bytes();
+  const int64_t length = view.row_length, bytes = tensor.element_bytes();
   const int64_t rows_at_once = cols.size() == length && stride == length ? rows.size() : 1;
   for (int64_t row = rows.begin; row < rows.end; row += rows_at_once) {
     const int64_t count = rows_at_once * cols.size();
@@ -51,7 +52,7 @@ void read_tile(const hub::StoredTensor& tensor, Range rows, Range cols, T* out, 
 
 // The same for any size, and if `transposed` with the stored rows as the columns of `out`.
 template <class T>
-void read_rectangle(const autodiff::Worker<T>& worker, const hub::StoredTensor& tensor, Range rows,
+void read_rectangle(const autodiff::Worker<T>& worker, const hub::TensorView& view, Range rows,
                     Range cols, bool transposed, T* out, int64_t stride) {
   T *const space = worker.workspace, *const tile = worker.workspace + kTile;
   const int64_t width = std::min(cols.size(), kTile / kLeastTileRows);
@@ -61,10 +62,10 @@ void read_rectangle(const autodiff::Worker<T>& worker, const hub::StoredTensor& 
       const Range down{rows.begin + row, std::min(rows.begin + row + height, rows.end)};
       const Range across{cols.begin + col, std::min(cols.begin + col + width, cols.end)};
       if (!transposed) {
-        read_tile(tensor, down, across, out + row * stride + col, stride, space);
+        read_tile(view, down, across, out + row * stride + col, stride, space);
         continue;
       }
-      read_tile(tensor, down, across, tile, across.size(), space);
+      read_tile(view, down, across, tile, across.size(), space);
       worker.kernels.transpose(down.size(), across.size(), tile, out + col * stride + row, stride);
     }
   }
@@ -91,7 +92,7 @@ void read_copy(const autodiff::Worker<T>& worker, const ParameterTable& table, c
     const int64_t output = first - all_outputs.begin, input = inputs.begin - all_inputs.begin;
     T* const out = window.values +
                    (is_table ? output * window.stride + input : input * window.stride + output);
-    read_rectangle(worker, *view.tensor, view.inputs_first ? inputs : stored,
+    read_rectangle(worker, view, view.inputs_first ? inputs : stored,
                    view.inputs_first ? stored : inputs, view.inputs_first == is_table, out,
                    window.stride);
     if (home.parameter->key.role == Role::norm_gain) {

@@ -29,6 +29,10 @@ Fans fans_at(const Widths& widths, const StageMap& stages, const scheme::Place& 
               model.modality == Modality::vectors ? widths.stream : double(model.vocab)};
     case Role::head_dense:
       return {widths.stream, widths.stream};
+    case Role::patch_weight:
+      return {double(model.patch_values()), widths.stream};
+    case Role::patch_bias:
+    case Role::class_token:
     case Role::head_dense_bias:
     case Role::embedding:
     case Role::position_embedding:

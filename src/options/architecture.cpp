@@ -42,11 +42,18 @@ int64_t Architecture::sublayers() const {
 
 Architecture architecture_of(const RunOptions& options) {
   const ModelOptions& model = options.model;
-  const bool tokens = options.data.task != TaskName::regression;
-  Architecture architecture{
-      as_trained(model), {}, tokens ? Modality::tokens : Modality::vectors, options.data.vocab};
+  const Modality modality = options.data.task == TaskName::regression ? Modality::vectors
+                            : options.data.task == TaskName::images   ? Modality::patches
+                                                                      : Modality::tokens;
+  Architecture architecture{as_trained(model), {}, modality, options.data.vocab};
   architecture.precision = options.precision;
-  architecture.tie_embeddings = model.tie_embeddings && tokens;
+  if (modality != Modality::tokens) {
+    architecture.tie_embeddings = false;
+    architecture.token_types = 0;
+    architecture.pad_token = -1;
+    architecture.head = Head::linear;
+    if (model.learns_positions()) architecture.positions = Positions::learned;
+  }
   architecture.own = widths_of(architecture);
   architecture.real = widths_of(model);
   architecture.base = base_widths_of(model);
@@ -55,7 +62,7 @@ Architecture architecture_of(const RunOptions& options) {
     architecture.attention_scale = std::sqrt(base) / head;
   }
   if (model.max_positions == 0) {
-    architecture.max_positions = model.first_position() + options.data.seq;
+    architecture.max_positions = architecture.first_position() + options.data.seq;
   }
   if (model.arch != Arch::decoder) architecture.window = 0;
   if (model.embedding_scale == EmbeddingScale::by_init) {

@@ -10,6 +10,7 @@ namespace depthscope {
 enum class Modality {
   tokens,   // an embedding, logits and the cross-entropy
   vectors,  // vectors of the model's width, and the squared error
+  patches,  // those of an image, and the cross-entropy of its class
 };
 
 // How one block differs from others, apart from its scheme's rule.

@@ -140,6 +140,23 @@ void check_positions(const RunOptions& run) {
   }
 }
 
+void check_images(const Resolved& run) {
+  const ModelOptions& model = run.options.model;
+  if (!run.options.data.has_images) {
+    throw InputError(fmt::format(
+        "{} needs --images, with an .npz file or a folder that has a folder for each class",
+        run.derived.contains("task") ? "a vision Transformer" : "--task images"));
+  }
+  if (model.arch != Arch::encoder) {
+    throw InputError(
+        fmt::format("--images needs --arch encoder, but it is {}", run.values.at("arch")));
+  }
+  if (model.image_size % model.patch != 0) {
+    throw InputError(fmt::format("--patch is {}, but must divide the image size, which is {}",
+                                 model.patch, model.image_size));
+  }
+}
+
 void check_accumulation(const RunOptions& run) {
   if (run.data.batch % run.data.accumulate != 0) {
     throw InputError(
@@ -188,8 +205,14 @@ void check_sizes(const RunOptions& run) {
   const double blocks =
       model.depth + (model.arch == Arch::encoder_decoder ? model.encoder_depth : 0);
   const double tokens = static_cast<double>(run.data.micro_batch()) * run.data.seq;
-  const double widest =
-      std::max({model.width, model.ffn, run.data.vocab, model.heads * model.head_size});
+  const double widest = std::max({model.width, model.ffn, run.data.vocab,
+                                  model.heads * model.head_size, run.values_per_token()});
+  if (run.data.task == TaskName::images) {
+    check_size(double(run.data.batch * run.data.seq) *
+                   double(std::max(run.values_per_token(), run.data.vocab)),
+               kMostTensorValues,
+               "batch x an image's tokens x the larger of classes, a patch's values");
+  }
   // A large vocabulary is cut into slices, and a long sequence into tiles.
   const double per_token = std::max(
       {model.width, model.ffn, std::min<int64_t>(run.data.vocab, 4096),
@@ -229,6 +252,13 @@ void check_sizes(const RunOptions& run) {
 void check_together(const Resolved& run) {
   const RunOptions& options = run.options;
   const ModelOptions& model = options.model;
+  const bool sees_images = options.data.task == TaskName::images;
+  if (model.is_pretrained && sees_images != run.derived.contains("task")) {
+    throw InputError(fmt::format(
+        "--pretrained '{}' is a model of {}", run.values.at("pretrained"),
+        sees_images ? "text, and cannot read --images" : "images, so --task must be images"));
+  }
+  if (sees_images) check_images(run);
   if (model.is_pretrained) check_against_weights(run);
   if (model.is_pretrained && model.arch == Arch::encoder && options.data.reads_ids() &&
       options.data.mask_token < 0) {

@@ -128,8 +128,8 @@ const ReleasedModel& Inputs::load_model(const OptionValue& named, const std::str
   const auto& [option, source] = named;
   // The config comes first, so that no weights are fetched for a model that is refused.
   const bool has_weights = option == "pretrained";
-  const hub::Config config =
-      hub::read_config(origin, hub::locate(origin, source, hub::Need::config), has_weights);
+  const std::filesystem::path file = hub::locate(origin, source, hub::Need::config);
+  const hub::Config config = hub::read_config(origin, file, has_weights);
   ReleasedModel model{config.family, options_of(config), config.dropout, config.ignored,
                       config.context_length};
   if (has_weights) {
@@ -141,14 +141,23 @@ const ReleasedModel& Inputs::load_model(const OptionValue& named, const std::str
   Digest content;
   for (const auto& [name, value] : model.options) content.add(fmt::format("{}={}\n", name, value));
   if (has_weights) content.add(model.weights->digest());
+  if (has_weights && model.options.contains("image_size")) {
+    model.classifier = {file, hub::locate(origin, source, hub::Need::preprocessor)};
+    content.add(model.classifier.digest(origin));
+  }
   digests_[named] = content.hex();
   return models_[named] = std::move(model);
 }
 
 void Inputs::load_data(const Choices& typed, const Choices& origins) {
-  if (typed.contains("tokens") && typed.contains("data")) {
+  if (const Choices inputs = only(typed, {"data", "tokens", "images"}); inputs.size() > 1) {
     throw InputError(fmt::format("{} and {} both supply the input data; give only one of them",
-                                 origins.at("data"), origins.at("tokens")));
+                                 origins.at(inputs.begin()->first),
+                                 origins.at(inputs.rbegin()->first)));
+  }
+  if (const auto request = image_request(typed); request && !images_.contains(*request)) {
+    images_[*request] = std::make_shared<hub::Images>(origins.at("images"), *request);
+    digests_[{"images", typed.at("images")}] = images_[*request]->digest();
   }
   load_text(typed, origins);
   const std::optional<Choices> source = token_source(typed);
@@ -195,6 +204,32 @@ void Inputs::load_text(const Choices& typed, const Choices& origins) {
       corpus.text(typed.contains("text_field") ? typed.at("text_field") : "text");
 }
 
+std::optional<hub::ImageRequest> Inputs::image_request(const Choices& typed) const {
+  if (!typed.contains("images") || (typed.contains("task") && typed.at("task") != "images"))
+    return std::nullopt;
+  const ReleasedModel* const model = model_of(typed);
+  const auto size = [&](const char* option) -> int64_t {
+    if (typed.contains(option)) return count_in(typed, option);
+    return model != nullptr && model->options.contains(option) ? count_in(model->options, option)
+                                                               : 0;
+  };
+  const hub::Classifier classifier = model != nullptr ? model->classifier : hub::Classifier();
+  return {{typed.at("images"), size("image_size"), size("channels"), classifier.config,
+           classifier.preprocessor}};
+}
+
+// A model with fresh weights gets as many classes as the images have.
+void Inputs::add_image_options(const Choices& typed, Choices& options) const {
+  const auto request = image_request(typed);
+  if (!request) return;
+  const hub::Images& images = *images_.at(*request);
+  options.try_emplace("image_size", std::to_string(images.own_size()));
+  options.try_emplace("channels", std::to_string(images.own_channels()));
+  if (typed.contains("pretrained")) return;
+  options["arch"] = "encoder";
+  options["vocab"] = std::to_string(images.classes());
+}
+
 void Inputs::load_mask(const Choices& typed, const Choices& origins) {
   const char* const option = mask_source(typed);
   if (option == nullptr || masks_.contains(typed.at(option))) return;
@@ -237,6 +272,7 @@ Choices Inputs::derived_options(const Choices& typed) const {
     const int64_t last = !is_encoder(typed) ? 1 : given >= 0 ? given : own_mask.value_or(ids);
     options["vocab"] = std::to_string(std::max(ids, last + 1));
   }
+  add_image_options(typed, options);
   return options;
 }
 
@@ -294,6 +330,7 @@ std::vector<std::string> Inputs::notes_on(const Choices& typed) const {
 void Inputs::attach(const Choices& typed, RunOptions& run) const {
   if (const ReleasedModel* model = model_of(typed)) run.model.weights = model->weights;
   if (const auto source = token_source(typed)) run.data.ids = tokens_.at(*source);
+  if (const auto request = image_request(typed)) run.data.images = images_.at(*request);
   if (run.data.mask_token < 0) run.data.mask_token = mask_of(typed).value_or(-1);
   if (run.data.data.empty()) return;
   const hub::Text& text = texts_.at(text_source(typed));

@@ -1,4 +1,5 @@
-// What the files that a study names hold: their digests, a model's options and weights, and tokens.
+// What the files that a study names hold: their digests, a model's options and weights, tokens and
+// images.
 #pragma once
 
 #include <map>
@@ -7,6 +8,7 @@
 #include <string>
 
 #include "hub/corpus.hpp"
+#include "hub/images.hpp"
 #include "options/run_options.hpp"
 
 namespace depthscope::options {
@@ -25,6 +27,7 @@ struct ReleasedModel {
   std::vector<std::string> ignored_keys;
   int64_t context_length;  // that it was trained for, or 0
   std::shared_ptr<const hub::Pretrained> weights = nullptr;
+  hub::Classifier classifier = {};  // of a pretrained model of images
 };
 
 // Each file is read once. Downloads and tokenising happen here, and failures are InputErrors.
@@ -47,11 +50,13 @@ class Inputs {
   std::vector<std::string> notes_on(const Choices& typed) const;
   // What its results must say of how it differs from the pretrained model; empty if nothing.
   std::string remarks_on(const Choices& typed) const;
-  // Gives the run its weights and its tokens.
+  // Gives the run its weights, and its tokens or images.
   void attach(const Choices& typed, RunOptions& run) const;
 
  private:
   void load_text(const Choices& typed, const Choices& origins);
+  std::optional<hub::ImageRequest> image_request(const Choices& typed) const;
+  void add_image_options(const Choices& typed, Choices& options) const;
   void load_mask(const Choices& typed, const Choices& origins);
   bool is_encoder(const Choices& typed) const;
   std::optional<int32_t> mask_of(const Choices& typed) const;
@@ -62,6 +67,7 @@ class Inputs {
   // These two go by the options that choose them.
   std::map<Choices, hub::Text> texts_;
   std::map<Choices, std::shared_ptr<const hub::Tokens>> tokens_;
+  std::map<hub::ImageRequest, std::shared_ptr<const hub::Images>> images_;
 };
 
 }  // namespace depthscope::options

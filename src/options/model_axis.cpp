@@ -18,6 +18,7 @@ Axis take_axis(Axes& axes, const std::string& name) {
 // Bytes mean nothing to a pretrained model. A file of ids needs the tokenizer only for its mask.
 void add_own_tokenizer(Axes& axes, const ReleasedModel& model, const std::string& source,
                        const std::string& origin) {
+  if (axes.contains("images") || model.options.contains("image_size")) return;
   if (!axes.contains("data") && !axes.contains("tokens") && !axes.contains("task")) {
     throw InputError(origin +
                      " needs --data with a text file, or --tokens with a file of token ids");

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <type_traits>
 
@@ -103,7 +104,13 @@ bool reads_data(const Run& run) { return reads_text(run) && !run.data.data.empty
 bool reads_token_file(const Run& run) { return reads_text(run) && run.data.has_token_file; }
 bool masks_ids(const Run& run) { return run.data.reads_ids() && run.model.arch == Arch::encoder; }
 bool has_logits(const Run& run) { return run.data.task != TaskName::regression; }
-bool has_own_vocab(const Run& run) { return !run.data.reads_bytes() && has_logits(run); }
+bool composes(const Run& run) { return run.data.task == TaskName::compose; }
+bool sees_images(const Run& run) { return run.data.task == TaskName::images; }
+bool has_own_seq(const Run& run) { return !sees_images(run); }
+bool has_tokens(const Run& run) { return has_logits(run) && !sees_images(run); }
+bool has_own_vocab(const Run& run) {
+  return has_logits(run) && !run.data.reads_bytes() && !composes(run);
+}
 bool learns_positions(const Run& run) { return has_logits(run) && run.model.learns_positions(); }
 bool needs_tokenizer(const Run& run) {
   return reads_text(run) && (!run.data.has_token_file || run.model.arch == Arch::encoder);
@@ -131,7 +138,18 @@ std::string on_unless_top_1(const Run& run) { return run.model.top_k > 1 ? "on" 
 std::string on_if_chosen(const Run& run) {
   return run.record.activation_layers.empty() && run.record.activation_steps.empty() ? "off" : "on";
 }
+std::string one_chain(const Run& run) {
+  return std::to_string(std::max<int64_t>(run.data.seq - 1, 1));
+}
+// Only a run without images gets this value, since they supply their own.
+std::string left_to_images(const Run& /*run*/) { return "1"; }
+std::string patch_that_fits(const Run& run) {
+  int64_t patch = std::clamp<int64_t>(run.model.image_size / 4, 1, 16);
+  while (run.model.image_size % patch != 0) --patch;
+  return std::to_string(patch);
+}
 std::string task_that_fits(const Run& run) {
+  if (run.data.has_images) return "images";
   if (!run.data.data.empty() || run.data.has_token_file) return "text";
   return two_stacks(run) ? "translate" : "markov";
 }
@@ -313,7 +331,7 @@ const std::vector<Option>& option_table() {
        "Use the token embedding as the weights of the output layer. The logits do not have the "
        "factor of --embedding-scale. In an encoder-decoder, the encoder keeps its own "
        "embedding.",
-       model<&M::tie_embeddings>, has_logits},
+       model<&M::tie_embeddings>, has_tokens},
       {"unique_blocks", count(0, kMostDepth), "0",
        "Share weights across depth, as in a looped Transformer. With K unique blocks, block l "
        "uses the weights of block l mod K, and 0 means no sharing. Each stack is looped "
@@ -474,12 +492,12 @@ const std::vector<Option>& option_table() {
       {"token_types", count(0, kMostSize), "0",
        "The size of BERT's table of token-type embeddings, whose first row is added to "
        "every token. 0 means no table.",
-       model<&M::token_types>, has_logits},
+       model<&M::token_types>, has_tokens},
       {"pad_token", count(-1, kMostSize), "-1",
        "The id of the padding token, like padding_idx in nn.Embedding: its embedding starts at 0 "
        "and gets no gradient from the input. Padding is also left out of the rows of --tokens. -1 "
        "means none.",
-       model<&M::pad_token>, has_logits},
+       model<&M::pad_token>, has_tokens},
       {"embedding_scale", choice({"by-init", "one", "sqrt-width"}), "by-init",
        "The factor on the token embedding. `by-init` means 1 under --init normal-all, and "
        "sqrt(width) otherwise.",
@@ -490,11 +508,28 @@ const std::vector<Option>& option_table() {
       {"head", choice({"linear", "mlm"}), "linear",
        "The output layer (LM head). `mlm` is BERT's, which applies a linear layer, the "
        "activation function and a norm before a final linear layer with a bias.",
-       model<&M::head>, has_logits},
+       model<&M::head>, has_tokens},
       {"logit_softcap", not_negative(), "0",
        "Soft-cap the output logits at this value c, so that a logit z becomes c tanh(z / c). 0 "
        "means no cap.",
        model<&M::logit_softcap>, has_logits},
+
+      opens("Vision Transformers",
+            {"image_size", count(1, 1 << 12), "that of the images",
+             "Resize the --images to squares of this many pixels a side. Without this, they must "
+             "all be the same square.",
+             model<&M::image_size>, sees_images, left_to_images}),
+      {"channels", count(1, 4), "those of the images",
+       "The channels of an image. Grey and colour are converted into each other.",
+       model<&M::channels>, sees_images, left_to_images},
+      {"patch", count(1, 1 << 12), "the largest divisor of the image size up to a quarter of it and 16",
+       "The side of the square patches that become an image's tokens. It must divide the image "
+       "size.",
+       model<&M::patch>, sees_images, patch_that_fits, {"image_size"}},
+      {"pooling", choice({"class-token", "mean"}), "class-token",
+       "What the output layer reads of an image: a learned token that precedes the patches, or the "
+       "mean of the patches. Both are taken after the final norm.",
+       model<&M::pooling>, sees_images},
 
       opens("The data",
             {"data", {Type::path}, "",
@@ -539,11 +574,21 @@ const std::vector<Option>& option_table() {
        "`<mask>`. Failing that, a pretrained model takes it from vocab.txt or vocab.json or is "
        "refused, and any other takes the last id.",
        data<&D::mask_token>, masks_ids},
-      {"task", choice({"markov", "translate", "text", "regression", "zipf"}),
-       "text with --data or --tokens, translate for an encoder-decoder, else markov",
-       "What the model learns to predict. `text` uses your data, and the others are synthetic: "
+      {"images", {Type::path}, "",
+       "Images to classify: an .npz file with their array and their labels, or a folder that has a "
+       "folder of pictures for each class.\n"
+       "They may be larger than memory, and are decoded once into the cache. They make --arch "
+       "encoder the default, and set --vocab to the number of classes and --seq to that of an "
+       "image's tokens.",
+       whether<&Run::data, &D::has_images>, sees_images},
+      {"task", choice({"markov", "translate", "text", "regression", "zipf", "compose", "images"}),
+       "text with --data or --tokens, images with --images, translate for an encoder-decoder, else "
+       "markov",
+       "What the model learns to predict. `text` and `images` use your data, and the others are "
+       "synthetic: "
        "tokens from a Markov chain, a reversed and relabelled sequence, the output of a fixed "
-       "random network, or a chain whose tokens are as uneven in frequency as those of text.",
+       "random network, a chain whose tokens are as uneven in frequency as those of text, and a "
+       "composition of permutations, on which depth pays.",
        data<&D::task>, nullptr, task_that_fits, {"arch", "data"}},
       {"vocab", count(2, kMostSize), "64",
        "The vocabulary size, including special tokens. Text that is read as bytes always "
@@ -554,7 +599,14 @@ const std::vector<Option>& option_table() {
        data<&D::batch>},
       {"seq", count(1, kMostSize), "32",
        "The sequence length, in tokens.",
-       data<&D::seq>},
+       data<&D::seq>, has_own_seq},
+      {"hops", count(1, kMostSize), "one less than --seq",
+       "The permutations in a chain of --task compose, and so the steps of computation that its "
+       "last target needs. A sequence has as many chains as fit.",
+       data<&D::hops>, composes, one_chain, {"seq"}},
+      {"states", count(3, 1 << 10), "5",
+       "The number of states that --task compose permutes.",
+       data<&D::states>, composes},
       {"accumulate", count(1, kMostSize), "1",
        "Compute each batch in this many micro-batches, one after the other, and accumulate their "
        "gradients. It must divide --batch, which stays the size of the whole batch. The "

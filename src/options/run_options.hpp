@@ -18,6 +18,7 @@
 namespace depthscope {
 
 namespace hub {
+class Images;
 class Pretrained;
 struct Tokens;
 }  // namespace hub
@@ -36,7 +37,8 @@ enum class QkNorm { off, on, width };        // on: each head by itself; width: 
 enum class AttentionGate { off, on, head };  // on: one for each feature
 enum class RopeScaling { llama3, yarn };
 enum class Router { softmax, sigmoid };
-enum class TaskName { markov, translate, text, regression, zipf };
+enum class TaskName { markov, translate, text, regression, zipf, compose, images };
+enum class Pooling { class_token, mean };
 enum class Schedule { constant, inverse_sqrt, cosine, linear, wsd };
 enum class Trained { all, matrices };
 
@@ -88,6 +90,8 @@ struct ModelOptions {
   bool embedding_norm = false;
   Head head = Head::linear;
   double logit_softcap = 0;
+  int64_t image_size = 0, channels = 0, patch = 0;  // read for images only
+  Pooling pooling = Pooling::class_token;
   int64_t mup_base_width = 0;
   int64_t proxy_width = 0;  // the sizes above are still the real model's; see as_trained()
 
@@ -108,6 +112,8 @@ struct ModelOptions {
   int64_t rope_features() const {
     return static_cast<int64_t>(double(features_per_head()) * rope_fraction) / 2 * 2;
   }
+  int64_t patch_values() const { return channels * patch * patch; }
+  int64_t class_tokens() const { return pooling == Pooling::class_token ? 1 : 0; }
   int64_t first_position() const {
     return positions == Positions::learned_skip_pad ? pad_token + 1 : 0;
   }
@@ -122,11 +128,13 @@ struct DataOptions {
   int64_t vocab = 64;                       // special tokens included; kTextVocab for bytes
   int64_t batch = 8;
   int64_t seq = 32;
-  int64_t accumulate = 1;  // the parts in which a batch is computed
+  int64_t accumulate = 1;         // the parts in which a batch is computed
+  int64_t hops = 31, states = 5;  // of the task compose
 
-  bool has_token_file = false, has_tokenizer = false;
-  std::shared_ptr<const hub::Tokens> ids = nullptr;  // not of a run read from its file
-  int32_t mask_token = -1;                           // without one, the last id serves
+  bool has_token_file = false, has_tokenizer = false, has_images = false;
+  std::shared_ptr<const hub::Tokens> ids = nullptr;     // not of a run read from its file
+  std::shared_ptr<const hub::Images> images = nullptr;  // likewise
+  int32_t mask_token = -1;                              // without one, the last id serves
 
   int64_t micro_batch() const { return batch / accumulate; }
   bool reads_ids() const { return task == TaskName::text && (has_token_file || has_tokenizer); }
@@ -135,6 +143,8 @@ struct DataOptions {
 
 // The 256 bytes, then one token that is the encoder's mask or the decoder's start, and padding.
 inline constexpr int64_t kTextVocab = 258;
+// The task compose has a token for each of these, besides one for each state.
+inline constexpr int64_t kComposedPermutations = 2;
 
 // The coefficients of what is added to the objective, and is no part of the recorded loss.
 struct AuxiliaryLosses {
@@ -184,6 +194,12 @@ struct RunOptions {
   uint64_t seed = 0;
   bool is_branch = false;   // it takes the weights of another run,
   int64_t branch_step = 0;  // after this many updates
+
+  // The numbers that a batch holds for each token's input: a vector, a patch or an id.
+  int64_t values_per_token() const {
+    if (data.task == TaskName::regression) return model.trained_width();
+    return data.task == TaskName::images ? model.patch_values() : 1;
+  }
 
   // Those that were asked for, those that the diagnosis reads, and those that the precision brings.
   stats::Selection recorded_statistics() const {

@@ -47,6 +47,19 @@ void add_constants(const Choices& typed, const scheme::Definition& definition, R
   }
 }
 
+void set_sizes_of_task(Resolved& run) {
+  DataOptions& data = run.options.data;
+  const ModelOptions& model = run.options.model;
+  if (data.reads_bytes()) data.vocab = kTextVocab;
+  if (data.task == TaskName::compose) data.vocab = data.states + kComposedPermutations;
+  if (data.task == TaskName::images) {
+    const int64_t across = model.image_size / model.patch;
+    data.seq = model.class_tokens() + across * across;
+  }
+  run.values["vocab"] = std::to_string(data.vocab);
+  run.values["seq"] = std::to_string(data.seq);
+}
+
 // Keeps what is safe in a file name on any system and in any shell.
 std::string plain(std::string text) {
   std::erase_if(text, [](unsigned char c) { return !std::isalnum(c) && c != '.' && c != '-'; });
@@ -83,7 +96,7 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
   }
   if (run.options.data.task == TaskName::text) {
     DataOptions& data = run.options.data;
-    if (data.reads_bytes()) run.values["vocab"] = std::to_string(data.vocab = kTextVocab);
+
     if (!data.data.empty()) data.data_hash = file_digests.at({"data", data.data});
     if (!data.target_data.empty()) {
       data.target_data_hash = file_digests.at({"target_data", data.target_data});
@@ -93,6 +106,7 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
     // Files that are not read must not set the task's default.
     return resolve(rest, definition, file_digests, derived);
   }
+  set_sizes_of_task(run);
   for (const auto& [option, differs] : given) {
     if (option->has_effect && !option->has_effect(run.options)) continue;
     std::string value = typed.at(option->name);

@@ -30,7 +30,13 @@ const std::vector<ForeignNames>& option_synonyms() {
        "A norm before the branch is `pre-ln`, and otherwise it is `post-ln`. nanoGPT is `gpt2`, "
        "and fairseq's `transformer_lm` is `pre-ln`."},
       {"dataset train-file", "data", "The last tenth is held out, so there is no validation file."},
-      {"vocab-size", "vocab"},
+      {"vocab-size num-classes num-labels", "vocab"},
+      {"img-size input-size", "image-size"},
+      {"patch-size", "patch"},
+      {"num-channels in-chans", "channels"},
+      {"global-pool gp", "pooling",
+       "timm's `token` is `class-token`, and its `avg` is `mean`, except that it takes that mean "
+       "before the final norm."},
       {"batch-size per-device-train-batch-size max-sentences", "batch",
        "It counts the sequences of one update, over all devices and accumulation steps. nanoGPT's "
        "default of 12, accumulated 40 times, is 480."},

@@ -86,8 +86,8 @@ Quantity Quantity::parse(const std::string& typed, std::optional<int64_t> step,
 }
 
 bool Quantity::of_whole_run() const {
-  return stat == "final_loss" || stat == "eval_loss" || stat == "seconds_per_step" ||
-         stat == kInterpolatedRate;
+  return stat == "final_loss" || stat == "eval_loss" || stat == "eval_accuracy" ||
+         stat == "seconds_per_step" || stat == kInterpolatedRate;
 }
 
 std::string Quantity::name(bool by_layer) const {

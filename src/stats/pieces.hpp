@@ -142,7 +142,7 @@ struct Step {
 };
 
 struct ValidationLoss {
-  double value;
+  double value, accuracy;
 };
 
 struct CriticalRate {

@@ -10,14 +10,15 @@
 namespace depthscope::stats {
 
 inline constexpr int64_t kStepsToJudge = 20;
-inline constexpr int64_t kEvalBatches = 16;
+
+inline constexpr int64_t kEvalBatches = 16;  // but for images
 // A loss below this share of baseline_loss has learnt something.
 inline constexpr double kLearntShare = 0.95;
 inline constexpr double kDivergedFactor = 1.5;
 
 struct Losses {
   std::span<const double> training;  // [steps + 1]
-  double held_out;                   // over kEvalBatches batches, after the last step
+  double held_out;                   // over several batches, after the last step
   double baseline;                   // of a model that ignores its input
   double tokens;                     // in a batch
 };

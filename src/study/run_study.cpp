@@ -212,15 +212,16 @@ std::set<std::filesystem::path> Summary::parents() const {
 }
 
 std::vector<std::string> check_data_sets(const std::vector<options::RunSpec>& runs) {
-  std::set<std::tuple<TaskName, Arch, std::string, std::string, const hub::Tokens*, int64_t,
-                      int64_t, int64_t, int32_t>>
+  std::set<std::tuple<TaskName, Arch, std::string, std::string, const hub::Tokens*,
+                      const hub::Images*, bool, int64_t, int64_t, int64_t, int64_t, int32_t>>
       checked;
   std::set<std::string> notes;
   for (const options::RunSpec& run : runs) {
     const DataOptions& data = run.options.data;
     const Arch arch = run.options.model.arch;
     if (checked
-            .emplace(data.task, arch, data.data_hash, data.target_data, data.ids.get(), data.vocab,
+            .emplace(data.task, arch, data.data_hash, data.target_data, data.ids.get(),
+                     data.images.get(), run.options.training.steps > 0, data.hops, data.vocab,
                      data.seq, run.options.model.pad_token, data.mask_token)
             .second) {
       for (const std::string& note : data::check_data(run.options)) notes.insert(note);

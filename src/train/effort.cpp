@@ -3,6 +3,7 @@
 #include <chrono>
 #include <set>
 
+#include "data/task.hpp"
 #include "scheme/catalogue.hpp"
 #include "stats/verdict.hpp"
 #include "train/critical_rate.hpp"
@@ -90,9 +91,9 @@ double effort_of(const RunOptions& options, const model::Model<T>& model, const 
   const int64_t steps = options.training.steps;
   const double update =
       kUpdate * double(model.parameters().values()) + update_flops(options, model);
-  const double of_micro_batch = double(steps + 1) * step +
-                                double(History::recorded_count(options)) * recording +
-                                (steps >= stats::kStepsToJudge ? stats::kEvalBatches * forward : 0);
+  const double of_micro_batch =
+      double(steps + 1) * step + double(History::recorded_count(options)) * recording +
+      (steps >= stats::kStepsToJudge ? double(data::eval_batches(options)) * forward : 0);
   const double total = double(options.data.accumulate) * of_micro_batch + double(steps) * update +
                        (streamed ? 0 : kDraw * double(model.parameters().values()));
   const double precision = is_16_bit(model.shape().formats.products) ? 1.2 : double(sizeof(T)) / 4;

@@ -1,5 +1,6 @@
 #include "train/evaluator.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "train/model_pass.hpp"
@@ -29,8 +30,9 @@ class Evaluator<T>::Pass : public ModelPass<T> {
       const autodiff::Range rows = worker.shape.chunk(chunk);
       sum += std::accumulate(losses->row(rows.begin), losses->row(rows.end), 0.0);
     }
+    const double correct = worker.index == 0 ? correct_targets() : 0;
     worker.barrier();  // the backward pass writes these rows again
-    return {objective, this->taps_.loss_weight * sum};
+    return {objective, this->taps_.loss_weight * sum, this->taps_.loss_weight * correct};
   }
 
   void tell(void (Observer<T>::*call)(const Visit<T>&), const Worker& worker, const Stage& stage) {
@@ -62,6 +64,20 @@ class Evaluator<T>::Pass : public ModelPass<T> {
   }
 
  private:
+  double correct_targets() const {
+    const autodiff::Tensor<T> logits = this->taps_.logits;
+    if (logits == nullptr || logits->cols == 1) return std::nan("");
+    double correct = 0;
+    for (int64_t row = 0; row < logits->rows; ++row) {
+      const int32_t target = this->pass_.batch->target[row];
+      if (target < 0) continue;
+      const T *const all = logits->row(row), *const own = all + target;
+      const auto is_lower = [&](const T& other) { return other < *own || &other == own; };
+      correct += std::all_of(all, all + logits->cols, is_lower) ? 1 : 0;
+    }
+    return correct;
+  }
+
   std::optional<AccumulatedGradients<T>>& accumulated_;
   Observers observers_;
   bool is_last_;  // of the micro-batches
@@ -111,7 +127,8 @@ std::optional<Loss> Evaluator<T>::add_up(const Crew& crew, const Request& reques
       if (worker.index == 0) part = own;
     });
     if (!part) return std::nullopt;
-    total = {total.objective + part->objective, total.plain + part->plain};
+    total = {total.objective + part->objective, total.plain + part->plain,
+             total.accuracy + part->accuracy};
   }
   return total;
 }

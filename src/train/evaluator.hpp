@@ -22,6 +22,7 @@ struct Crew {
 struct Loss {
   double objective = 0;  // with the auxiliary losses
   double plain = 0;
+  double accuracy = 0;  // NaN if the head does not keep its logits
 };
 
 template <class T>

@@ -37,7 +37,8 @@ class HeldOutProbe final : public Probe<T> {
     const std::array<Observer<T>*, 1> observers{&recording_};
     const std::optional<Loss> loss =
         evaluator.loss(crew, {batch_, weights_, step.number, false, observers}, skipped);
-    if (loss) recorder_.record(Reads::validation_loss, stats::ValidationLoss{loss->plain});
+    if (loss)
+      recorder_.record(Reads::validation_loss, stats::ValidationLoss{loss->plain, loss->accuracy});
     return loss.has_value();
   }
 

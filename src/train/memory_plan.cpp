@@ -36,10 +36,10 @@ int64_t writing_bytes(const RunOptions& options, const model::ParameterTable& ta
   const int64_t bytes = 64 * table.stages().layers() + 8 * options.training.steps +
                         (names_tensors ? tensor_index_bytes(table) : 0);
   if (!options.record.replay) return bytes;
-  const int64_t per_token =
-      options.data.task == TaskName::regression ? options.model.trained_width() : 1;
+
   return bytes + (options.model.is_pretrained ? 0 : 2 * table.largest_size() * element) +
-         4 * (options.training.steps + 1) * options.data.batch * options.data.seq * per_token;
+         4 * (options.training.steps + 1) * options.data.batch * options.data.seq *
+             options.values_per_token();
 }
 
 template <class T>
@@ -99,7 +99,7 @@ Estimate estimate_in(const RunOptions& options, int64_t budget_bytes, int thread
   const int64_t steps = options.training.steps;
   const int64_t passes = 4 * (steps + 1) +
                          measuring_passes<T>(options) * History::recorded_count(options) +
-                         (steps >= stats::kStepsToJudge ? stats::kEvalBatches : 0);
+                         (steps >= stats::kStepsToJudge ? data::eval_batches(options) : 0);
   // Leaving a block out takes, on average, half a forward pass.
   const double skipping = options.recorded_statistics().reads(stats::Reads::skipped_block)
                               ? double(History::recorded_count(options)) * double(shape.stages) / 2

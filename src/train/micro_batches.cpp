@@ -10,7 +10,7 @@ int64_t MicroBatches::bytes(const RunOptions& options) {
   const int64_t tokens = options.data.batch * options.data.seq, parts = options.data.accumulate;
   const int64_t whole =
       4 * tokens *
-      (options.data.task == TaskName::regression ? 2 * options.model.trained_width() : 3);
+      (options.values_per_token() * (options.data.task == TaskName::regression ? 2 : 1) + 2);
   return parts == 1 ? whole : 2 * (whole + parts * int64_t{sizeof(data::Batch)});
 }
 

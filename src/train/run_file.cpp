@@ -109,14 +109,15 @@ void write_replay_batches(store::Writer& file, const RunOptions& options, const 
   using data::Batch;
   const data::Split validation = data::validation_split(options);
   const int64_t batch = options.data.batch, seq = options.data.seq,
-                width = options.model.trained_width();
+                width = options.values_per_token();
   write_batch_field(file, task, validation, steps, "input", &Batch::input, {batch, seq});
   write_batch_field(file, task, validation, steps, "target", &Batch::target, {batch, seq});
   write_batch_field(file, task, validation, steps, "source", &Batch::source, {batch, seq});
   write_batch_field(file, task, validation, steps, "input_length", &Batch::input_length, {batch});
   write_batch_field(file, task, validation, steps, "source_length", &Batch::source_length, {batch});
-  write_batch_field(file, task, validation, steps, "input", &Batch::input_vectors,
-                    {batch, seq, width});
+  write_batch_field(file, task, validation, steps,
+                    options.data.task == TaskName::images ? "patches" : "input",
+                    &Batch::input_vectors, {batch, seq, width});
   write_batch_field(file, task, validation, steps, "target", &Batch::target_vectors,
                     {batch, seq, width});
 }

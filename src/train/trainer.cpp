@@ -84,6 +84,10 @@ bool Trainer<T>::differentiate(const Crew& crew, int scale_exponent, stats::Step
       crew, {batch_, parameters_, steps_done(), true, {observers.begin(), end}}, scale_exponent);
   if (!loss) return false;
   step.loss = loss->plain;
+  if (held_out_.in_training_pass() != nullptr) {
+    recorder_.record(stats::Reads::validation_loss,
+                     stats::ValidationLoss{loss->plain, loss->accuracy});
+  }
   fail(forward_failure(history_, loss->objective), "forward");
   if (!failure_) step.gradient_norm = norms_.total();
   return true;
@@ -105,9 +109,7 @@ bool Trainer<T>::train(const Crew& crew) {
   }
   int exponent = scaler_.exponent();
   if (!differentiate(crew, exponent, step)) return false;
-  if (held_out_.in_training_pass() != nullptr) {
-    recorder_.record(stats::Reads::validation_loss, stats::ValidationLoss{step.loss});
-  }
+
   step.loss_scale = std::ldexp(1.0, exponent);
   step.overflowed = overflow_in(step) && scaler_.tolerates_overflow(exponent);
 
@@ -145,9 +147,12 @@ void Trainer<T>::evaluate_next_batch(Evaluation& evaluation, const Crew& crew) {
   const std::optional<Loss> loss =
       evaluator_.loss(crew, {batch_, parameters_, steps_done(), false});
   if (!loss) return;
-  evaluation.total += loss->plain;
-  if (++evaluation.batches < stats::kEvalBatches) return;
-  eval_loss_ = evaluation.total / stats::kEvalBatches;
+  evaluation.loss += loss->plain;
+  evaluation.accuracy += loss->accuracy;
+  if (++evaluation.batches < data::eval_batches(options_)) return;
+  const auto batches = double(evaluation.batches);
+  eval_loss_ = evaluation.loss / batches;
+  eval_accuracy_ = evaluation.accuracy / batches;
   finish_step();
 }
 
@@ -179,7 +184,7 @@ void Trainer<T>::advance(int threads, const std::atomic<bool>& stop) {
   seconds_ += taken.count();
   ++timed_steps_;
   if (!judged) return finish_step();
-  evaluation_ = Evaluation{0, 0};
+  evaluation_ = Evaluation{0, 0, 0};
 }
 
 template <class T>

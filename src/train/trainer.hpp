@@ -37,7 +37,7 @@ class Trainer final : public Run {
   // The last step ends with a call for each held-out batch, so that it can take over idle threads.
   struct Evaluation {
     int64_t batches;
-    double total;
+    double loss, accuracy;  // their sums
   };
 
   // Each returns false if it was stopped.
@@ -89,7 +89,7 @@ class Trainer final : public Run {
   bool initialised_ = false;
   Failure failure_;
   std::optional<Evaluation> evaluation_;
-  double eval_loss_ = std::nan("");
+  double eval_loss_ = std::nan(""), eval_accuracy_ = std::nan("");
   double seconds_ = 0;  // of timed_steps_ steps
   int64_t timed_steps_ = 0;
   int most_threads_ = 1;

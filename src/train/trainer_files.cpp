@@ -36,6 +36,7 @@ void Trainer<T>::write_results(store::Writer& file) const {
       {"floor_loss", levels().floor},
       {"final_loss", final_loss()},
       {"eval_loss", eval_loss_},
+      {"eval_accuracy", eval_accuracy_},
       {"verdict", verdict()},
       {"sees_future", int64_t{model_.sees_future()}},
       {"observed", model_.stages().scheme().observed()},

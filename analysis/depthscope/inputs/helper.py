@@ -10,7 +10,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-JOBS = {"download": "hub", "flatten": "corpus", "tokenise": "tokenising"}  # and their modules
+# Each job, and its module.
+JOBS = {"decode": "images", "download": "hub", "flatten": "corpus", "tokenise": "tokenising"}
 
 
 class Refusal(Exception):

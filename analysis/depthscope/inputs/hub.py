@@ -12,6 +12,10 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 from depthscope.inputs.helper import Refusal
 
 SHARD_INDEX = "model.safetensors.index.json"
+OPTIONAL_FILES = {
+    "tokenizer": ("tokenizer.json", "vocab.txt", "vocab.json"),
+    "preprocessor": ("preprocessor_config.json",),
+}
 
 
 class Absent(Refusal):
@@ -102,13 +106,13 @@ def fetch_weights(repository: Repository) -> None:
 
 
 def download(need: str, model: str) -> Path:
-    """Returns the folder that has the model's config, weights or tokenizer."""
+    """Returns the folder that has the model's config, weights, tokenizer or preprocessor."""
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     if not sys.stderr.isatty():
         disable_progress_bars()
     repository = Repository(model)
     # The command knows whether it can do without a tokenizer, and it refuses an adapter.
-    names = ("tokenizer.json", "vocab.txt", "vocab.json") if need == "tokenizer" else ()
+    names = OPTIONAL_FILES.get(need, ())
     file = repository.first_of(*names, "config.json", "adapter_config.json")
     folder = (file or repository.fetch("config.json")).parent
     if need == "weights" and repository.first_of("adapter_config.json") is None:

@@ -14,12 +14,13 @@ struct Embed : Op<T> {
 
   void forward(const Worker<T>& w, bool /*for_backward*/) override {
     for (int64_t row = w.rows.begin; row < w.rows.end; ++row) {
-      if (tokens[row] < 0 || tokens[row] >= in[0]->rows) {
+      if (tokens[row] < -1 || tokens[row] >= in[0]->rows) {
         throw std::invalid_argument("embed: no row for token " + std::to_string(tokens[row]));
       }
       const T* offset =
           offsets != nullptr ? offsets + row % w.shape.group_size * out->cols : nullptr;
-      const T* vector = in[0]->row(tokens[row]);
+      if (tokens[row] < 0) std::fill_n(out->row(row), out->cols, T(0));
+      const T* vector = tokens[row] < 0 ? out->row(row) : in[0]->row(tokens[row]);
       if (is_16_bit(in[0]->format)) {
         w.kernels.round(in[0]->format, out->cols, vector, out->row(row));
         vector = out->row(row);

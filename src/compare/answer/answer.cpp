@@ -18,10 +18,13 @@ void add_released_models(const Evidence& study, Findings& findings) {
     const std::string& altered = model.text(column::alterations);
     const RunSummary& run = study.groups[size_t(model.number(column::group))].worst();
     findings.push_back(
-        {sentence("{}, {} has a loss of {}{}.",
+        {sentence("{}, {} has a loss of {}{}{}.",
                   altered.empty() ? "As released" : "Altered by " + altered,
                   model.text(column::title), model.number(column::loss),
-                  diagnosis::baseline_clause(run.number("baseline_loss"))),
+                  diagnosis::baseline_clause(run.number("baseline_loss")),
+                  run.text("task") == "images"
+                      ? sentence(", and an accuracy of {}", percent(model.number(column::accuracy)))
+                      : ""),
          joined({run.steps == 0 ? run.account.evidence : "", model.text(column::on_activations),
                  model.text(column::on_attention), model.text(column::on_blocks),
                  model.text(column::on_initialisation)}),
@@ -190,7 +193,7 @@ void add_probes(const Evidence& study, Findings& findings) {
 Findings answer(const Evidence& study) {
   Findings findings;
   for (const auto add :
-       {add_released_models, add_failures, add_branches, add_what_trains, add_probes,
+       {add_released_models, add_failures, add_branches, add_what_trains, add_gains, add_probes,
         add_baseline_differences, add_trends, add_learning_rates, add_warnings, add_rounding}) {
     add(study, findings);
   }

@@ -22,11 +22,12 @@ struct Evidence {
 
 Findings answer(const Evidence& study);
 
-// Its parts, from failures.cpp, branches.cpp and losses.cpp.
+// Its parts, from failures.cpp, branches.cpp, losses.cpp and gains.cpp.
 void add_failures(const Evidence& study, Findings& findings);
 void add_branches(const Evidence& study, Findings& findings);
 void add_what_trains(const Evidence& study, Findings& findings);
 void add_baseline_differences(const Evidence& study, Findings& findings);
+void add_gains(const Evidence& study, Findings& findings);
 void add_trends(const Evidence& study, Findings& findings);
 
 // The models, data and training of the study, in words. From set_up.cpp.

@@ -88,13 +88,24 @@ std::string ranking(const Evidence& study, const Groups& groups) {
     said.push_back(contrast_text(best, best.series, *rivals[1], rivals[1]->series,
                                  is_tuned ? OptionNames{"lr"} : OptionNames{}));
   }
-  const double without_blocks = best.first().number("one_token_loss");
-  if (best.health() == Health::healthy && best.trial().loss > without_blocks) {
-    said.push_back(sentence(
-        "A model without blocks could reach {}, so this does not yet show that depth helps.",
-        without_blocks));
-  }
   return joined(said);
+}
+
+// To be healthy is no more than to beat a model that ignores its input.
+std::string no_blocks_text(const Groups& healthy) {
+  std::vector<std::string> names;
+  std::set<std::string> levels;
+  for (const Group* group : healthy) {
+    const double without_blocks = group->first().number("one_token_loss");
+    if (!(group->trial().loss >= without_blocks)) continue;
+    names.push_back(group->series);
+    levels.insert(brief(without_blocks));
+  }
+  if (names.empty()) return "";
+  const bool is_all = names.size() == healthy.size();
+  return sentence("{} trained without beating a model with no blocks{}.",
+                  is_all ? (names.size() > 1 ? "They" : "It") : some_of(names),
+                  levels.size() == 1 ? ", which could reach " + *levels.begin() : "");
 }
 
 // Of the run whose diagnosis lacked most.
@@ -173,7 +184,8 @@ void add_what_trains(const Evidence& study, Findings& findings) {
     const diagnosis::Account& account = first.worst().account;
     findings.push_back({joined(parts, "; ") + ".",
                         health == Health::healthy
-                            ? joined({ranking(study, deepest), gaps_of(members[health])})
+                            ? joined({ranking(study, deepest), no_blocks_text(members[health]),
+                                      gaps_of(members[health])})
                             : joined({members[health].size() > 1 ? "For " + first.series + ":" : "",
                                       account.evidence, account.advice})});
   }
@@ -205,7 +217,9 @@ void add_baseline_differences(const Evidence& study, Findings& findings) {
 void add_trends(const Evidence& study, Findings& findings) {
   if (study.against == "depth" || study.against == "lr") return;
   size_t count = 0;
-  for (const Family& curve : families(study.groups, {study.against, "lr"})) {
+  OptionNames ignored = options_behind(study.against);
+  ignored.insert("lr");
+  for (const Family& curve : families(study.groups, ignored)) {
     Groups known = curve.groups;
     std::erase_if(known, [](const Group* group) {
       return !group->best_rate || std::isnan(group->x) || loss_text(*group).empty();
@@ -215,12 +229,13 @@ void add_trends(const Evidence& study, Findings& findings) {
     const auto named = [&](const Group* group) {
       return sentence("{}={}", study.against, group->x);
     };
-    findings.push_back({sentence("As {} goes from {} to {}, the {} of {} goes from {} to {}.",
-                                 study.against, low->x, high->x, low->first().loss_name, low->curve,
-                                 loss_text(*low), loss_text(*high)),
-                        contrast_text(*low, named(low), *high, named(high),
-                                      all_swept({low, high}) ? OptionNames{"lr"} : OptionNames{}),
-                        {study.against + "-eval_loss"}});
+    findings.push_back(
+        {sentence("As {} goes from {} to {}, the {} of {} goes from {} to {}.", study.against,
+                  low->x, high->x, low->first().loss_name, low->curve, loss_text(*low),
+                  loss_text(*high)),
+         contrast_text(*low, named(low), *high, named(high),
+                       all_swept({low, high}) ? ignored : options_behind(study.against)),
+         {study.against + "-eval_loss"}});
   }
 }
 

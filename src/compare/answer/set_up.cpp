@@ -27,6 +27,7 @@ constexpr Phrase kPhrases[] = {{"model", "pretrained", "the released weights of 
                                {"data", "task", "the task {}"},
                                {"data", "data", "the text of {}"},
                                {"data", "tokens", "the tokens of {}"},
+                               {"data", "images", "the images of {}"},
                                {"data", "batch", "batches of {} sequences"},
                                {"data", "seq", "{} tokens in each"},
                                {"training", "steps", "{} steps"},

@@ -14,6 +14,7 @@ using Measures = std::vector<std::pair<Column, double RunSummary::*>>;
 Measures measures(const std::vector<Group>& groups) {
   Measures all{{column::final_loss, &RunSummary::final_loss},
                {column::eval_loss, &RunSummary::eval_loss},
+               {column::eval_accuracy, &RunSummary::eval_accuracy},
                {column::spikes, &RunSummary::spikes},
                {column::variance_growth, &RunSummary::variance_growth},
                {column::gradient_ratio, &RunSummary::gradient_ratio},
@@ -94,7 +95,8 @@ Table group_table(const std::vector<Group>& groups) {
         .add(column::parameters, group.first().number(column::parameters.name))
         .add(column::x, group.x)
         .add(column::curve, group.curve)
-        .add_flag(column::is_pretrained, group.first().is_pretrained());
+        .add_flag(column::is_pretrained, group.first().is_pretrained())
+        .add_flag(column::classifies, group.first().classifies());
     table.push_back(std::move(row));
   }
   return table;

@@ -247,6 +247,7 @@ Table pretrained_table(const std::vector<Group>& groups) {
                                ? group.model
                                : fmt::format("{} ({})", weights, group.model))
         .add_mean(column::loss, group.values(&RunSummary::initial_loss))
+        .add_mean(column::accuracy, group.values(&RunSummary::initial_accuracy))
         .add(column::max_activation, peak.size)
         .add(column::max_activation_block, peak.block)
         .add(column::max_activation_feature, peak.feature)

@@ -23,7 +23,7 @@ OptionNames ignored_options(const Quantity& quantity, const std::string& against
   OptionNames ignored = quantity.step == 0 ? training_options() : OptionNames{};
   if (quantity.step == 1) ignored.insert("steps");
   if (quantity.stat == kInterpolatedRate) ignored.insert("lr");
-  ignored.insert(against);
+  ignored.merge(options_behind(against));
   return ignored;
 }
 

@@ -20,6 +20,9 @@ void add_depth_limit(Row& row, const Family& family);
 // branches.cpp
 Table branch_table(const std::vector<Branching>& branchings);
 
+// gains.cpp
+Table gain_table(const std::vector<Group>& groups);
+
 // rates.cpp
 Table rate_table(const std::vector<Group>& groups);
 void add_rate_limits(Row& row, const Sweep& sweep);

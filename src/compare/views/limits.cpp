@@ -1,4 +1,4 @@
-// The tables `rates`, `deepest`, `pairs` and `best-pairs`, for people.
+// The tables `rates`, `deepest`, `gains`, `pairs` and `best-pairs`, for people.
 #include <algorithm>
 #include <cmath>
 
@@ -49,6 +49,20 @@ void print_deepest(Printer& printer, const Table& deepest) {
   printer.section("Greatest depth in blocks, at any learning rate", deepest,
                   {depth(column::deepest_stable), depth(column::deepest_trained),
                    depth(column::deepest_any_seed), or_none(column::deepest_tried)});
+}
+
+void print_gains(Printer& printer, const Table& gains) {
+  const auto gain = [](const Column& column) {
+    return mean_of(column, column::runs, render::plus_minus<3, true>).explained();
+  };
+  Shown rate = rate_with_edge(column::lr, column::edge).as(Role::key);
+  printer.section(
+      "What depth buys", gains,
+      {blocks(), key(column::steps), rate, loss(column::eval_loss), accuracy(),
+       gain(column::gain_per_doubling), gain(column::equal_size_gain),
+       shown(column::equal_size_depth),
+       mean_of(column::blocks_that_matter, column::runs, render::plus_minus<0>).explained()},
+      {edge_remark(gains, column::edge)});
 }
 
 void print_pairs(Printer& printer, const Table& pairs, bool at_best_rates) {

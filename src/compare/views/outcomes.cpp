@@ -17,6 +17,7 @@ void print_outcomes(Printer& printer, const Table& groups, const std::vector<Sho
   std::vector<Shown> columns{blocks(), key(column::lr), key(column::steps),
                              shown(column::outcome).explained(), shown(column::signs)};
   columns.insert(columns.end(), more.begin(), more.end());
+  columns.push_back(accuracy());
   columns.push_back(if_unequal(column::parameters, groups));
   if (any_positive(groups, column::past_limit)) remarks.emplace_back(column::past_limit.meaning);
   if (std::ranges::any_of(groups, is_probe)) {

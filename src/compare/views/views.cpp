@@ -29,6 +29,18 @@ Shown loss(const Column& column, const Column& out_of) {
   return mean_of(column, out_of).ranked_by(lowest_loss_in(column));
 }
 
+Shown accuracy() {
+  const Shown any = mean_of(column::eval_accuracy, column::runs, [](const Estimate& share) {
+    if (share.count == 0) return std::string();
+    return render::plus_minus<1>(
+               {100 * share.mean, 100 * share.low, 100 * share.high, share.count}) +
+           "%";
+  });
+  return Shown(any).showing([show = any.show](const Row& row) {
+    return row.number(column::classifies) > 0 ? show(row) : "";
+  });
+}
+
 // Settings of one depth compete, so it shows only if two of those differ.
 Shown if_unequal(const Column& column, const Table& rows) {
   std::map<double, double> by_depth;

@@ -15,6 +15,7 @@ Shown mean(const Column& column);  // over the runs
 Shown or_none(const Column& column);
 Shown blocks();
 Shown loss(const Column& column, const Column& out_of = column::runs);  // the lowest is marked
+Shown accuracy();  // of the tasks that have one right answer
 Shown if_unequal(const Column& column, const Table& rows);
 // Whether a watched run has only its training loss to show.
 bool lacks_held_out(const Table& rows, const Column& training = column::final_loss,
@@ -32,6 +33,7 @@ void print_branches(Printer& printer, const Table& branches);
 // limits.cpp
 void print_rates(Printer& printer, const Table& rates);
 void print_deepest(Printer& printer, const Table& deepest);
+void print_gains(Printer& printer, const Table& gains);
 void print_pairs(Printer& printer, const Table& pairs, bool at_best_rates);
 // quantities.cpp
 void print_fits(Printer& printer, const Table& fits);

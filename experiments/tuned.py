@@ -1,0 +1,116 @@
+"""Runs a study with each of its settings at its own best learning rate: tuned.py STUDY
+
+The first seed climbs from the study's `lr`, by factors of 2, until both neighbours of the best rate
+do worse. A deeper setting starts from the rate of the depth before. Those runs go to
+results/STUDY/runs/tuning. The best ones, and the other seeds at their rates, go to
+results/STUDY/runs. The table `reported` has options that only those other seeds get.
+"""
+
+import itertools
+import json
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import tomli
+
+ROOT = Path(__file__).resolve().parent.parent
+MOST_RATES = 6  # a setting that learns nothing has no best one
+
+Setting = dict[str, Any]
+
+
+@dataclass
+class Climb:
+    """One setting's search. A run that has no held-out loss counts as infinitely bad."""
+
+    setting: Setting
+    runs: dict[float, tuple[float, Path]] = field(default_factory=dict)  # by learning rate
+
+    def best(self) -> float:
+        return min(sorted(self.runs), key=lambda rate: self.runs[rate][0])
+
+    def next_rates(self) -> list[float]:
+        if not self.runs:
+            return [self.setting["lr"], self.setting["lr"] / 2]
+        neighbours = [rate for rate in (self.best() / 2, self.best() * 2) if rate not in self.runs]
+        return neighbours[: MOST_RATES - len(self.runs)]
+
+
+def settings_of(study: Setting) -> Iterator[Setting]:
+    shared = {key: value for key, value in study.items() if key not in ("variant", "seed")}
+    for variant in study.get("variant", [{}]):
+        axes = {key: v if isinstance(v, list) else [v] for key, v in (shared | variant).items()}
+        for values in itertools.product(*axes.values()):
+            yield dict(zip(axes, values, strict=True))
+
+
+def run(variants: list[Setting], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = (
+        ["[[variant]]", *(f"{key} = {json.dumps(value)}" for key, value in variant.items())]
+        for variant in variants
+    )
+    (folder / "round.toml").write_text("\n".join(itertools.chain(*lines)))
+    command = ["depthscope", "run", str(folder / "round.toml"), "--out", str(folder), "--quiet"]
+    subprocess.run([*command, *sys.argv[2:]], check=True, stdout=subprocess.DEVNULL)
+
+
+def finished(folder: Path) -> Iterator[tuple[Setting, float, Path]]:
+    for path in folder.glob("*.h5"):
+        with h5py.File(path) as file:
+            loss = float(file.attrs["eval_loss"])
+            typed = tomli.loads(file.attrs["study"].decode())
+        yield typed, loss if math.isfinite(loss) else math.inf, path
+
+
+def tune(climbs: list[Climb], folder: Path) -> None:
+    while wanted := [(climb, lr) for climb in climbs for lr in climb.next_rates()]:
+        variants = [climb.setting | {"lr": lr} for climb, lr in wanted]
+        run(variants, folder)
+        runs = list(finished(folder))
+        for (climb, lr), variant in zip(wanted, variants, strict=True):
+            # A path is stored as an absolute one, and is the same for all runs of a label.
+            named = {key: value for key, value in variant.items() if key != "images"}
+            climb.runs[lr] = next(
+                (loss, path)
+                for typed, loss, path in runs
+                if typed.keys() == variant.keys() and typed | named == typed
+            )
+
+
+def main(name: str) -> None:
+    study = tomli.loads((ROOT / "experiments" / f"{name}.toml").read_text())
+    reported, (first_seed, *other_seeds) = study.pop("reported", {}), study["seed"]
+    if "images" in study:
+        study["images"] = str((ROOT / "experiments" / study["images"]).resolve())
+    folder = ROOT / "results" / name / "runs"
+    climbs = [Climb(setting | {"seed": first_seed}) for setting in settings_of(study)]
+    rates: dict[str, float] = {}  # of the greatest depth so far, by all else in the setting
+    for depth in sorted({climb.setting["depth"] for climb in climbs}):
+        level = {
+            repr(climb.setting | {"depth": None}): climb
+            for climb in climbs
+            if climb.setting["depth"] == depth
+        }
+        for series, climb in level.items():
+            climb.setting["lr"] = rates.get(series, climb.setting["lr"])
+        tune(list(level.values()), folder / "tuning")
+        rates |= {series: climb.best() for series, climb in level.items()}
+    for climb in climbs:
+        best = climb.runs[climb.best()][1]
+        if not (folder / best.name).exists():
+            os.link(best, folder / best.name)
+    if other_seeds:
+        again = reported | {"seed": other_seeds}
+        run([climb.setting | again | {"lr": climb.best()} for climb in climbs], folder)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
