@@ -36,6 +36,7 @@ dependencies:
   - pyarrow >=12
   - pytest
   - scikit-build-core >=0.10
+  - scikit-learn
   - tokenizers >=0.20
   - tomli
   - tqdm

@@ -3,7 +3,7 @@
 The first seed climbs from the study's `lr`, by factors of 2, until both neighbours of the best rate
 do worse. A deeper setting starts from the rate of the depth before. Those runs go to
 results/STUDY/runs/tuning. The best ones, and the other seeds at their rates, go to
-results/STUDY/runs. The table `reported` has options that only those other seeds get.
+results/STUDY/runs. The key `reported` has options that only those other seeds get.
 """
 
 import itertools
@@ -30,6 +30,7 @@ Setting = dict[str, Any]
 class Climb:
     """One setting's search. A run that has no held-out loss counts as infinitely bad."""
 
+    reported: Setting
     setting: Setting
     runs: dict[float, tuple[float, Path]] = field(default_factory=dict)  # by learning rate
 
@@ -44,7 +45,7 @@ class Climb:
 
 
 def settings_of(study: Setting) -> Iterator[Setting]:
-    shared = {key: value for key, value in study.items() if key not in ("variant", "seed")}
+    shared = {key: value for key, value in study.items() if key != "variant"}
     for variant in study.get("variant", [{}]):
         axes = {key: v if isinstance(v, list) else [v] for key, v in (shared | variant).items()}
         for values in itertools.product(*axes.values()):
@@ -59,7 +60,7 @@ def run(variants: list[Setting], folder: Path) -> None:
     )
     (folder / "round.toml").write_text("\n".join(itertools.chain(*lines)))
     command = ["depthscope", "run", str(folder / "round.toml"), "--out", str(folder), "--quiet"]
-    subprocess.run([*command, *sys.argv[2:]], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def finished(folder: Path) -> Iterator[tuple[Setting, float, Path]]:
@@ -76,22 +77,18 @@ def tune(climbs: list[Climb], folder: Path) -> None:
         run(variants, folder)
         runs = list(finished(folder))
         for (climb, lr), variant in zip(wanted, variants, strict=True):
-            # A path is stored as an absolute one, and is the same for all runs of a label.
-            named = {key: value for key, value in variant.items() if key != "images"}
-            climb.runs[lr] = next(
-                (loss, path)
-                for typed, loss, path in runs
-                if typed.keys() == variant.keys() and typed | named == typed
-            )
+            climb.runs[lr] = next((loss, path) for typed, loss, path in runs if typed == variant)
 
 
 def main(name: str) -> None:
     study = tomli.loads((ROOT / "experiments" / f"{name}.toml").read_text())
-    reported, (first_seed, *other_seeds) = study.pop("reported", {}), study["seed"]
+    first_seed, *other_seeds = study["seed"]
     if "images" in study:
         study["images"] = str((ROOT / "experiments" / study["images"]).resolve())
     folder = ROOT / "results" / name / "runs"
-    climbs = [Climb(setting | {"seed": first_seed}) for setting in settings_of(study)]
+    climbs = [
+        Climb(one.pop("reported", {}), one) for one in settings_of(study | {"seed": first_seed})
+    ]
     rates: dict[str, float] = {}  # of the greatest depth so far, by all else in the setting
     for depth in sorted({climb.setting["depth"] for climb in climbs}):
         level = {
@@ -108,8 +105,9 @@ def main(name: str) -> None:
         if not (folder / best.name).exists():
             os.link(best, folder / best.name)
     if other_seeds:
-        again = reported | {"seed": other_seeds}
-        run([climb.setting | again | {"lr": climb.best()} for climb in climbs], folder)
+        run(
+            [c.setting | c.reported | {"lr": c.best(), "seed": other_seeds} for c in climbs], folder
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 FAMILIES = Path(__file__).resolve().parents[2] / "tests" / "reference" / "families"
 TOKENS = ["--tokens", FAMILIES / "tokens.npy"]
@@ -72,6 +73,18 @@ def only_run(command, out, *flags, **environment):
     assert done.returncode == 0, done.stderr
     (path,) = out.glob("*.h5")
     return h5py.File(path)
+
+
+def by_block(run, name):
+    sublayers = run[name][0].reshape(-1, 2)
+    return np.linalg.norm(sublayers, axis=1) if name == "param_grad_norm" else sublayers[:, -1]
+
+
+def assert_agrees_by_block(run, expected, tolerance):
+    assert [run.attrs["parameters"]] == expected.pop("parameters")
+    for name, want in expected.items():
+        got = by_block(run, name) if run[name].ndim == 2 else run[name][:1]
+        np.testing.assert_allclose(got, want, tolerance, err_msg=name)
 
 
 def assert_refused(done, *parts):

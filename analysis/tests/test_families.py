@@ -4,18 +4,22 @@ import json
 
 import numpy as np
 import pytest
-from checkpoints import FAMILIES, TOKENS, copy_of, only_run, planned, read_tensors, write_tensors
+from checkpoints import (
+    FAMILIES,
+    TOKENS,
+    by_block,
+    copy_of,
+    only_run,
+    planned,
+    read_tensors,
+    write_tensors,
+)
 
 import depthscope
 
 EXPECTED = json.loads((FAMILIES / "expected.json").read_text())
 # Released configs, with the number of parameters that transformers counts in each language model.
 RELEASED = json.loads((FAMILIES.parent / "released.json").read_text())
-
-
-def by_block(run, name):
-    sublayers = run[name][0].reshape(-1, 2)
-    return np.linalg.norm(sublayers, axis=1) if name == "param_grad_norm" else sublayers[:, -1]
 
 
 @pytest.mark.parametrize("steps", [0, 2])

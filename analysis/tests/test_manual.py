@@ -33,7 +33,17 @@ def test_the_reference_has_the_columns_of_the_tables(command, grid):
     known = set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
     counts = {"healthy", "slow", "dead", "unstable", "undecided"}
     counts |= {"trained", "stalled", "collapsed", "probe"}
-    for table in ("groups", "runs", "fits", "points", "rates", "deepest", "pairs", "stats"):
+    for table in (
+        "groups",
+        "runs",
+        "fits",
+        "points",
+        "rates",
+        "deepest",
+        "gains",
+        "pairs",
+        "stats",
+    ):
         done = command("compare", grid, "--baseline", "pre-ln", "--table", table, "--format", "csv")
         columns = next(csv.reader(done.stdout.splitlines()))
         assert {re.sub("_(low|high|n)$", "", column) for column in columns} <= known | counts

@@ -12,6 +12,7 @@ from manual import BLOCK, ROOT, WRITTEN, assert_shows, read
 
 # A folder of a hub id's name comes before the hub, so a tiny model can stand in for this one.
 RELEASED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RELEASED_VIT = "google/vit-base-patch16-224"
 # These commands are too large for a test, so each page has its own smaller values.
 SMALLER = {
     "README": {"--depth 120": "--depth 1 --budget 0.05"},
@@ -47,7 +48,7 @@ class Reader:
             ["bash", "-ec", self.preamble + commands], capture_output=True, text=True
         )
         assert done.returncode == 0, f"{commands}\n{done.stderr}"
-        self.preamble += "".join(re.findall(r"^\w+=\S+\n", commands, re.MULTILINE))
+        self.preamble += "".join(re.findall(r'^\w+=(?:\S+|".*")\n', commands, re.MULTILINE))
         return done.stdout
 
     def follow(self, language, text):
@@ -73,7 +74,7 @@ class Reader:
 
 @pytest.fixture
 def desk(tmp_path, monkeypatch, usual_environment):
-    """What a reader has at hand: the command, the clone's scripts, a text and a model."""
+    """What a reader has at hand: the command, the clone's scripts, a text, pictures and two models."""
     monkeypatch.chdir(tmp_path)
     folders = [Path(os.environ["DEPTHSCOPE_EXECUTABLE"]).parent, sysconfig.get_path("scripts")]
     monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
@@ -84,6 +85,8 @@ def desk(tmp_path, monkeypatch, usual_environment):
     Path("book.txt").write_text("a b c d e\nf g h i j\n" * 300)
     Path(RELEASED).parent.mkdir()
     write_tokenizer(copy_of("llama", tmp_path)).rename(RELEASED)
+    Path(RELEASED_VIT).parent.mkdir()
+    Path(copy_of("vit", tmp_path).rename(RELEASED_VIT), "pictures").rename("photos")
 
 
 # test_manual.py runs the tutorial as a notebook, and scripts/test-torch follows `watch`.

@@ -216,7 +216,9 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
       }
       if (run.loss[0] > run.baseline_loss && diagnosis.find(attention_logits) == nullptr) {
         return joined({all_signs, "It does worse than a model that ignores its input.",
-                       run.reads_text ? "Data from another tokenizer can cause such a loss." : ""});
+                       run.sees_images ? "That model would know which classes the images have, so "
+                                         "few classes can cause this, as can other labels."
+                                       : "Data from another tokenizer can cause such a loss."});
       }
       return signs_or_none;
     case Rule::no_reference:

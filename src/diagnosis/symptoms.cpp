@@ -115,6 +115,7 @@ Symptoms read_symptoms(const runs::Recording& recording) {
       .one_stream = !(header.number("second_stream") > 0),
       .is_pretrained = !header.text("pretrained").empty(),
       .reads_text = header.text("task") == "text",
+      .sees_images = header.text("task") == "images",
       .decays = !header.text("schedule").empty() && header.text("schedule") != "constant",
       .has_fixed_loss_scale = header.number("loss_scale") > 0,
       .balance_loss = header.number("balance_loss"),

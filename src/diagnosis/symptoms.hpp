@@ -25,7 +25,7 @@ struct Symptoms {
   double vocab = kNone;    // none if the loss is no cross-entropy
   bool one_stream = true;  // else a second one bypasses the blocks' norms
   bool is_pretrained = false;
-  bool reads_text = false;
+  bool reads_text = false, sees_images = false;
   bool decays = false;  // the learning rate does
   bool has_fixed_loss_scale = false;
   double balance_loss = kNone, router_z_loss = kNone;  // their coefficients

@@ -242,6 +242,9 @@ const std::vector<Case> kCases{
      [](Inputs& in) {
        return embed(in.parameter(20, 6), kTokens.data(), 3, Inputs::kFixed.data());
      }},
+    {"embed, with a token that has no row",
+     [](Inputs& in) { return embed(in.parameter(20, 6), kTargets.data(), 3, nullptr); }},
+    {"pool", [](Inputs& in) { return pool(in.x(), 3); }},
     {"cross entropy", [](Inputs& in) { return cross_entropy(in.x(), kTargets.data()); }},
     {"z-loss",
      [](Inputs& in) { return cross_entropy_with_z_loss(in.x(), kTargets.data(), 0.3).total; }},

@@ -5,14 +5,6 @@
 namespace depthscope::compare {
 namespace {
 
-std::string answer_of(const MadeUpStudy& study, const CompareOptions& options = {}) {
-  std::string text;
-  for (const Finding& finding : study.compared(options).answer) {
-    text += finding.conclusion + " " + finding.evidence + "\n";
-  }
-  return text;
-}
-
 // Its training loss is the same in all, so only the held-out loss tells such runs apart.
 MadeUpRun held_out(double loss, MadeUpRun run) {
   run.attributes["eval_loss"] = loss;

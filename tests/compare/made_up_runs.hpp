@@ -144,4 +144,12 @@ class MadeUpStudy {
   int files_ = 0;
 };
 
+inline std::string answer_of(const MadeUpStudy& study, const CompareOptions& options = {}) {
+  std::string text;
+  for (const Finding& finding : study.compared(options).answer) {
+    text += finding.conclusion + " " + finding.evidence + "\n";
+  }
+  return text;
+}
+
 }  // namespace depthscope::compare

@@ -296,4 +296,46 @@ TEST_CASE("data that cannot serve is refused") {
 }
 
 }  // namespace
+TEST_CASE("compose follows two permutations that generate a group without a short cut") {
+  RunOptions options = task_options(TaskName::compose, Arch::decoder, 3000, 10);
+  options.data.hops = 3;
+  const Batch batch = batch_of(options);
+  std::vector<Tokens> maps(2, Tokens(5, -1));
+  std::map<std::pair<int32_t, int32_t>, double> counts;  // by permutation and target
+  int64_t wrong = 0;
+  for (int64_t i = 0, state = 0; i < std::ssize(batch.input); ++i) {
+    const int32_t token = batch.input[i], target = batch.target[i];
+    if (i % 10 % 4 == 0) {
+      wrong += target != -1 || token >= 5 ? 1 : 0;
+      state = token;
+      continue;
+    }
+    int32_t& known = maps.at(token - 5).at(state);
+    wrong += known >= 0 && known != target ? 1 : 0;
+    state = known = target;
+    ++counts[{token, target}];
+  }
+  CHECK(wrong == 0);
+  // One token says nothing of its target, so the no-blocks loss is that of a uniform guess.
+  for (const auto& entry : counts) CHECK(entry.second == Approx(2100).epsilon(0.1));
+  CHECK(make_task(options)->levels().one_token == Approx(std::log(5)));
+
+  // Only the subgroups of 60 and 120 permutations are not solvable.
+  std::set<Tokens> group{{0, 1, 2, 3, 4}};
+  for (size_t before = 0; before < group.size();) {
+    before = group.size();
+    for (const Tokens& member : std::set(group)) {
+      for (const Tokens& map : maps) {
+        Tokens product = member;
+        for (int32_t& state : product) state = map[state];
+        group.insert(product);
+      }
+    }
+  }
+  CHECK(group.size() == 120);
+
+  options.data.hops = 10;
+  CHECK_THROWS_WITH(make_task(options), Mentions("--hops 10 needs 11 tokens"));
+}
+
 }  // namespace depthscope::data

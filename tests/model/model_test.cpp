@@ -49,6 +49,21 @@ TEST_CASE("the core schemes agree with finite differences in every architecture"
   }
 }
 
+TEST_CASE("a vision Transformer agrees with finite differences") {
+  for (const Pooling pooling : {Pooling::class_token, Pooling::mean}) {
+    RunOptions options = tiny_options(scheme::builtin("pre-ln"), Arch::encoder);
+    options.data.task = TaskName::images;
+    options.model.channels = 1;
+    options.model.patch = 2;
+    options.model.pooling = pooling;
+    ModelHarness model(options);
+    for (size_t token = 0; token < model.batch.input.size(); ++token)
+      model.batch.input[token] = token % 5 == 0 ? 0 : -1;
+    CHECK(model.parameters.contains("encoder.class_token.weight") == (pooling != Pooling::mean));
+    check_gradient_and_bits(model);
+  }
+}
+
 TEST_CASE("every block option agrees with finite differences, with padding") {
   const std::vector<void (*)(RunOptions&)> changes{
       [](RunOptions& o) { o.model.norm = Norm::rms; },

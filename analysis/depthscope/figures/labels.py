@@ -68,6 +68,8 @@ _QUANTITIES = {
     "seconds_per_step": "seconds per step",
     "final_loss": "final training loss",
     "eval_loss": "held-out loss",
+    "eval_accuracy": "held-out accuracy",
+    "probe_accuracy": "accuracy on a fixed held-out batch",
     "final_loss_difference": "difference in final training loss",
     "eval_loss_difference": "difference in held-out loss",
     "model_update_factor": "first update, relative to the baseline",

@@ -32,7 +32,9 @@ class Classifier:
         try:
             self.resample = Image.Resampling(steps["resample"])
             factor = float(steps["rescale_factor"]) if steps["do_rescale"] else 1.0
-            mean, std = (steps["image_mean"], steps["image_std"]) if steps["do_normalize"] else (0, 1)
+            mean, std = (
+                (steps["image_mean"], steps["image_std"]) if steps["do_normalize"] else (0, 1)
+            )
             # A pixel p from 0 to 255 becomes (p·factor − mean) / std.
             with np.errstate(all="raise"):
                 self.centre = np.broadcast_to(np.asarray(mean, float) / factor, channels)
@@ -43,7 +45,9 @@ class Classifier:
     def numbers_of(self, classes: NDArray[Any]) -> list[int]:
         """A name is a whole label, one of its parts between commas, or its number."""
         known: dict[str, set[int]] = {}
-        labels = {int(number): str(name) for number, name in self.names.items() if number.isdecimal()}
+        labels = {
+            int(number): str(name) for number, name in self.names.items() if number.isdecimal()
+        }
         for number, label in labels.items():
             for part in label.split(","):
                 known.setdefault(folded(part), set()).add(number)
@@ -51,7 +55,9 @@ class Classifier:
             known[folded(label)] = set()
         for number, label in labels.items():
             known[folded(label)].add(number)
-        numbers = [known.get(folded(name), {int(name)} if name.isdecimal() else ()) for name in classes]
+        numbers = [
+            known.get(folded(name), {int(name)} if name.isdecimal() else ()) for name in classes
+        ]
         # ImageNet's folders have WordNet's ids for names, and are numbered in their order.
         if len(classes) == len(labels) and not any(numbers):
             return list(range(len(classes)))

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,17 @@ Pixels = NDArray[Any]  # [channels, height, width]
 IMAGE_ARRAYS = ("images", "x", "x_train", "train_images", "arr_0")
 LABEL_ARRAYS = ("labels", "y", "y_train", "train_labels", "arr_1")
 MOST_CHANNELS = 4
+# What zipfile and NumPy raise for an archive that is damaged, encrypted or of another kind.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    TokenError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    OSError,
+    RuntimeError,
+)
 GREY_MODES = ("1", "L", "LA", "I;16", "I;16B")
 
 
@@ -83,7 +95,7 @@ class Archive(Source):
                 shape, is_fortran, self.type = read_header(archive.open(self.member))
                 of_labels = member(archive, LABEL_ARRAYS, "labels")
                 labels = np.lib.format.read_array(archive.open(of_labels))
-        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+        except DAMAGE as error:
             raise Refusal(f"it is no .npz file of plain arrays, nor a folder ({error})") from error
         self.name = self.member.removesuffix(".npy")
         if self.type.kind not in "biuf":
@@ -117,7 +129,7 @@ class Archive(Source):
                     if not (np.abs(image) < 1e30).all():
                         raise Refusal(f"{self.name}[{index}] has a pixel that is NaN or too large")
                     yield image.transpose(2, 0, 1) if self.channels_last else image
-        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError) as error:
+        except DAMAGE as error:
             raise Refusal(f"{self.name} is damaged or cut short ({error})") from error
 
 
@@ -143,9 +155,13 @@ def pictures_by_class(folder: Path) -> dict[str, list[Path]]:
     classes = {path.name: list(pictures_below(path)) for path in entries if path.is_dir()}
     for path in entries:
         if path.is_file() and is_picture(path):
-            raise Refusal(f"'{path.name}' has no class; put each picture in the folder of its class")
+            raise Refusal(
+                f"'{path.name}' has no class; put each picture in the folder of its class"
+            )
         if path.name.lower() == "train" and all(entry.is_dir() for entry in visible(path)):
-            raise Refusal(f"its folder '{path.name}' holds folders, so it is no class; give '{path}'")
+            raise Refusal(
+                f"its folder '{path.name}' holds folders, so it is no class; give '{path}'"
+            )
     for name, pictures in classes.items():
         if not pictures:
             raise Refusal(f"the folder of the class '{name}' has no pictures")

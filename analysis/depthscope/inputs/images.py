@@ -114,7 +114,9 @@ class Conversion:
         }
 
 
-def decode(source: str, cache: str, size: str, channels: str, config: str, preprocessor: str) -> str:
+def decode(
+    source: str, cache: str, size: str, channels: str, config: str, preprocessor: str
+) -> str:
     """Writes the file unless the cache has it, and describes it as JSON."""
     path = Path(source)
     classes = pictures_by_class(path) if path.is_dir() else {}

@@ -33,10 +33,10 @@ class Study:
     """The runs of a study. Iterating gives their names, and `study[name]` an xarray Dataset.
 
     The tables of `depthscope compare` are the pandas DataFrames `groups`, `runs`, `fits`, `points`,
-    `rates`, `deepest`, `pairs`, `best_pairs`, `stats`, `branches`, `pretrained` and `rounding`. In
-    them, options other than `depth`, `steps` and `lr` are text. `search` and `forecast` have the
-    answers of those commands, `notes` has the remarks of `compare`, and `unreadable` names the
-    files that were left out.
+    `rates`, `deepest`, `gains`, `pairs`, `best_pairs`, `stats`, `branches`, `pretrained` and
+    `rounding`. In them, options other than `depth`, `steps` and `lr` are text. `search` and
+    `forecast` have the answers of those commands, `notes` has the remarks of `compare`, and
+    `unreadable` names the files that were left out.
     """
 
     groups: pd.DataFrame
@@ -54,6 +54,7 @@ class Study:
     unreadable: Sequence[str] = ()  # a line for each file that was left out
     stats: pd.DataFrame = field(default_factory=pd.DataFrame)
     against: str = "depth"  # the option whose values are the column x
+    gains: pd.DataFrame = field(default_factory=pd.DataFrame)
     pretrained: pd.DataFrame = field(default_factory=pd.DataFrame)
     rounding: pd.DataFrame = field(default_factory=pd.DataFrame)
     branches: pd.DataFrame = field(default_factory=pd.DataFrame)
