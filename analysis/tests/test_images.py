@@ -120,6 +120,13 @@ def test_a_run_is_named_by_its_images_and_notices_a_change(command, tmp_path):
     assert name_of(folder) != first
 
 
+def test_each_option_of_images_makes_another_run(command, tmp_path):
+    flags = ["--image-size", "4,6", "--channels", "1,3", "--patch", "1,2"]
+    flags += ["--pooling", "mean,class-token", "--images", saved(tmp_path)]
+    assert len({run["run"] for run in planned(command, *SMALL, *flags)}) == 16
+    assert len(planned(command, *SMALL, "--seq", "8,16", "--images", saved(tmp_path))) == 1
+
+
 def test_threads_and_micro_batches_do_not_change_a_run(command, tmp_path):
     flags = [*SMALL, "--images", saved(tmp_path), "--pooling", "mean", "--steps", 20, "--batch", 2]
     results = []

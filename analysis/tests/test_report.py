@@ -122,7 +122,8 @@ def test_a_checkpoint_with_few_statistics_has_a_report(tmp_path):
 def test_the_answers_numbers_are_the_runs(like_the_demo):
     run = like_the_demo[next(iter(like_the_demo.select(scheme="post-ln", depth=100)))]
     degrees = 180 * run["angular_distance"].sel(step=0).mean().item()
-    (_, why), (trains, losses) = answer(like_the_demo)
+    (_, why), (trains, losses), (gains, _) = answer(like_the_demo)
+    assert "no clear gain for" in gains
     assert f"by {degrees:.0f}° on average" in why
     assert trains == "deepnorm is healthy at 100 blocks."
     assert (

@@ -320,7 +320,7 @@ TEST_CASE("compose follows two permutations that generate a group without a shor
   for (const auto& entry : counts) CHECK(entry.second == Approx(2100).epsilon(0.1));
   CHECK(make_task(options)->levels().one_token == Approx(std::log(5)));
 
-  // Only the subgroups of 60 and 120 permutations are not solvable.
+  // The 60 even permutations are the smallest group that is not solvable.
   std::set<Tokens> group{{0, 1, 2, 3, 4}};
   for (size_t before = 0; before < group.size();) {
     before = group.size();
@@ -332,7 +332,7 @@ TEST_CASE("compose follows two permutations that generate a group without a shor
       }
     }
   }
-  CHECK(group.size() == 120);
+  CHECK(group.size() == 60);
 
   options.data.hops = 10;
   CHECK_THROWS_WITH(make_task(options), Mentions("--hops 10 needs 11 tokens"));

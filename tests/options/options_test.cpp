@@ -65,8 +65,10 @@ TEST_CASE("every option's value when it is absent is frozen") {
       "expert_ffn=0 expert_blocks=all shared_expert=0 shared_expert_gate=off router=softmax "
       "renormalise=on balance_rate=0 max_positions=0 token_types=0 "
       "pad_token=-1 embedding_scale=by-init embedding_norm=off head=linear logit_softcap=0 "
+      "image_size=1 channels=1 patch=1 pooling=class-token "
       "data= text_field=text target_data= tokens= token_type=auto tokenizer= mask_token=-1 "
-      "task=markov vocab=64 batch=8 seq=32 accumulate=1 steps=0 optimizer=adam lr=0.0002 warmup=0 "
+      "images= task=markov vocab=64 batch=8 seq=32 hops=31 states=5 accumulate=1 steps=0 "
+      "optimizer=adam lr=0.0002 warmup=0 "
       "schedule=constant decay_fraction=0.2 min_lr_ratio=0 momentum=0 muon_scale=rms "
       "adam_beta1=0.9 adam_beta2=0.98 adam_eps=1e-08 weight_decay=0 "
       "independent_weight_decay=off z_loss=0 balance_loss=0 router_z_loss=0 clip=0 train=all "
@@ -151,6 +153,8 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
       {"max_positions", "positions = 'learned'\nseq = 8\n"},
       {"kv_heads", "heads = 32\n"},
       {"accumulate", "batch = 32\n"},
+      {"hops", "task = 'compose'\n"},
+      {"states", "task = 'compose'\n"},
       {"token_type", tokens},
       {"mask_token", tokens + "arch = 'encoder'\n"},
       {"decay_fraction", "schedule = 'wsd'\n"},
@@ -169,6 +173,8 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
     const Domain::Type type = option.domain.type;
     if (option.domain.names_files() || option.name == "scheme" || option.name == "depth") continue;
     if (option.name == "text_field") continue;  // a table needs Python, and is tested there
+    if (std::set<std::string>{"image_size", "channels", "patch", "pooling"}.contains(option.name))
+      continue;                         // likewise
     if (option.name == "at") continue;  // it needs a parent, and is tested in cli/branch_test.cpp
     CAPTURE(option.name);
     std::string value = type == Domain::Type::count ? "16" : "0.25";
@@ -176,7 +182,9 @@ TEST_CASE("every option reaches the hash, the attributes and the study that repe
     if (type == Domain::Type::blocks) value = "1n+2y1n";
     if (type == Domain::Type::indices) value = "1,last";
     if (type == Domain::Type::choice)
-      value = option.name == "bias" ? "off" : option.domain.choices.back();
+      value = option.name == "bias"   ? "off"
+              : option.name == "task" ? "compose"
+                                      : option.domain.choices.back();
     std::string keys = option.name == "steps" ? "" : "steps = 9\n";
     if (context.contains(option.name)) keys += context.at(option.name);
     const RunSpec run = run_with(fmt::format("{}{} = '{}'", keys, option.name, value));

@@ -31,6 +31,7 @@ class Forward:
         self.logits = self.head_input @ weights[f"{last}.embed.weight" if tied else "head.weight"].T
         scored = batch["target"] >= 0
         self.loss = functional.cross_entropy(self.logits[scored], batch["target"][scored])
+        self.accuracy = (self.logits.argmax(-1) == batch["target"])[scored].double().mean()
         self.log_partition = self.logits[scored].logsumexp(-1)
 
     def stack(self, name: str, tokens: Tensor, lengths: Tensor) -> Tensor:

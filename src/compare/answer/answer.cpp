@@ -192,9 +192,9 @@ void add_probes(const Evidence& study, Findings& findings) {
 
 Findings answer(const Evidence& study) {
   Findings findings;
-  for (const auto add :
-       {add_released_models, add_failures, add_branches, add_what_trains, add_gains, add_probes,
-        add_baseline_differences, add_trends, add_learning_rates, add_warnings, add_rounding}) {
+  for (const auto add : {add_released_models, add_failures, add_branches, add_what_trains,
+                         add_probes, add_baseline_differences, add_trends, add_learning_rates,
+                         add_gains, add_warnings, add_rounding}) {
     add(study, findings);
   }
   return findings;

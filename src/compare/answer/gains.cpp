@@ -47,9 +47,8 @@ std::string equal_size_text(const Group& deep, const std::vector<Group>& groups)
   const auto [depth, gain] = at_equal_size(deep, groups);
   if (std::isnan(depth)) return "";
   const double sign = gain.mean < 0 ? -1 : 1;
-  return sentence("{} that {} as many parameters {} {} by {}{}.",
-                  counted(int64_t(depth), "wider block"), depth > 1 ? "have" : "has",
-                  depth > 1 ? "do" : "does", sign > 0 ? "worse" : "better",
+  return sentence("With as many parameters in {}, the loss is {} by {}{}.",
+                  counted(int64_t(depth), "wider block"), sign > 0 ? "higher" : "lower",
                   render::plus_minus<3>(
                       {.mean = sign * gain.mean, .high = sign * gain.mean + gain.high - gain.mean}),
                   gain.low <= 0 && gain.high >= 0 ? ", which may be chance" : "");

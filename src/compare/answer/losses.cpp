@@ -230,9 +230,9 @@ void add_trends(const Evidence& study, Findings& findings) {
       return sentence("{}={}", study.against, group->x);
     };
     findings.push_back(
-        {sentence("As {} goes from {} to {}, the {} of {} goes from {} to {}.", study.against,
-                  low->x, high->x, low->first().loss_name, low->curve, loss_text(*low),
-                  loss_text(*high)),
+        {sentence("As {} goes from {} to {}, the {} of {} goes from {} to {}.",
+                  study.against == kParameters ? "the number of parameters" : study.against, low->x,
+                  high->x, low->first().loss_name, low->curve, loss_text(*low), loss_text(*high)),
          contrast_text(*low, named(low), *high, named(high),
                        all_swept({low, high}) ? ignored : options_behind(study.against)),
          {study.against + "-eval_loss"}});
