@@ -37,6 +37,28 @@ class Summary:
 
 
 SUMMARIES = {
+    "depth-pays": Summary(
+        [
+            View(["depth-eval_loss"], f"{task}-", {"task": task, "width": 32})
+            for task in ("compose", "text")
+        ],
+        ["gains", "pairs"],
+        baseline="pre-ln",
+    ),
+    "deep-routers": Summary(
+        [View(["layers-router_collapse-last"], where={"adam_eps": 1e-8})],
+        ["stats"],
+        stats=(
+            "token_similarity:mean",
+            "router_collapse:mean",
+            "expert_dead_share:mean",
+            "matrix_update_ratio_up:mean",
+        ),
+        step="last",
+    ),
+    "deep-vit": Summary([View(["depth-eval_loss"])], ["gains"]),
+    "ten-thousand": Summary([View(["depth-eval_loss"])], ["gains"]),
+    "stability-map-wide": Summary([View(["stability-map"])], ["rates", "best-pairs"], "pre-ln"),
     "proxy": Summary([], ["rates"]),
     "proxy-branches": Summary([], ["rates"]),
     "narrow-models": Summary(
@@ -191,8 +213,17 @@ def write_agreement(folder: Path) -> None:
     table.to_csv(folder / "agreement.csv", float_format="%.3g")
 
 
+def write_tuning(folder: Path) -> None:
+    """The held-out loss at each learning rate that tuned.py tried."""
+    runs = depthscope.load(folder / "runs" / "tuning").runs
+    columns = ["name", "depth", "lr", "diagnosis", "eval_loss"]
+    runs[columns].to_csv(folder / "tuning.csv", index=False, float_format="%.4g")
+
+
 if __name__ == "__main__":
     write_tables(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
     write_figures(RESULTS / sys.argv[1], SUMMARIES[sys.argv[1]])
     if sys.argv[1].startswith("proxy"):
         write_agreement(RESULTS / sys.argv[1])
+    if (RESULTS / sys.argv[1] / "runs" / "tuning").exists():
+        write_tuning(RESULTS / sys.argv[1])

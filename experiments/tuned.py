@@ -28,7 +28,7 @@ Setting = dict[str, Any]
 
 @dataclass
 class Climb:
-    """One setting's search. A run that has no held-out loss counts as infinitely bad."""
+    """One setting's search. Runs that learn nothing are equally bad, and send it to lower rates."""
 
     reported: Setting
     setting: Setting
@@ -67,8 +67,9 @@ def finished(folder: Path) -> Iterator[tuple[Setting, float, Path]]:
     for path in folder.glob("*.h5"):
         with h5py.File(path) as file:
             loss = float(file.attrs["eval_loss"])
+            has_learnt = loss < 0.99 * file.attrs["baseline_loss"]
             typed = tomli.loads(file.attrs["study"].decode())
-        yield typed, loss if math.isfinite(loss) else math.inf, path
+        yield typed, loss if has_learnt else math.inf, path
 
 
 def tune(climbs: list[Climb], folder: Path) -> None:

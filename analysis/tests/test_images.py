@@ -127,6 +127,11 @@ def test_each_option_of_images_makes_another_run(command, tmp_path):
     assert len(planned(command, *SMALL, "--seq", "8,16", "--images", saved(tmp_path))) == 1
 
 
+def test_images_are_not_read_for_another_task(command, tmp_path):
+    with only_run(command, tmp_path, *SMALL, "--images", VIT / "pictures", "--task", "zipf") as run:
+        assert (run.attrs["images"], run.attrs["arch"]) == (b"", b"decoder")
+
+
 def test_threads_and_micro_batches_do_not_change_a_run(command, tmp_path):
     flags = [*SMALL, "--images", saved(tmp_path), "--pooling", "mean", "--steps", 20, "--batch", 2]
     results = []

@@ -255,10 +255,11 @@ std::string evidence_of(const Symptoms& run, const Diagnosis& diagnosis,
     case Rule::learning:
       break;
   }
-  return joined(
-      {level_text(run),
-       run.needs_context() ? "On this task it stays there until attention has been learnt." : "",
-       signs_or_none});
+  return joined({level_text(run),
+                 run.needs_context() && !(run.eval_loss < stats::kLearntShare * run.baseline_loss)
+                     ? "On this task it stays there until attention has been learnt."
+                     : "",
+                 signs_or_none});
 }
 
 }  // namespace

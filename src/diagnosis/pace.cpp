@@ -27,6 +27,11 @@ double steps_to_train(const Symptoms& run, double lr) {
 }
 
 double held_out_fall(const Symptoms& run) {
+  // One batch of images has too few targets to show a trend.
+  if (run.sees_images) {
+    const auto middle = std::span(run.loss).subspan(run.loss.size() / 4, run.loss.size() / 2);
+    return arithmetic_mean(middle).mean - run.eval_loss;
+  }
   for (int64_t step = run.last_step() / 2; step >= 0; --step) {
     const double then = run.vitals[step].held_out_loss;
     if (!std::isnan(then)) return then - run.last_held_out;

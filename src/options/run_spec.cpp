@@ -106,6 +106,8 @@ Resolved resolve(const Choices& typed, const scheme::Definition& definition,
     // Files that are not read must not set the task's default.
     return resolve(rest, definition, file_digests, derived);
   }
+  if (Choices rest = typed; run.options.data.task != TaskName::images && rest.erase("images") > 0)
+    return resolve(rest, definition, file_digests, derived);
   set_sizes_of_task(run);
   for (const auto& [option, differs] : given) {
     if (option->has_effect && !option->has_effect(run.options)) continue;

@@ -119,6 +119,8 @@ def decode(
 ) -> str:
     """Writes the file unless the cache has it, and describes it as JSON."""
     path = Path(source)
+    if not path.exists():
+        raise Refusal("it does not exist")
     classes = pictures_by_class(path) if path.is_dir() else {}
     inputs = [file for files in classes.values() for file in files] or [path]
     inputs += [Path(file) for file in (config, preprocessor) if file]
