@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from depth_figure import write_depth_figure
+
 import depthscope
 
 RESULTS = Path(__file__).resolve().parent.parent / "results"
@@ -37,14 +39,7 @@ class Summary:
 
 
 SUMMARIES = {
-    "depth-pays": Summary(
-        [
-            View(["depth-eval_loss"], f"{task}-", {"task": task, "width": 32})
-            for task in ("compose", "text")
-        ],
-        ["gains", "pairs"],
-        baseline="pre-ln",
-    ),
+    "depth-pays": Summary([], ["gains"]),
     "deep-routers": Summary(
         [View(["layers-router_collapse-last"], where={"adam_eps": 1e-8})],
         ["stats"],
@@ -56,8 +51,8 @@ SUMMARIES = {
         ),
         step="last",
     ),
-    "deep-vit": Summary([View(["depth-eval_loss"])], ["gains"]),
-    "ten-thousand": Summary([View(["depth-eval_loss"])], ["gains"]),
+    "deep-vit": Summary([], ["gains"]),
+    "ten-thousand": Summary([], ["gains"]),
     "stability-map-wide": Summary([View(["stability-map"])], ["rates", "best-pairs"], "pre-ln"),
     "proxy": Summary([], ["rates"]),
     "proxy-branches": Summary([], ["rates"]),
@@ -227,3 +222,5 @@ if __name__ == "__main__":
         write_agreement(RESULTS / sys.argv[1])
     if (RESULTS / sys.argv[1] / "runs" / "tuning").exists():
         write_tuning(RESULTS / sys.argv[1])
+    if "gains" in SUMMARIES[sys.argv[1]].tables:
+        write_depth_figure(RESULTS / sys.argv[1])

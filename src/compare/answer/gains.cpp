@@ -116,13 +116,13 @@ void add_gains(const Evidence& study, Findings& findings) {
   if (std::ranges::none_of(study.groups, [](const Group& group) { return group.rates > 1; }))
     said.emplace_back("Each depth had one learning rate, which may not suit them all.");
   if (!has_intervals) said.emplace_back("One seed cannot tell a small gain from chance.");
-  findings.push_back({paying.empty()
-                          ? sentence("After {} steps, more blocks show no clear gain for {}.",
-                                     steps, some_of(flat))
-                          : sentence("After {} steps, more blocks {} up to a depth of {}.", steps,
-                                     has_intervals ? "pay" : "seem to pay", each_of(depths)),
-                      joined(said),
-                      {"depth-eval_loss"}});
+  findings.push_back(
+      {paying.empty() ? sentence("After {} steps, more blocks show no clear gain for {}.", steps,
+                                 some_of(flat))
+                      : sentence("After {} steps, more blocks {} up to a depth of {}.", steps,
+                                 has_intervals ? "clearly pay" : "seem to pay", each_of(depths)),
+       joined(said),
+       {"depth-eval_loss"}});
 }
 
 }  // namespace depthscope::compare

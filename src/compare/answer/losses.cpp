@@ -78,9 +78,9 @@ std::string ranking(const Evidence& study, const Groups& groups) {
   }
   std::vector<std::string> said{sentence(
       "After {} steps{}, the {} is {}.", best.first().steps,
-      is_tuned            ? " at the best learning rate"
-      : rivals != at_best ? " at " + rate_text(best)
-                          : "",
+      is_tuned                                    ? " at the best learning rate"
+      : rivals != at_best && share_a_rate(rivals) ? " at " + rate_text(best)
+                                                  : "",
       best.first().loss_name,
       losses.size() > kMostCompared ? sentence("between {} and {}", losses.front(), losses.back())
                                     : listed(losses))};
