@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from depth_figure import write_depth_figure
+from router_table import write_router_table
 
 import depthscope
 
@@ -40,17 +41,7 @@ class Summary:
 
 SUMMARIES = {
     "depth-pays": Summary([], ["gains"]),
-    "deep-routers": Summary(
-        [View(["layers-router_collapse-last"], where={"adam_eps": 1e-8})],
-        ["stats"],
-        stats=(
-            "token_similarity:mean",
-            "router_collapse:mean",
-            "expert_dead_share:mean",
-            "matrix_update_ratio_up:mean",
-        ),
-        step="last",
-    ),
+    "deep-routers": Summary([View(["layers-router_collapse-last"], where={"adam_eps": 1e-8})]),
     "deep-vit": Summary([], ["gains"]),
     "ten-thousand": Summary([], ["gains"]),
     "stability-map-wide": Summary([View(["stability-map"])], ["rates", "best-pairs"], "pre-ln"),
@@ -224,3 +215,5 @@ if __name__ == "__main__":
         write_tuning(RESULTS / sys.argv[1])
     if "gains" in SUMMARIES[sys.argv[1]].tables:
         write_depth_figure(RESULTS / sys.argv[1])
+    if sys.argv[1] == "deep-routers":
+        write_router_table(RESULTS / sys.argv[1])

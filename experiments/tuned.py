@@ -26,21 +26,34 @@ MOST_RATES = 6  # a setting that learns nothing has no best one
 Setting = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Trial:
+    loss: float  # held out, and infinite if the run diverged
+    has_learnt: bool
+    path: Path
+
+
 @dataclass
 class Climb:
-    """One setting's search. Runs that learn nothing are equally bad, and send it to lower rates."""
+    """One setting's search."""
 
     reported: Setting
     setting: Setting
-    runs: dict[float, tuple[float, Path]] = field(default_factory=dict)  # by learning rate
+    runs: dict[float, Trial] = field(default_factory=dict)  # by learning rate
 
     def best(self) -> float:
-        return min(sorted(self.runs), key=lambda rate: self.runs[rate][0])
+        return min(sorted(self.runs), key=lambda rate: self.runs[rate].loss)
+
+    def foothold(self) -> float:
+        """Until a run has learnt something, the search goes to lower rates."""
+        return self.best() if self.runs[self.best()].has_learnt else min(self.runs)
 
     def next_rates(self) -> list[float]:
         if not self.runs:
             return [self.setting["lr"], self.setting["lr"] / 2]
-        neighbours = [rate for rate in (self.best() / 2, self.best() * 2) if rate not in self.runs]
+        neighbours = [
+            rate for rate in (self.foothold() / 2, self.foothold() * 2) if rate not in self.runs
+        ]
         return neighbours[: MOST_RATES - len(self.runs)]
 
 
@@ -63,13 +76,13 @@ def run(variants: list[Setting], folder: Path) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
-def finished(folder: Path) -> Iterator[tuple[Setting, float, Path]]:
+def finished(folder: Path) -> Iterator[tuple[Setting, Trial]]:
     for path in folder.glob("*.h5"):
         with h5py.File(path) as file:
             loss = float(file.attrs["eval_loss"])
             has_learnt = loss < 0.99 * file.attrs["baseline_loss"]
             typed = tomli.loads(file.attrs["study"].decode())
-        yield typed, loss if has_learnt else math.inf, path
+        yield typed, Trial(loss if math.isfinite(loss) else math.inf, has_learnt, path)
 
 
 def tune(climbs: list[Climb], folder: Path) -> None:
@@ -78,7 +91,7 @@ def tune(climbs: list[Climb], folder: Path) -> None:
         run(variants, folder)
         runs = list(finished(folder))
         for (climb, lr), variant in zip(wanted, variants, strict=True):
-            climb.runs[lr] = next((loss, path) for typed, loss, path in runs if typed == variant)
+            climb.runs[lr] = next(trial for typed, trial in runs if typed == variant)
 
 
 def main(name: str) -> None:
@@ -100,9 +113,9 @@ def main(name: str) -> None:
         for series, climb in level.items():
             climb.setting["lr"] = rates.get(series, climb.setting["lr"])
         tune(list(level.values()), folder / "tuning")
-        rates |= {series: climb.best() for series, climb in level.items()}
+        rates |= {series: climb.foothold() for series, climb in level.items()}
     for climb in climbs:
-        best = climb.runs[climb.best()][1]
+        best = climb.runs[climb.best()].path
         if not (folder / best.name).exists():
             os.link(best, folder / best.name)
     if other_seeds:
