@@ -13,7 +13,8 @@ def draw_task(study: depthscope.Study, groups: pd.DataFrame, ax: Axes) -> None:
     """A line has the means over seeds. Wider models stand at the depth that has their size."""
     is_narrow = groups["width"] == groups["width"].iloc[0]
     for scheme, rows in groups[is_narrow].groupby("scheme", sort=False):
-        style = depthscope.line_style(study, str(scheme)) | {"marker": "o", "label": scheme}
+        style = depthscope.line_style(study, str(scheme))
+        style.update(marker="o", label=scheme)
         ax.plot(rows["depth"], rows["eval_loss"], **style)
     if not is_narrow.all():
         deepest, wide = groups[is_narrow].sort_values("depth").iloc[-1], groups[~is_narrow]

@@ -74,7 +74,7 @@ class Reader:
 
 @pytest.fixture
 def desk(tmp_path, monkeypatch, usual_environment):
-    """What a reader has at hand: the command, the clone's scripts, a text, pictures and two models."""
+    """What a reader has at hand: the command, the clone's scripts, data and two models."""
     monkeypatch.chdir(tmp_path)
     folders = [Path(os.environ["DEPTHSCOPE_EXECUTABLE"]).parent, sysconfig.get_path("scripts")]
     monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
