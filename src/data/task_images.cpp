@@ -34,6 +34,10 @@ class Classification final : public Task {
           fmt::format("{} has {} images, but training needs {}, so that one can be held out",
                       images_->name(), images_->count(), kRun));
     }
+    if (images_->entropy() == 0 && options.training.steps > 0) {
+      throw InputError(images_->name() +
+                       ": all its images are of one class, so there is nothing to learn");
+    }
     if (images_->classes() > options.data.vocab) {
       throw InputError(fmt::format("{} has {} classes, but --vocab is {}", images_->name(),
                                    images_->classes(), options.data.vocab));

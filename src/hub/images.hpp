@@ -32,8 +32,8 @@ class Images {
   const std::string& name() const { return name_; }
   const std::string& digest() const { return digest_; }  // of the source, whatever was asked for
   int64_t count() const { return count_; }
-  int64_t classes() const { return classes_; }
-  double entropy() const { return entropy_; }  // of the labels
+  int64_t classes() const { return classes_; }  // at least 2
+  double entropy() const { return entropy_; }   // of the labels
   // Those of the source. Unless all its images are one square, the size is that asked for.
   int64_t own_size() const { return own_size_; }
   int64_t own_channels() const { return own_channels_; }

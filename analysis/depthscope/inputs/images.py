@@ -62,8 +62,6 @@ class Conversion:
             raise Refusal(f"it has {source.channels} channels, but --channels is {channels}")
         self.labels = numbered(source.labels, classifier)
         counts = np.unique(self.labels, return_counts=True)[1]
-        if len(counts) < 2 and not classifier:
-            raise Refusal("all its images are of one class, so there is nothing to learn")
         self.shares = counts / counts.sum()
         self.digest = hashlib.sha256()
         self.means, self.squares = np.zeros((2, self.channels))
@@ -104,7 +102,7 @@ class Conversion:
         return {
             "digest": self.digest.hexdigest()[:12],
             "count": len(self.labels),
-            "classes": int(self.labels.max()) + 1,
+            "classes": max(int(self.labels.max()) + 1, 2),
             "entropy": float(self.shares @ np.log(1 / self.shares)),
             "own_size": self.source.size or self.size,
             "own_channels": self.source.channels,
