@@ -21,7 +21,7 @@ import h5py
 import tomli
 
 ROOT = Path(__file__).resolve().parent.parent
-MOST_RATES = 6  # a setting that learns nothing has no best one
+MOST_RATES = 6  # unless the key `most_rates` says otherwise
 
 Setting = dict[str, Any]
 
@@ -38,6 +38,7 @@ class Climb:
     """One setting's search."""
 
     reported: Setting
+    most_rates: int
     setting: Setting
     runs: dict[float, Trial] = field(default_factory=dict)  # by learning rate
 
@@ -54,7 +55,7 @@ class Climb:
         neighbours = [
             rate for rate in (self.foothold() / 2, self.foothold() * 2) if rate not in self.runs
         ]
-        return neighbours[: MOST_RATES - len(self.runs)]
+        return neighbours[: self.most_rates - len(self.runs)]
 
 
 def settings_of(study: Setting) -> Iterator[Setting]:
@@ -101,7 +102,8 @@ def main(name: str) -> None:
         study["images"] = str((ROOT / "experiments" / study["images"]).resolve())
     folder = ROOT / "results" / name / "runs"
     climbs = [
-        Climb(one.pop("reported", {}), one) for one in settings_of(study | {"seed": first_seed})
+        Climb(one.pop("reported", {}), one.pop("most_rates", MOST_RATES), one)
+        for one in settings_of(study | {"seed": first_seed})
     ]
     rates: dict[str, float] = {}  # of the greatest depth so far, by all else in the setting
     for depth in sorted({climb.setting["depth"] for climb in climbs}):
