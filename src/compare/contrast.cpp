@@ -67,7 +67,7 @@ std::string contrast_text(const Group& one, const std::string& name, const Group
   }
   const double size = one.first().number("parameters");
   const double other_size = other.first().number("parameters");
-  if (std::abs(size / other_size - 1) > kEqualSizes && !name.starts_with(kParameters)) {
+  if (std::abs(size / other_size - 1) > kEqualSizes) {
     said.push_back(
         sentence("{} has {} parameters, and {} has {}.", name, size, other_name, other_size));
   }

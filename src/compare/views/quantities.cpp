@@ -78,9 +78,8 @@ Shown stat_column(const StatRows& stat) {
       .is_explained = true,
       .seeds = of_group(own.seeds, int64_t{0})};
   // Of the other statistics, neither less nor more is better.
-  if (std::set<std::string>{"loss", "probe_loss", "final_loss", "eval_loss", "probe_accuracy",
-                            "eval_accuracy"}
-          .contains(sample.text(column::quantity))) {
+  if (std::set<std::string>{"loss", "probe_loss", "final_loss", "eval_loss"}.contains(
+          sample.text(column::quantity))) {
     const Ranking lowest = lowest_loss_in(column::value);
     of_stat.ranking = {of_group(lowest.score, kNone), lowest.meaning};
   }
